@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: run test quick lint format generate bench constraints
+
+run: $(READY)  ## Run the example
+	$(BIN)/envelope run examples/orders
+
+test: lint  ## Everything, against real Spark, kube-apiserver and Mailpit
+	$(BIN)/python tests/support/tools.py
+	$(BIN)/pytest
+
+quick: lint  ## The tests that need neither Java nor a cluster
+	$(BIN)/pytest -q -m "not spark and not cluster"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+generate: $(READY)  ## The files that follow from the models
+	$(BIN)/envelope-operator crds crds
+	$(BIN)/envelope-operator crds charts/envelope-operator/definitions
+
+bench: $(READY)  ## Timings against hand-written PySpark
+	$(BIN)/python benchmarks/run.py
+
+constraints: $(READY)  ## Pin what is installed
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; pass PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable . --group dev
+	touch $@

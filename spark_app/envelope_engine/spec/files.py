@@ -1,0 +1,18 @@
+"""Reading the small text files that a configuration consists of."""
+
+from pathlib import Path
+
+from envelope_engine.spec import limits
+from envelope_engine.spec.errors import ConfigError
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limits.MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError("is not UTF-8 text; save it as UTF-8") from None
+    limits.check_size(text)
+    return text

@@ -1,0 +1,60 @@
+"""Options of inputs."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from envelope_engine.spec.model import Count, key
+from envelope_engine.spec.options.schemas import SchemaOptions
+from envelope_engine.spec.options.values import Character, Encoding, LocalPath, Separator, check_formats
+from envelope_engine.spec.registry import Options, built_in
+
+
+class InputOptions(Options):
+    kind = "input"
+
+    @property
+    def has_errored(self) -> bool:
+        """Whether it adds the step `<step>_errored`."""
+        return self.is_opaque
+
+
+@built_in("filesystem", "inputs.filesystem:FilesystemInput")
+class FilesystemInputOptions(InputOptions):
+    """Reads a file, a folder or a glob. Files ending in .gz, .bz2 and the like are decompressed."""
+
+    path: LocalPath = key(None, "A file, a folder or a glob with `*`, `?`, `[ab]` or `{a,b}`.")
+    format: Literal["parquet", "csv", "json"] = key(None, "The files' format.")
+    declared_schema: SchemaOptions | None = key("schema", "csv, json: the columns' names and types.", None)
+    mode: Literal["FAILFAST", "PERMISSIVE", "DROPMALFORMED"] = key(
+        None, "csv, json: a malformed row fails the run, keeps nulls for what is wrong, or is dropped.", "FAILFAST"
+    )
+    encoding: Encoding = key(None, "csv: the files' encoding.", "UTF-8")
+    header: bool = key(None, "csv: the first row names the columns.", False)
+    separator: Separator | None = key(
+        None, "csv: the separator. Unset, it is a comma, or the `;`, tab or `|` that a header plainly uses.", None
+    )
+    quote: Character = key(None, "csv: the quote character, or empty for none.", '"')
+    escape: Character | None = key(None, "csv: escapes a quote inside quotes. Unset, quotes are doubled.", None)
+    comment: Character = key(None, "csv: lines that start with this character are skipped.", "")
+    infer_schema: bool = key("infer-schema", "csv: give columns the type that all their values fit.", False)
+    keep_empty_rows: bool = key("keep-empty-rows", "csv: read a row of bare separators as a row of nulls.", False)
+    ignore_leading_ws: bool = key("ignore-leading-ws", "csv: trim white space before values.", False)
+    ignore_trailing_ws: bool = key("ignore-trailing-ws", "csv: trim white space after values.", False)
+    null_value: str = key("null-value", "csv: the text that stands for null.", "")
+    nan_value: str = key("nan-value", "csv: the text that stands for NaN.", "NaN")
+    positive_infinity: str = key("positive-infinity", "csv: the text that stands for infinity.", "Inf")
+    negative_infinity: str = key("negative-infinity", "csv: the text that stands for negative infinity.", "-Inf")
+    date_format: str | None = key("date-format", "csv, json: a Spark datetime pattern. Unset, ISO 8601.", None)
+    timestamp_format: str | None = key("timestamp-format", "csv, json: the same for timestamps.", None)
+    max_columns: Count = key("max-columns", "csv: the most columns that a row may have.", 20480)
+    max_chars_per_column: int = key("max-chars-per-column", "csv: the longest value, or -1 for any.", -1, ge=-1)
+    max_malformed_logged: int = key("max-malformed-logged", "csv: has no effect, as in Spark since 2.2.", 10)
+
+    def files(self) -> dict[str, str]:
+        return {"path": self.path}
+
+    @model_validator(mode="after")
+    def _options_fit_format(self) -> Self:
+        check_formats(self, self.format)
+        return self

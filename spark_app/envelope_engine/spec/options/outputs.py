@@ -1,0 +1,48 @@
+"""Options of outputs."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
+
+from envelope_engine.spec.model import Name, key
+from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.options.values import Character, LocalPath, Separator, check_formats
+from envelope_engine.spec.registry import Options, built_in
+
+
+class OutputOptions(Options):
+    kind = "output"
+    accepts: ClassVar[frozenset[Mutation]] = frozenset(Mutation)
+
+
+@built_in("filesystem", "outputs.filesystem:FilesystemOutput")
+class FilesystemOutputOptions(OutputOptions):
+    """Writes files into a folder."""
+
+    accepts = frozenset({Mutation.INSERT, Mutation.OVERWRITE})
+
+    path: LocalPath = key(None, "The folder.")
+    format: Literal["parquet", "csv", "json"] = key(None, "The files' format.")
+    partition_by: list[Name] = key("partition.by", "Columns whose values name subfolders.", [])
+    compression: Literal["none", "gzip", "bzip2", "lz4", "snappy", "deflate", "zstd"] | None = key(
+        None, "The codec. Unset, Parquet uses snappy and the others none.", None
+    )
+    header: bool = key(None, "csv: write the columns' names first.", False)
+    separator: Separator = key(None, "csv: the separator.", ",")
+    quote: Character = key(None, "csv: the quote character.", '"')
+    escape: Character | None = key(None, "csv: escapes a quote inside quotes. Unset, quotes are doubled.", None)
+    escape_quotes: bool = key("escape-quotes", "csv: quote every value that holds a quote.", True)
+    quote_all: bool = key("quote-all", "csv: quote every value.", False)
+    null_value: str = key("null-value", "csv: the text that stands for null.", "")
+    date_format: str | None = key("date-format", "csv, json: a Spark datetime pattern. Unset, ISO 8601.", None)
+    timestamp_format: str | None = key(
+        "timestamp-format", "csv, json: the same for timestamps. Unset, ISO 8601 with microseconds.", None
+    )
+
+    def files(self) -> dict[str, str]:
+        return {"path": self.path}
+
+    @model_validator(mode="after")
+    def _options_fit_format(self) -> Self:
+        check_formats(self, self.format)
+        return self

@@ -1,0 +1,54 @@
+"""Kinds of value that several components take."""
+
+import codecs
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from envelope_engine.spec.model import Model, is_deferred
+
+
+def _local_path(path: str) -> str:
+    if not path.strip() or "\0" in path:
+        raise ValueError("expected a path")
+    if uri := re.match(r"file:(?://)?(/.*)", path, re.DOTALL):
+        return uri[1]
+    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):/", path):
+        raise ValueError(f"'{scheme[1]}:' paths are not supported; use a local path or a mounted volume")
+    return path
+
+
+def _character(text: str) -> str:
+    if len(text) > 1:
+        raise ValueError(f"expected one character, not '{text}'")
+    return text
+
+
+def _separator(text: str) -> str:
+    if not text or {"\n", "\r"} & set(text):
+        raise ValueError("expected a separator other than a line break")
+    # Spark's own spelling of a tab, which single quotes in YAML also produce.
+    return "\t" if text == r"\t" else text
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(codecs.lookup(name).name)
+    except LookupError:
+        raise ValueError(f"unknown encoding '{name}'; common ones are UTF-8, windows-1252 and UTF-16") from None
+    return name
+
+
+LocalPath = Annotated[str, AfterValidator(_local_path)]
+Character = Annotated[str, AfterValidator(_character)]
+Separator = Annotated[str, AfterValidator(_separator)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
+
+
+def check_formats(options: Model, file_format: str) -> None:
+    """Refuse an option that would be ignored. Its description lists its formats, so the reference cannot drift."""
+    for name in sorted(options.model_fields_set):
+        formats = re.match(r"([a-z, ]+): ", type(options).model_fields[name].description or "")
+        if formats and file_format not in formats[1].split(", ") and not is_deferred(file_format):
+            options.forbid(f"with format {file_format}", name)

@@ -1,0 +1,68 @@
+"""Replacing `${name}` in text, keeping a value that lands in a SQL string or identifier as text."""
+
+import re
+from collections.abc import Callable
+
+from envelope_engine.spec import limits
+from envelope_engine.spec.tree import flatten
+
+PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}$\s][^{}$]*)\}")
+SQL_REGION = re.compile(
+    r"""(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))
+      | (?P<raw>\b[rR](?:'[^']*'|"[^"]*"))
+      | (?P<string>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")
+      | (?P<identifier>`[^`]*`)
+      | (?P<code>\$?\$\{[^{}$]*\})""",
+    re.VERBOSE | re.DOTALL,
+)
+SQL_PARAMETER = "deriver.parameter."
+
+Lookup = Callable[[str], str | None]
+
+
+def fill(text: str, lookup: Lookup, escape: Callable[[str], str] = str) -> str:
+    """A name for which `lookup` gives None stays as it is. `$${name}` gives `${name}`."""
+    added = 0
+
+    def replace(match: re.Match[str]) -> str:
+        nonlocal added
+        if match[1]:
+            return match[0][1:]
+        value = lookup(match[2])
+        added += len(value or "")
+        if added > limits.MAX_EXPANDED_CHARACTERS:
+            raise limits.too_large()
+        return match[0] if value is None else escape(value)
+
+    return PLACEHOLDER.sub(replace, text) if "${" in text else text
+
+
+def fill_sql(query: str, lookup: Lookup) -> str:
+    """Outside quotes a value is a piece of the author's SQL. Inside them it cannot end the quotes."""
+
+    def replace(region: re.Match[str]) -> str:
+        text = region[0]
+        if region.lastgroup == "comment":
+            return text
+        if region.lastgroup == "raw":
+            # A raw string has no escapes, but adjacent strings are joined.
+            quote = text[-1]
+            return fill(text, lookup, lambda value: value.replace(quote, f"{quote} {quote}\\{quote}{quote} r{quote}"))
+        if region.lastgroup == "string":
+            return fill(text, lookup, lambda value: re.sub(r"""(['"\\])""", r"\\\1", value))
+        if region.lastgroup == "identifier":
+            return fill(text, lookup, lambda value: value.replace("`", "``"))
+        return fill(text, lookup)
+
+    return SQL_REGION.sub(replace, query) if "${" in query else query
+
+
+def fill_at(path: str, text: str, lookup: Lookup) -> str:
+    """Fill the value of the key at `path`."""
+    return fill_sql(text, lookup) if path.endswith("query.literal") else fill(text, lookup)
+
+
+def sql_parameters(step: object) -> set[str]:
+    """The names that the step's own query fills."""
+    keys = flatten(step) if isinstance(step, dict) else {}
+    return {name.removeprefix(SQL_PARAMETER) for name in keys if name.startswith(SQL_PARAMETER)}

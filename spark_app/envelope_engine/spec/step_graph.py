@@ -1,0 +1,95 @@
+"""The shape of a pipeline's steps: order, ancestry and loop bodies."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from envelope_engine.spec.errors import MAX_PROBLEMS, ConfigError, suggest
+from envelope_engine.spec.steps import ERRORED, LoopStep, Step
+
+
+def loop_body(loop: str, dependents: Mapping[str, Iterable[str]], is_loop: Callable[[str], bool]) -> list[str]:
+    """The steps that a loop repeats: its direct dependents, and those of the loops among them."""
+    body = dict.fromkeys(dependents.get(loop, ()))
+    inner = [name for name in body if is_loop(name)]
+    for nested in inner:
+        for name in dependents.get(nested, ()):
+            if name not in body and is_loop(name):
+                inner.append(name)
+            body[name] = None
+    return list(body)
+
+
+def producer_of(view: str, steps: Mapping[str, Step]) -> str | None:
+    """The step that makes a table: itself or, for `<step>_errored`, that step."""
+    if view in steps:
+        return view
+    source = view.removesuffix(ERRORED)
+    return source if source in steps and steps[source].has_errored else None
+
+
+class StepGraph:
+    def __init__(self, steps: Mapping[str, Step]) -> None:
+        self.steps = steps
+        self.parents = self._parents()
+        self.dependents: dict[str, list[str]] = defaultdict(list)
+        for name, parents in self.parents.items():
+            for parent in parents:
+                self.dependents[parent].append(name)
+        try:
+            self.order = list(TopologicalSorter(self.parents).static_order())
+        except CycleError as error:
+            # The API server sorts keys. Starting at the first name gives a file and a resource the same message.
+            ring = error.args[1][:0:-1]
+            first = ring.index(min(ring))
+            cycle = [*ring[first:], *ring[: first + 1]]
+            raise ConfigError(f"steps.{cycle[0]}.dependencies: the steps form a cycle: {' -> '.join(cycle)}") from None
+        # Sets of steps are bit masks, which keeps a chain of thousands of steps cheap.
+        self._bit = {name: 1 << index for index, name in enumerate(self.order)}
+        self._ancestors: dict[str, int] = {}
+        for name in self.order:
+            self._ancestors[name] = 0
+            for parent in self.parents[name]:
+                self._ancestors[name] |= self._ancestors[parent] | self._bit[parent]
+
+    def _parents(self) -> dict[str, list[str]]:
+        parents: dict[str, list[str]] = {}
+        problems: list[str] = []
+        for name, step in self.steps.items():
+            found = {wanted: producer_of(wanted, self.steps) for wanted in step.dependencies}
+            parents[name] = list(dict.fromkeys(parent for parent in found.values() if parent))
+            for wanted, parent in found.items():
+                if parent is None and len(problems) < MAX_PROBLEMS:
+                    problems.append(f"steps.{name}.dependencies: {self.no_such_step(wanted)}")
+        if problems:
+            raise ConfigError(*problems)
+        return parents
+
+    def no_such_step(self, name: str) -> str:
+        if name.removesuffix(ERRORED) in self.steps:
+            return f"there is no step '{name}', because '{name.removesuffix(ERRORED)}' has no translator"
+        return f"there is no step '{name}'{suggest(name, self.steps)}"
+
+    def runs_before(self, earlier: str, later: str) -> bool:
+        return bool(self._ancestors[later] & self._bit[earlier])
+
+    def following(self, names: Iterable[str]) -> set[str]:
+        """The steps that depend, directly or not, on one of these."""
+        mask = sum(self._bit[name] for name in set(names))
+        return {name for name, ancestors in self._ancestors.items() if ancestors & mask}
+
+    def loops(self) -> dict[str, list[str]]:
+        def is_loop(name: str) -> bool:
+            return isinstance(self.steps[name], LoopStep)
+
+        return {name: loop_body(name, self.dependents, is_loop) for name in self.order if is_loop(name)}
+
+    def after_early_publish(self) -> set[str]:
+        """The steps that can run only once some output has been published."""
+        after_a_write = self.following(name for name, step in self.steps.items() if step.writes)
+        for loop, body in self.loops().items():
+            step = self.steps[loop]
+            if isinstance(step, LoopStep) and step.mode != "parallel" and any(self.steps[n].writes for n in body):
+                after_a_write.update(body)
+        waiting = {name for name in after_a_write if self.steps[name].needs_published_data}
+        return waiting | self.following(waiting)

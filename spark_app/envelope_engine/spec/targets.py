@@ -1,0 +1,135 @@
+"""The DQTarget: where results are written and who is told of failures."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from envelope_engine.spec.errors import ConfigError, suggest
+from envelope_engine.spec.model import Model, Name, Text, is_deferred, key
+from envelope_engine.spec.options.values import LocalPath, Separator
+
+ADDRESS = re.compile(r"[A-Za-z0-9.!#%&'*+/=?^_`|~-]{1,64}@[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?")
+
+
+def _address(text: str) -> str:
+    if not ADDRESS.fullmatch(text):
+        raise ValueError(f"{text!r} is not one plain address such as team@example.com")
+    return text
+
+
+class PipelineRef(Model):
+    """One pipeline of the same namespace."""
+
+    name: Name = key(None, "The pipeline's name.")
+
+
+class Requirement(Model):
+    """A condition on one label."""
+
+    label: Name = key("key", "The label.")
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"] = key(None, "The condition.")
+    values: list[Text] = key(None, "The values, for In and NotIn.", [])
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.label) in self.values if self.values else self.label in labels
+        return found == (self.operator in ("In", "Exists"))
+
+    @model_validator(mode="after")
+    def _values_fit(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError("In and NotIn need 'values'; Exists and DoesNotExist take none")
+        return self
+
+
+class Selector(Model):
+    """The pipelines of the same namespace that have these labels. Empty, it selects them all."""
+
+    match_labels: dict[str, Text] = key("matchLabels", "Labels that must all match.", {})
+    match_expressions: list[Requirement] = key("matchExpressions", "Conditions that must all hold.", [])
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(r.holds(labels) for r in self.match_expressions)
+
+
+class TargetFile(Model):
+    """Where and how results are written."""
+
+    file_format: Literal["csv"] = key("fileFormat", "The file's format.", "csv")
+    path: LocalPath = key(None, "The folder.")
+    delimiter: Separator = key(None, "The separator of a CSV file.", ",", max_length=2)
+    savemode: Literal["append", "overwrite"] = key(None, "A new file for each run, or one that is replaced.", "append")
+
+    @model_validator(mode="after")
+    def _one_character(self) -> Self:
+        if (len(self.delimiter) != 1 or self.delimiter == '"') and not is_deferred(self.delimiter):
+            raise ValueError("'delimiter' must be one character other than a quote")
+        return self
+
+
+class TargetSpec(Model):
+    """Results to write, and for a SYSTEM target the people to tell when checks fail."""
+
+    pipeline_ref: PipelineRef | None = key("pipelineRef", "The pipeline. Set this or pipelineSelector.", None)
+    pipeline_selector: Selector | None = key("pipelineSelector", "The pipelines, by label.", None)
+    type: Literal["SYSTEM", "CHECKS"] = key(None, "CHECKS writes every check. SYSTEM writes and alerts on checkList.")
+    id: Annotated[str, Field(pattern=r"^\w[\w. -]{0,99}$")] | None = key(
+        None, "Names the file. Unset, the type or, for SYSTEM, the resource's name.", None
+    )
+    check_list: list[Name] = key("checkList", "SYSTEM: the ids of the checks to watch.", [])
+    mailing_list: list[Annotated[str, AfterValidator(_address)]] = key(
+        "mailingList", "SYSTEM: who gets mail when one of them fails.", [], max_length=100
+    )
+    config: TargetFile | None = key(None, "The results file. A SYSTEM target that only alerts may leave it out.", None)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        self.exactly_one("pipeline_ref", "pipeline_selector")
+        if self.type != "SYSTEM":
+            self.forbid(f"with type {self.type}; only a SYSTEM target alerts", "check_list", "mailing_list")
+            self.require(f"with type {self.type}", "config")
+        elif not self.check_list:
+            raise ValueError("a SYSTEM target needs a 'checkList'")
+        elif not (self.mailing_list or self.config):
+            raise ValueError("a SYSTEM target needs a 'mailingList', a 'config' or both")
+        return self
+
+    def binds(self, pipeline: str, labels: Mapping[str, str]) -> bool:
+        if self.pipeline_selector:
+            return self.pipeline_selector.selects(labels)
+        return self.pipeline_ref is not None and self.pipeline_ref.name == pipeline
+
+    def watches(self, check_id: str) -> bool:
+        return self.type != "SYSTEM" or check_id in self.check_list
+
+    def check_ids_exist(self, known: Collection[str]) -> None:
+        """`known` holds the checks of all bound pipelines together."""
+        if unknown := [check for check in self.check_list if check not in known and not is_deferred(check)]:
+            raise ConfigError(
+                *(
+                    f"checkList: no bound pipeline has the check '{check}'{suggest(check, known)}"
+                    for check in unknown[:20]
+                )
+            )
+
+
+@dataclass(frozen=True)
+class Target:
+    """A target bound to one pipeline."""
+
+    name: str
+    spec: TargetSpec
+    pipeline: str
+
+    @property
+    def file_stem(self) -> str:
+        return self.spec.id or (self.name if self.spec.type == "SYSTEM" else self.spec.type)
+
+    @property
+    def folder(self) -> str | None:
+        if self.spec.config is None:
+            return None
+        return str(PurePosixPath(self.spec.config.path, self.pipeline if self.spec.pipeline_selector else ""))

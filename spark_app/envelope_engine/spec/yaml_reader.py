@@ -1,0 +1,98 @@
+"""YAML to trees, with scalars kept as written, duplicate keys refused and size bounded."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from envelope_engine.spec import limits
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.tree import Tree
+
+WORDS = {"true": True, "false": False, "null": None, "Null": None, "NULL": None, "~": None, "": None}
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def read_documents(text: str) -> list[Any]:
+    limits.check_size(text)
+    events: Iterator[yaml.Event] = yaml.parse(text, Loader=yaml.CSafeLoader)
+    try:
+        documents = [_Builder(events).next() for event in events if isinstance(event, yaml.DocumentStartEvent)]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        tabbed = any(re.match(r" *\t", row) for row in text.split("\n")[line : line + 1])
+        cause = "YAML is indented with spaces, not tabs" if tabbed else f"{error.problem} {error.context or ''}"
+        raise ConfigError(f"line {line + 1}: {cause.strip()}") from None
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(f"character {error.position + 1}: {error.reason}; save the file as UTF-8 text") from None
+    limits.check_tree(documents)
+    return [document for document in documents if document is not None]
+
+
+class _Builder:
+    """Builds one document from parser events. PyYAML's own composer has no limit on nesting."""
+
+    def __init__(self, events: Iterator[yaml.Event]) -> None:
+        self.events = events
+        self.anchors: dict[str | None, Any] = {}
+        self.merged_keys = 0
+
+    def next(self, depth: int = 0) -> Any:
+        return self._build(next(self.events), depth)
+
+    def _build(self, event: yaml.Event, depth: int) -> Any:
+        assert isinstance(event, yaml.NodeEvent)
+        if depth > limits.MAX_DEPTH:
+            raise _at(event, f"nested deeper than the limit of {limits.MAX_DEPTH} levels")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise _at(event, f"the alias *{event.anchor} has no anchor before it")
+            return self.anchors[event.anchor]
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._build(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
+        else:
+            value = self._mapping(depth)
+        self.anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, depth: int) -> Tree:
+        own: Tree = {}
+        inherited: Tree = {}
+        for event in self._until(yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise _at(event, "a key must be plain text; put a value that holds { or [ in quotes")
+            if event.value in own:
+                raise _at(event, f"the key '{event.value}' appears twice")
+            value = self.next(depth + 1)
+            if event.value != "<<":
+                own[event.value] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise _at(event, "<< merges sections only")
+                inherited = source | inherited
+                self.merged_keys += len(inherited)
+                if self.merged_keys > limits.MAX_VALUES:
+                    raise limits.too_large()
+        return inherited | own
+
+    def _until(self, end: type[yaml.Event]) -> Iterator[yaml.Event]:
+        while not isinstance(event := next(self.events), end):
+            yield event
+
+
+def _scalar(event: yaml.ScalarEvent) -> Any:
+    """`no`, `010` and `1.10` stay text: the key that takes them decides what they mean."""
+    if event.style or event.tag == "tag:yaml.org,2002:str":
+        return event.value
+    if event.tag:
+        raise _at(event, f"the tag {event.tag} is not supported")
+    return int(event.value) if INTEGER.fullmatch(event.value) else WORDS.get(event.value, event.value)
+
+
+def _at(event: yaml.Event, cause: str) -> ConfigError:
+    return ConfigError(f"line {event.start_mark.line + 1 if event.start_mark else 1}: {cause}")
