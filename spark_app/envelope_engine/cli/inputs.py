@@ -1,0 +1,34 @@
+"""What a command line asks for, and loading it."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from envelope_engine.spec.application import RuntimeName
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.loading import Loaded, load, load_handed_over, parse_parameters, read_sources
+from envelope_engine.spec.manifests import Manifest
+from envelope_engine.spec.pipeline import Surroundings
+from envelope_engine.spec.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class Request:
+    files: Sequence[str]
+    parameters: Sequence[str]
+    runtime: RuntimeName | None
+
+    def load(self, redactor: Redactor, handed_over: Sequence[Manifest] | None = None) -> Loaded:
+        """A driver is `handed_over` its targets by the operator, which has checked them against all their pipelines."""
+        sources = read_sources([Path(file) for file in self.files])
+        surroundings = Surroundings(os.environ, parse_parameters(self.parameters))
+        if handed_over is not None:
+            return load_handed_over(sources[0].manifest, handed_over, surroundings, redactor)
+        return load(sources, surroundings, redactor)
+
+
+def print_problems(error: ConfigError, redactor: Redactor) -> None:
+    for line in redactor(str(error)).splitlines():
+        print(f"error: {line}", file=sys.stderr)

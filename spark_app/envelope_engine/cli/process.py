@@ -1,0 +1,29 @@
+"""Settings of the whole process, which only the command may make."""
+
+import gc
+import io
+import logging
+import resource
+import signal
+import sys
+from contextlib import suppress
+
+
+def prepare() -> None:
+    # Importing PySpark makes many objects and frees none, so frequent collections only cost time.
+    gc.set_threshold(100_000)
+    # Kubernetes stops a pod with SIGTERM. It ends a run as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Each staged output holds a lock file open.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
+    log = logging.getLogger("envelope")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # py4j logs a stack trace for every call that Ctrl-C interrupts.
+    logging.getLogger().addHandler(logging.NullHandler())

@@ -1,0 +1,50 @@
+"""What a component is given to do its work."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pyspark.sql import DataFrame, SparkSession
+
+from envelope_engine.errors import RunError
+from envelope_engine.runtime.session import Session
+from envelope_engine.spec.errors import suggest
+
+
+@dataclass(frozen=True)
+class Context:
+    session: Session
+    pipeline: str
+    # The same in every attempt at one run.
+    run_id: str
+    started_at: datetime
+    step: str
+    warn: Callable[[str], None]
+    # Prints lines for the user, together and with secrets redacted.
+    echo: Callable[[Iterable[str]], None]
+    # The rows of the step's own dependencies, in the order written.
+    dependencies: Mapping[str, DataFrame] = field(default_factory=dict)
+    # The rows of all steps so far.
+    steps: Mapping[str, DataFrame] = field(default_factory=dict)
+
+    @property
+    def spark(self) -> SparkSession:
+        return self.session.spark
+
+    def rows_of(self, step: str | None) -> DataFrame:
+        """The rows of an earlier step or, with no name, of the only dependency."""
+        if step is None:
+            if len(self.dependencies) != 1:
+                raise RunError(f"it has {len(self.dependencies)} dependencies with rows, so it must name one of them")
+            return next(iter(self.dependencies.values()))
+        if step not in self.steps:
+            raise RunError(f"no step '{step}' has run before it{suggest(step, self.steps)}")
+        return self.steps[step]
+
+
+@dataclass(frozen=True)
+class Translated:
+    """A step's rows, and those for its `<step>_errored`."""
+
+    rows: DataFrame
+    errored: DataFrame

@@ -1,0 +1,1 @@
+"""Derivers: rows made from other steps."""

@@ -1,0 +1,1 @@
+"""Lifecycle events, their handlers and the run report."""

@@ -1,0 +1,85 @@
+"""Tells handlers of a run's events, and keeps its report. All text is redacted on the way in."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from envelope_engine.events.base import EventHandler
+from envelope_engine.events.report import ReportedEvent, RunReport
+from envelope_engine.events.types import Event, EventType
+from envelope_engine.spec.options.handlers import HandlerOptions, LogHandlerOptions
+from envelope_engine.spec.redaction import Redactor
+
+if TYPE_CHECKING:
+    from envelope_engine.context import Context
+
+log = logging.getLogger("envelope")
+MAX_WARNINGS = 100
+
+
+class Recorder:
+    def __init__(self, run_id: str, redact: Redactor) -> None:
+        self.redact = redact
+        self.changed = threading.Event()
+        self._report = RunReport(run_id=run_id)
+        self._handlers: list[EventHandler[Any]] = []
+        self._lock = threading.RLock()
+        self.run_id = run_id
+        self.started_at = self._report.started_at
+
+    @contextmanager
+    def report(self) -> Iterator[RunReport]:
+        """The report, to change."""
+        with self._lock:
+            yield self._report
+        self.changed.set()
+
+    def snapshot(self) -> RunReport:
+        with self._lock:
+            return self._report.model_copy(deep=True)
+
+    def register(self, handlers: Sequence[HandlerOptions]) -> None:
+        if not any(isinstance(options, LogHandlerOptions) for options in handlers):
+            handlers = [LogHandlerOptions(type="log"), *handlers]
+        for options in handlers:
+            with self._shielded(options):
+                self._handlers.append(options.create())
+
+    def wants(self, event_type: EventType) -> bool:
+        return any(event_type in handler.event_types for handler in self._handlers)
+
+    def emit(self, event_type: EventType, message: str, **metadata: Any) -> None:
+        """Metadata keys get the type in front, as in STEPS_EXTRACTED_TIME_TAKEN_NS."""
+        named = {f"{event_type}_{name.upper()}": value for name, value in metadata.items()}
+        event = Event(event_type, self.redact(message), named)
+        with self.report() as report:
+            number = len(report.events) + 1
+            report.events.append(
+                ReportedEvent(number=number, type=event.type, time=event.time, message=event.message, metadata=named)
+            )
+            for handler in self._handlers:
+                with self._shielded(handler.options):
+                    if event_type in handler.event_types:
+                        handler.handle(event)
+
+    def warn(self, message: str) -> None:
+        message = self.redact(message)
+        with self.report() as report:
+            if message not in report.warnings and len(report.warnings) < MAX_WARNINGS:
+                report.warnings.append(message)
+                log.warning("%s", message)
+
+    def close_handlers(self, context: Callable[[], "Context"]) -> None:
+        for handler in self._handlers:
+            with self._shielded(handler.options):
+                handler.close(context)
+
+    @contextmanager
+    def _shielded(self, options: HandlerOptions) -> Iterator[None]:
+        """A failing handler neither fails the run nor replaces its error."""
+        try:
+            yield
+        except Exception as error:
+            self.warn(f"the event handler '{options.type}' failed: {str(error).strip() or type(error).__name__}")

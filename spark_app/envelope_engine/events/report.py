@@ -1,0 +1,93 @@
+"""The run report: what `--report` writes, and what a driver hands to the operator."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from envelope_engine.events.types import EventType
+
+FORMAT_VERSION: Literal[1] = 1
+SUCCEEDED, FAILED, INVALID, BLOCKED = 0, 1, 2, 3
+
+# Keys of the ConfigMap through which a driver and the operator talk.
+REPORT_KEY = "report.json"
+TARGETS_KEY = "targets.json"
+MAX_REPORT_BYTES = 700_000
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Record(BaseModel):
+    # Unknown keys pass: a later engine may report to an earlier operator.
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True, allow_inf_nan=False
+    )
+
+
+class ReportedEvent(Record):
+    # Its place among all the run's events, which a bounded report may not hold in full.
+    number: int = Field(ge=1)
+    type: EventType
+    time: AwareDatetime
+    message: str
+    metadata: dict[str, Any] = {}
+
+
+class StepReport(Record):
+    status: Literal["Pending", "Running", "Succeeded", "Skipped", "Failed"] = "Pending"
+    seconds: float = 0
+    rows: int | None = None
+    errored_rows: int | None = None
+    output: str | None = None
+
+
+class CheckResult(Record):
+    status: Literal["Success", "Failure"]
+    message: str
+    subtype: str = ""
+    description: str = ""
+    step: str = ""
+    compared_metric: str | None = None
+    compared_threshold: float | None = None
+    blocking: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "Failure"
+
+
+class Progress(Record):
+    done: int = 0
+    total: int = 0
+
+
+class RunReport(Record):
+    format_version: Literal[1] = FORMAT_VERSION
+    pipeline: str | None = None
+    run_id: str
+    status: Literal["Running", "Succeeded", "Failed", "Blocked"] = "Running"
+    exit_code: int | None = None
+    runtime: Literal["spark", "native"] | None = None
+    runtime_reason: str | None = None
+    started_at: AwareDatetime = Field(default_factory=now)
+    finished_at: AwareDatetime | None = None
+    error: str | None = None
+    failed_step: str | None = None
+    progress: Progress = Field(default_factory=Progress)
+    steps: dict[str, StepReport] = {}
+    metrics: dict[str, float | None] = {}
+    checks: dict[str, CheckResult] = {}
+    # The steps whose outputs were published, in order.
+    published: list[str] = []
+    # The file that each target wrote.
+    targets: dict[str, str] = {}
+    warnings: list[str] = []
+    events: list[ReportedEvent] = []
+
+    def finish(self, exit_code: int, error: str | None = None, step: str | None = None) -> None:
+        self.status = "Succeeded" if exit_code == SUCCEEDED else "Blocked" if exit_code == BLOCKED else "Failed"
+        self.exit_code, self.error, self.failed_step, self.finished_at = exit_code, error, step, now()

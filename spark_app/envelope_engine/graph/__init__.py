@@ -1,0 +1,1 @@
+"""Scheduling of steps, loops and decisions, and the staging and publishing of outputs."""

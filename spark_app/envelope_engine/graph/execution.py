@@ -1,0 +1,186 @@
+"""One attempt at a pipeline's steps on one runtime, up to the point where the outputs are staged."""
+
+import time
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from pyspark.sql import DataFrame
+
+from envelope_engine.context import Context, Translated
+from envelope_engine.errors import RunError
+from envelope_engine.events.recorder import Recorder
+from envelope_engine.events.types import EventType
+from envelope_engine.graph import shaping
+from envelope_engine.graph.decisions import decide, rejected_by
+from envelope_engine.graph.failures import blaming
+from envelope_engine.graph.live_graph import LiveGraph, Node
+from envelope_engine.graph.loops import Iteration, iterations_of, unroll
+from envelope_engine.graph.progress import StepProgress
+from envelope_engine.graph.publisher import Publisher
+from envelope_engine.graph.scheduler import Job, run_graph
+from envelope_engine.quality.gate import Gate
+from envelope_engine.quality.measuring import measure
+from envelope_engine.spec.graph_rules import check_paths
+from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.spec.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep
+
+
+class Execution:
+    def __init__(self, pipeline: Pipeline, context: Context, recorder: Recorder, gate: Gate) -> None:
+        self.pipeline = pipeline
+        self.base_context = context
+        self.session = context.session
+        self.recorder = recorder
+        self.gate = gate
+        self.graph = LiveGraph(pipeline.graph, pipeline.step_trees)
+        self.publisher = Publisher(self.graph, recorder)
+        self.progress = StepProgress(recorder, self.graph.nodes)
+        self.tables: dict[str, DataFrame] = {}
+        self.readers = shaping.count_readers(pipeline.graph)
+        self.replaced_early = shaping.replaced_early(pipeline.graph)
+
+    def stage_all(self) -> None:
+        self._repair(list(self.graph.nodes.values()))
+        run_graph(self.graph, self, self.pipeline.spec.application.threads)
+
+    def publish_all(self) -> None:
+        self._publish(self.publisher.due_at_the_end())
+
+    def waits_for_publishing(self, node: Node) -> bool:
+        return node.step.needs_published_data and self.publisher.follows_unpublished(node)
+
+    def publish_before(self, nodes: Sequence[Node]) -> None:
+        self.gate.stop_if_blocked(measured_only=True)
+        self._publish(self.publisher.due_before(nodes))
+
+    def cancel(self) -> None:
+        self.session.cancel()
+
+    def start(self, node: Node, submit: Callable[[Job], None]) -> None:
+        self.publisher.note(node, node.step.writes)
+        dependencies = {view: self.tables[view] for view in node.views if view in self.tables}
+        aliases = {name: self.tables[view] for name, view in node.aliases.items() if view in self.tables}
+        context = replace(
+            self.base_context, step=node.name, dependencies=dependencies, steps=ChainMap(aliases, self.tables)
+        )
+        submit(self._job(node, partial(self._run, node, context, submit)))
+
+    def _job(self, node: Node, work: Job) -> Job:
+        self.progress.expect(node.name)
+
+        def job() -> Callable[[], None]:
+            with blaming(node.name, self.session), self.progress.working(node.name):
+                then = work()
+
+            def finish() -> None:
+                with blaming(node.name, self.session):
+                    if then:
+                        then()
+                self.progress.done(node.name)
+
+            return finish
+
+        return job
+
+    def _run(self, node: Node, context: Context, submit: Callable[[Job], None]) -> Callable[[], None]:
+        step = node.step
+        if isinstance(step, LoopStep):
+            return partial(self._unroll, node, iterations_of(step, context))
+        if isinstance(step, DecisionStep):
+            return partial(self._prune, node, step, decide(step, context))
+        if isinstance(step, TaskStep):
+            step.task.create().run(context)
+            return partial(self.graph.finish, node.name)
+        assert isinstance(step, DataStep)
+        self._make_rows(node, step, context)
+
+        def then() -> None:
+            # Later steps need only the table, so they run while this one is written and measured.
+            self.graph.finish(node.name)
+            if step.output:
+                submit(self._job(node, partial(self._stage, step, context)))
+            for view in (node.name, node.name + ERRORED):
+                if view in self.tables and self.gate.metrics_of(view):
+                    submit(self._job(node, partial(self._measure, view)))
+
+        return then
+
+    def _make_rows(self, node: Node, step: DataStep, context: Context) -> None:
+        started = time.perf_counter_ns()
+        made = (
+            step.input.create().read(context) if step.input else step.deriver and step.deriver.create().derive(context)
+        )
+        if not isinstance(made, DataFrame | Translated):
+            raise RunError(f"its source gave {type(made).__name__} instead of a DataFrame")
+        rows = shaping.partition(step, made.rows if isinstance(made, Translated) else made)
+        counted = self.recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
+        if self._should_pin(node, step, rows, counted):
+            rows = self.session.pin(rows, step.storage_level)
+        self._register(node.name, rows.hint("broadcast") if step.small else rows)
+        if isinstance(made, Translated):
+            self._register(node.name + ERRORED, made.errored)
+            self.progress.count_errored(node.name, made.errored.count())
+        if counted:
+            self.progress.generated(node.name, rows.count(), time.perf_counter_ns() - started)
+        shaping.print_step(step, rows, context)
+
+    def _should_pin(self, node: Node, step: DataStep, rows: DataFrame, counted: bool) -> bool:
+        if step.cache or shaping.reads_from(step, self.replaced_early):
+            return True
+        readers = self.readers[node.written_name]
+        uses = readers + step.writes + step.print_data + bool(self.gate.metrics_of(node.name)) + counted
+        # One reader is enough: a query may read a table twice.
+        if (readers or uses > 1) and self.session.varies(rows):
+            return True
+        return step.cache is None and uses > 0 and self.session.worth_keeping(rows, uses)
+
+    def _register(self, name: str, rows: DataFrame) -> None:
+        self.session.register(name, rows)
+        self.tables[name] = rows
+
+    def _stage(self, step: DataStep, context: Context) -> None:
+        assert step.planner
+        assert step.output
+        started = time.perf_counter_ns()
+        changes = step.planner.create().plan(context, self.tables[context.step])
+        staged = step.output.create().stage(context, changes)
+        self.publisher.hold(context.step, staged, time.perf_counter_ns() - started)
+        self.progress.staged(context.step, staged.rows, staged.location)
+
+    def _measure(self, view: str) -> None:
+        self.gate.record(measure(self.tables[view], self.gate.metrics_of(view)))
+
+    def _unroll(self, loop: Node, iterations: list[Iteration]) -> None:
+        gone, copies = unroll(self.graph, loop, iterations)
+        self.progress.replace(gone, [copy.name for copy in copies])
+        if any(copy.step.writes for copy in copies):
+            check_paths(self.graph.as_it_stands(), self.pipeline.targets, str(Path.cwd()))
+        self._repair(copies)
+        self.graph.finish(loop.name)
+
+    def _prune(self, node: Node, decision: DecisionStep, result: bool) -> None:
+        skipped = self.graph.skip(rejected_by(self.graph, node.name, decision, result))
+        for name in skipped:
+            self.publisher.note(self.graph.nodes[name], writes=False)
+        self.progress.skip(skipped)
+        self.graph.finish(node.name)
+
+    def _repair(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if isinstance(node.step, DataStep) and node.step.output and not node.step.output.is_opaque:
+                with blaming(node.name, self.session):
+                    node.step.output.create().repair()
+
+    def _publish(self, steps: Sequence[str]) -> None:
+        def publish() -> None:
+            for step in steps:
+                with blaming(step, self.session):
+                    self.publisher.publish(step)
+
+        # Ctrl-C reaches only the main thread, which then waits here. So it never leaves some outputs behind.
+        with ThreadPoolExecutor(1) as worker:
+            worker.submit(publish).result()

@@ -1,0 +1,31 @@
+"""Turning whatever a step raises into a failure that names the step and the cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from envelope_engine.errors import MARK, RunError, RuntimeFailure
+from envelope_engine.runtime.session import Session
+from envelope_engine.spec.errors import ConfigError
+
+
+@contextmanager
+def blaming(step: str, session: Session) -> Iterator[None]:
+    try:
+        yield
+    except RunError as error:
+        error.step = error.step or step
+        raise
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise failure_from(error, step, session) from error
+
+
+def failure_from(error: Exception, step: str | None, session: Session) -> RunError:
+    if (cause := session.explain(error)) is not None:
+        if len(marked := cause.split(MARK)) > 3:
+            return RunError(marked[2], marked[1])
+        return RuntimeFailure(cause, step)
+    if isinstance(error, OSError) and error.strerror:
+        return RunError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror, step)
+    return RuntimeFailure(f"{type(error).__name__}: {error}", step)

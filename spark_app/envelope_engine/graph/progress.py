@@ -1,0 +1,79 @@
+"""Keeps the steps' part of the run report."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from envelope_engine.events.recorder import Recorder
+from envelope_engine.events.report import Progress, StepReport
+from envelope_engine.events.types import EventType
+from envelope_engine.spec.steps import ERRORED
+
+
+class StepProgress:
+    def __init__(self, recorder: Recorder, names: Iterable[str]) -> None:
+        self.recorder = recorder
+        # A step is done when its rows are made, written and measured, which are separate jobs.
+        self._jobs = Counter[str]()
+        with recorder.report() as report:
+            report.steps = {name: StepReport() for name in names}
+            report.progress = Progress(total=len(report.steps))
+            # An attempt on the native runtime may have come before.
+            self._announced = {event.metadata.get("DATA_STEP_DATA_GENERATED_STEP_NAME") for event in report.events}
+
+    def expect(self, name: str) -> None:
+        self._jobs[name] += 1
+
+    @contextmanager
+    def working(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        with self.recorder.report() as report:
+            report.steps[name].status = "Running"
+        try:
+            yield
+        finally:
+            with self.recorder.report() as report:
+                report.steps[name].seconds = round(report.steps[name].seconds + time.perf_counter() - started, 3)
+
+    def done(self, name: str) -> None:
+        self._jobs[name] -= 1
+        if not self._jobs[name]:
+            with self.recorder.report() as report:
+                report.steps[name].status = "Succeeded"
+                report.progress.done += 1
+
+    def skip(self, names: list[str]) -> None:
+        with self.recorder.report() as report:
+            for name in names:
+                report.steps[name].status = "Skipped"
+            report.progress.done += len(names)
+
+    def replace(self, gone: list[str], added: list[str]) -> None:
+        with self.recorder.report() as report:
+            for name in gone:
+                del report.steps[name]
+            report.steps |= {name: StepReport() for name in added}
+            report.progress.total = len(report.steps)
+
+    def staged(self, name: str, rows: int | None, location: str) -> None:
+        with self.recorder.report() as report:
+            report.steps[name].rows, report.steps[name].output = rows, self.recorder.redact(location)
+
+    def count_errored(self, name: str, rows: int) -> None:
+        with self.recorder.report() as report:
+            report.steps[name].errored_rows = rows
+        if rows:
+            self.recorder.warn(f"step '{name}': {rows:,} row(s) could not be translated and are in {name}{ERRORED}")
+
+    def generated(self, name: str, rows: int, nanoseconds: int) -> None:
+        with self.recorder.report() as report:
+            report.steps[name].rows = rows
+        if name not in self._announced:
+            self.recorder.emit(
+                EventType.DATA_STEP_DATA_GENERATED,
+                f"Step '{name}' generated {rows:,} row(s)",
+                step_name=name,
+                row_count=rows,
+                time_taken_ns=nanoseconds,
+            )

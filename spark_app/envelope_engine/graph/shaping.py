@@ -1,0 +1,92 @@
+"""A data step's own options: partitions, keeping its rows, and printing them."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from pathlib import PurePath
+
+from pyspark.sql import DataFrame
+
+from envelope_engine.columns import find_column
+from envelope_engine.context import Context
+from envelope_engine.spec.options.derivers import SqlDeriverOptions
+from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.step_graph import StepGraph
+from envelope_engine.spec.steps import DataStep, LoopStep
+
+TABLE_MENTION = re.compile(r"(?:\bfrom|\bjoin|,)\s*`?(\w+)(?![\w.])", re.IGNORECASE)
+ROWS_THAT_SET_WIDTHS = 200
+
+
+def count_readers(graph: StepGraph) -> Counter[str]:
+    """Roughly how often other steps read each step. A query may read any earlier step, and a loop reads many times."""
+    looped = {name for body in graph.loops().values() for name in body}
+    by_lower = {name.lower(): name for name in graph.steps}
+    readers = Counter[str]()
+    for name, step in graph.steps.items():
+        read = Counter(() if isinstance(step, LoopStep) else graph.parents[name]) | Counter(step.steps_named().values())
+        if isinstance(step, DataStep) and isinstance(step.deriver, SqlDeriverOptions):
+            mentions = (word.lower() for word in TABLE_MENTION.findall(step.deriver.literal or ""))
+            read |= Counter(by_lower[word] for word in mentions if word in by_lower)
+        for source, times in read.items():
+            readers[source] += times * (3 if name in looped and source not in looped else 1)
+    return readers
+
+
+def replaced_early(graph: StepGraph) -> list[PurePath]:
+    """Folders that may be overwritten while the run still needs rows that it read from them."""
+    if not graph.after_early_publish():
+        return []
+    writers = (step for step in graph.steps.values() if isinstance(step, DataStep))
+    return [
+        _fixed_part(path)
+        for step in writers
+        if step.output and step.planner and Mutation.OVERWRITE in step.planner.emits
+        for path in step.output.files().values()
+    ]
+
+
+def reads_from(step: DataStep, folders: Iterable[PurePath]) -> bool:
+    paths = [_fixed_part(path) for path in step.input.files().values()] if step.input else []
+    return any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in folders for path in paths)
+
+
+def _fixed_part(path: str) -> PurePath:
+    """The path up to the folder of its first wildcard or parameter."""
+    fixed = re.split(r"[*?\[{$]", path)[0]
+    return PurePath(os.path.realpath(fixed if fixed == path else PurePath(fixed + "_").parent))
+
+
+def partition(step: DataStep, rows: DataFrame) -> DataFrame:
+    columns = [find_column(rows, name) for name in step.partition_columns or []]
+    if step.partitions:
+        return rows.repartition(step.partitions, *columns)
+    if columns:
+        return rows.repartition(*columns)
+    return rows.coalesce(step.coalesce) if step.coalesce else rows
+
+
+def print_step(step: DataStep, rows: DataFrame, context: Context) -> None:
+    if step.print_schema:
+        context.echo([f"Schema of step '{context.step}':", rows.schema.treeString()])
+    if step.print_data:
+        context.echo(
+            _table(f"Rows of step '{context.step}':", rows.columns, context.session.as_text(rows, step.print_limit))
+        )
+
+
+def _table(title: str, names: Sequence[str], rows: Iterable[Sequence[str | None]]) -> Iterable[str]:
+    """The first rows set the widths, so that any number of rows can be printed in little memory."""
+    cells = (["NULL" if value is None else _printable(value) for value in row] for row in chain([names], rows))
+    first = list(islice(cells, ROWS_THAT_SET_WIDTHS))
+    widths = [max(map(len, values)) for values in zip(*first, strict=True)]
+    yield title
+    for row in chain(first[:1], [["-" * width for width in widths]], first[1:], cells):
+        yield "  ".join(value.ljust(width) for value, width in zip(row, widths, strict=True)).rstrip()
+    yield ""
+
+
+def _printable(value: str) -> str:
+    return value if value.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in value)

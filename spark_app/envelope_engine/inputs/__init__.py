@@ -1,0 +1,1 @@
+"""Inputs: where rows come from."""

@@ -1,0 +1,56 @@
+"""`infer-schema` for CSV, in one pass. Unlike Spark's, it keeps leading zeros, long numbers and times of day."""
+
+from collections.abc import Mapping
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from envelope_engine import conversion
+from envelope_engine.columns import aggregate
+
+WHOLE = "-?(?:0|[1-9][0-9]*)"
+# A double holds 15 digits of a whole number exactly.
+REAL = r"-?(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?|NaN|-?Inf(?:inity)?"
+CANDIDATES: list[T.DataType] = [
+    T.IntegerType(),
+    T.LongType(),
+    T.DecimalType(38, 0),
+    T.DoubleType(),
+    T.BooleanType(),
+    T.DateType(),
+    T.TimestampType(),
+]
+BIT = {kind: 1 << index for index, kind in enumerate(CANDIDATES)}
+INT, LONG, DECIMAL, DOUBLE, BOOLEAN, DATE, TIMESTAMP = BIT.values()
+
+
+def infer_types(rows: DataFrame, texts: Mapping[str, Column], formats: conversion.Formats) -> dict[str, T.DataType]:
+    """For each column, the first type that all its values fit."""
+    common = aggregate(rows, [(F.bit_and, _fitting_types(text, formats)) for text in texts.values()])
+    return {
+        name: next((kind for kind in CANDIDATES if (bits or 0) & BIT[kind]), T.StringType())
+        for name, bits in zip(texts, common, strict=True)
+    }
+
+
+def _fitting_types(text: Column, formats: conversion.Formats) -> Column:
+    trimmed = F.trim(text)
+    digits = F.length(F.replace(trimmed, F.lit("-"), F.lit("")))
+    whole = (
+        F.when(trimmed.try_cast("int").isNotNull(), INT | LONG | DECIMAL | DOUBLE)
+        .when(digits <= 15, LONG | DECIMAL | DOUBLE)
+        .when(trimmed.try_cast("bigint").isNotNull(), LONG | DECIMAL)
+        .when(digits <= 38, DECIMAL)
+        .otherwise(0)
+    )
+    date, timestamp = (
+        F.when(conversion.convert(text, kind, formats).isNotNull(), BIT[kind]).otherwise(0) for kind in CANDIDATES[-2:]
+    )
+    return (
+        F.when(text.isNull() | (trimmed == ""), F.lit(None).cast("int"))
+        .when(conversion.matches(text, WHOLE), whole)
+        .when(conversion.matches(text, REAL), DOUBLE)
+        .when(conversion.matches(text, conversion.BOOLEAN), BOOLEAN)
+        .otherwise(date + timestamp)
+    )

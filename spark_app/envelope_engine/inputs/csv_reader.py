@@ -1,0 +1,144 @@
+"""Reads CSV as text, then types it with expressions that name any value that does not fit."""
+
+from collections import Counter
+from functools import reduce
+from operator import or_
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from envelope_engine import conversion
+from envelope_engine.columns import column, raise_in_step
+from envelope_engine.context import Context
+from envelope_engine.errors import RunError
+from envelope_engine.inputs import text_files
+from envelope_engine.inputs.csv_inference import infer_types
+from envelope_engine.inputs.csv_survey import Layout, Survey
+from envelope_engine.runtime.session import FileOptions, FileSet
+from envelope_engine.spec.options.inputs import FilesystemInputOptions
+
+# Spark applies `nullValue` before we can tell an empty row from a row of nulls, so it gets one that never occurs.
+NO_NULL_VALUE = "\ue000"
+MALFORMED = "_malformed\ue000"
+
+
+def read_csv(
+    context: Context, options: FilesystemInputOptions, files: FileSet, schema: T.StructType | None
+) -> DataFrame:
+    declared = [field for field in schema or [] if field.name not in files.partitions]
+    layout = Survey(context.session, options, [field.name for field in declared]).of(files.paths)
+    if not layout.width:
+        raise RunError(f"{options.path} is empty, so its columns are unknown; give the input a schema")
+    names = [field.name for field in declared] or _column_names(layout)
+    if len(names) > options.max_columns:
+        raise RunError(f"{options.path} has {len(names):,} columns, more than max-columns")
+    rows = _read_text(context, options, files, layout, names, schema)
+    if declared:
+        types = {field.name: field.dataType for field in declared}
+    elif options.infer_schema:
+        types = infer_types(rows, {name: _text_of_number(name, options) for name in names}, _formats(options))
+    else:
+        return rows
+    return _typed(context, options, rows, {name: kind for name, kind in types.items() if kind != T.StringType()})
+
+
+def _column_names(layout: Layout) -> list[str]:
+    """As Spark names them: `_c2` for a missing name, and `a0` and `a1` for a repeated one."""
+    names = layout.names or [""] * layout.width
+    counts = Counter(name.lower() for name in names)
+    return [
+        f"_c{i}" if not name else f"{name}{i}" if counts[name.lower()] > 1 else name for i, name in enumerate(names)
+    ]
+
+
+def _read_text(
+    context: Context,
+    options: FilesystemInputOptions,
+    files: FileSet,
+    layout: Layout,
+    names: list[str],
+    schema: T.StructType | None,
+) -> DataFrame:
+    dropping = options.mode == "DROPMALFORMED"
+    fields = [T.StructField(name, T.StringType()) for name in [*names, *[MALFORMED] * dropping]]
+    fields += [field for field in schema or [] if field.name in files.partitions]
+    rows = context.session.read("csv", files, T.StructType(fields), _spark_options(options, layout))
+    if dropping:
+        # Spark finds a ragged row only when it parses every column, which pinning makes it do.
+        rows = context.session.pin(rows).where(column(MALFORMED).isNull()).drop(MALFORMED)
+    if layout.empty_rows and layout.width > 1 and not options.keep_empty_rows:
+        for path, count in layout.empty_rows.items():
+            context.warn(f"{path}: skipped {count:,} empty row(s); keep-empty-rows reads them as rows of nulls")
+        rows = rows.where(F.concat_ws("", *map(column, names)).rlike(r"[^ \t]"))
+    if options.null_value:
+        rows = rows.withColumns({name: F.nullif(column(name), F.lit(options.null_value)) for name in names})
+    return rows
+
+
+def _spark_options(options: FilesystemInputOptions, layout: Layout) -> FileOptions:
+    # Hadoop splits lines at single bytes, and Spark drops a line of tabs as blank.
+    wide_encoding = len("\n\n".encode(options.encoding)) > 2
+    keeps_tabs = layout.separator == "\t" and options.keep_empty_rows
+    return {
+        "sep": layout.separator,
+        "header": options.header,
+        # It stops Spark from splitting a file, so it is on only where needed.
+        "multiLine": layout.spans_lines or wide_encoding or keeps_tabs,
+        "encoding": "UTF-8" if text_files.is_utf8(options.encoding) else options.encoding,
+        "quote": options.quote,
+        "escape": options.quote if options.escape is None else options.escape,
+        "comment": options.comment,
+        "ignoreLeadingWhiteSpace": options.ignore_leading_ws,
+        "ignoreTrailingWhiteSpace": options.ignore_trailing_ws,
+        "nullValue": NO_NULL_VALUE if options.null_value else "",
+        "maxColumns": options.max_columns,
+        "maxCharsPerColumn": options.max_chars_per_column,
+        # The survey has already refused malformed rows, unless the user's `mode` allows them.
+        "mode": "PERMISSIVE",
+        "columnNameOfCorruptRecord": MALFORMED,
+    }
+
+
+def _formats(options: FilesystemInputOptions) -> conversion.Formats:
+    dates, timestamps = options.date_format, options.timestamp_format
+    return conversion.Formats([dates] if dates else [], [timestamps] if timestamps else [])
+
+
+def _text_of_number(name: str, options: FilesystemInputOptions) -> Column:
+    text = column(name)
+    spellings = {options.nan_value: "NaN", options.positive_infinity: "Inf", options.negative_infinity: "-Inf"}
+    for written, usual in spellings.items():
+        if written != usual:
+            text = F.when(column(name) == written, usual).otherwise(text)
+    return text
+
+
+def _typed(
+    context: Context, options: FilesystemInputOptions, rows: DataFrame, types: dict[str, T.DataType]
+) -> DataFrame:
+    values, misfits = {}, []
+    for name, kind in types.items():
+        text = _text_of_number(name, options) if isinstance(kind, T.DoubleType | T.FloatType) else column(name)
+        value = conversion.convert(text, kind, _formats(options))
+        if options.mode == "FAILFAST":
+            problem = F.concat(
+                F.lit(f"{options.path}: '"),
+                text,
+                F.lit(f"' in column '{name}' {_not_a(kind)}, or set mode to PERMISSIVE"),
+            )
+            value = F.coalesce(value, F.when(F.trim(text) != "", raise_in_step(context.step, problem).cast(kind)))
+        values[name] = value
+        misfits.append(conversion.does_not_fit(text, value))
+    if options.mode == "DROPMALFORMED" and misfits:
+        rows = rows.where(~reduce(or_, misfits))
+    return rows.select(*(values[name].alias(name) if name in values else column(name) for name in rows.columns))
+
+
+def _not_a(kind: T.DataType) -> str:
+    misfit = f"does not fit the type {kind.simpleString()}"
+    if isinstance(kind, T.DateType | T.TimestampType):
+        return f"{misfit}; set {kind.simpleString()}-format to the file's spelling"
+    if isinstance(kind, T.NumericType):
+        return f"{misfit}; write numbers like -1234.5, choose another type, set null-value"
+    return f"{misfit}; choose another type, set null-value"

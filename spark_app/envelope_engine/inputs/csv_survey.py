@@ -1,0 +1,190 @@
+"""Checks CSV files before a runtime reads them.
+
+Both runtimes misread silently: an unclosed quote swallows the rows after it, wrong bytes become U+FFFD, and a file
+whose columns come in another order is read by position. So every file is checked here, with its line numbers.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from envelope_engine.errors import RunError
+from envelope_engine.inputs import text_files
+from envelope_engine.inputs.csv_records import Record, Records
+from envelope_engine.runtime.session import Session
+from envelope_engine.spec.options.inputs import FilesystemInputOptions
+
+OTHER_SEPARATORS = (";", "\t", "|")
+SAMPLE_ROWS = 30
+ENCODING_CURE = "set encoding to the one it was saved in, such as windows-1252 or UTF-16, or save it as UTF-8"
+TITLE_CURE = "remove what stands above the header, or start those lines with # and set comment to #"
+
+
+@dataclass
+class Layout:
+    """What the files have in common."""
+
+    separator: str = ","
+    # The header's names, or None for no header or no rows.
+    names: list[str] | None = None
+    width: int = 0
+    spans_lines: bool = False
+    empty_rows: Counter[Path] = field(default_factory=Counter)
+    mixed_line_ends: Path | None = None
+
+
+class Survey:
+    def __init__(self, session: Session, options: FilesystemInputOptions, declared: Sequence[str]) -> None:
+        """`declared` holds the names of the schema, if there is one."""
+        self.session = session
+        self.options = options
+        self.declared = declared
+        self.strict = options.mode == "FAILFAST"
+        self.layout = Layout(options.separator or ",", width=len(declared))
+        self.first: Path | None = None
+
+    def of(self, paths: Sequence[Path]) -> Layout:
+        for path in paths:
+            with text_files.reading(path, self.options.encoding, ENCODING_CURE):
+                if self.first is None and not self.options.separator:
+                    self.layout.separator = self._find_separator(path)
+                self._check_head(path)
+                if not self._is_plain(path):
+                    self._check_rows(path)
+        if self.layout.spans_lines and self.layout.mixed_line_ends:
+            raise RunError(
+                f"{self.layout.mixed_line_ends} mixes kinds of line end, which Spark misreads when a quoted value "
+                "spans lines; save it with one kind"
+            )
+        return self.layout
+
+    def _records(self, path: Path, separator: str) -> Records:
+        lines = text_files.lines(self.session, path, self.options.encoding, "strict" if self.strict else "replace")
+        return Records(path, lines, separator, self.options)
+
+    def _widths(self, path: Path, separator: str) -> list[int]:
+        with suppress(RunError):
+            rows = (record for record in self._records(path, separator) if not record.is_blank)
+            return [len(record.fields) for record in islice(rows, SAMPLE_ROWS)]
+        return []
+
+    def _find_separator(self, path: Path) -> str:
+        by_comma = self._widths(path, ",")
+        if by_comma and by_comma[0] > 1 and len(set(by_comma)) == 1 and len(self.declared) in (0, by_comma[0]):
+            return ","
+        if len(self.declared) == 1:
+            return ","
+        others = {separator: self._widths(path, separator) for separator in OTHER_SEPARATORS}
+        # The first rows may be a title, which is reported later.
+        likely = [
+            sep for sep, widths in others.items() if widths and (widths[0] > 1 or min(widths[len(widths) // 2 :]) > 1)
+        ]
+        if not likely or (by_comma and by_comma[0] > 1 and all(len(set(others[sep][1:])) > 1 for sep in likely)):
+            return ","
+        if len(likely) > 1 or not (self.options.header or self.declared):
+            shown = " or ".join(repr(separator) for separator in likely)
+            raise RunError(f"{path} seems to be separated by {shown}, not by commas; set separator to the right one")
+        return likely[0]
+
+    def _check_head(self, path: Path) -> None:
+        sample = list(islice(self._records(path, self.layout.separator), SAMPLE_ROWS))
+        rows = [record for record in sample if not record.is_blank]
+        if not rows:
+            return
+        first = rows[0]
+        if any("\0" in value for value in first.fields) and text_files.is_utf8(self.options.encoding):
+            raise RunError(f"{path} is not {self.options.encoding} text; {ENCODING_CURE}")
+        names = [name.strip() for name in first.fields]
+        if self.options.header:
+            self._check_header(path, names, sample, rows)
+        elif self.declared and _folded(names) == _folded(self.declared):
+            raise RunError(f"{path}, line {first.line}: this row holds the columns' names; set header to true")
+        self.layout.width = self.layout.width or len(names)
+        self.first = self.first or path
+
+    def _check_header(self, path: Path, names: list[str], sample: list[Record], rows: list[Record]) -> None:
+        where = f"{path}, line {rows[0].line}"
+        if len(sample[0].fields) > 1 and sample[0] is not rows[0]:
+            raise RunError(f"{path}, line {sample[0].line}: an empty row stands above the header; {TITLE_CURE}")
+        filled = [sum(bool(value.strip()) for value in record.fields) for record in rows]
+        lone_cell = filled[0] == 1 and (len(names) != 2 or names[0]) and len(rows) > 1
+        narrow = len(rows) > 2 and len(rows[-1].fields) == len(rows[-2].fields) > len(names) * 2
+        if narrow or (lone_cell and min(filled[len(filled) // 2 :]) > 1):
+            raise RunError(
+                f"{where}: this looks like a title, not the header; {TITLE_CURE}. "
+                f"If the file has one column, set separator to a character that it does not hold"
+            )
+        known = self.layout.names
+        if known is not None and _folded(known) != _folded(names):
+            raise RunError(f"{where}: the columns differ from those of {self.first}; read it in a step of its own")
+        if (
+            self.declared
+            and _folded(names) != _folded(self.declared)
+            and sorted(_folded(names)) == sorted(_folded(self.declared))
+        ):
+            raise RunError(f"{where}: the header has the schema's columns in another order; list them as the file does")
+        self.layout.names = known or names
+
+    def _is_plain(self, path: Path) -> bool:
+        """UTF-8 with one full row on each line, which RE2 confirms at several times the csv module's pace."""
+        options, separator, width = self.options, self.layout.separator, self.layout.width
+        usual = options.quote == '"' and options.escape in (None, '"') and not options.comment
+        if not (usual and separator in (",", *OTHER_SEPARATORS) and 1 < width <= 500):
+            return False
+        if path.suffix in text_files.HADOOP_CODECS or not text_files.is_utf8(options.encoding):
+            return False
+        blank = " " if separator == "\t" else r" \t"
+        value = rf'(?:[^"{separator}\r\n]*|"(?:[^"\r\n]|"")*")'
+        visible = (
+            rf'(?:[{blank}]*[^"{separator}\r\n \t][^"{separator}\r\n]*|"[ \t]*(?:[^"\r\n \t]|"")(?:[^"\r\n]|"")*")'
+        )
+        # A row with a value in one of its first two columns is not an empty one.
+        row = rf"(?:{visible}[{separator}]{value}|[{separator}]{visible})" + rf"[{separator}]{value}" * (width - 2)
+        pattern = None
+        for chunk in text_files.utf8_chunks(path):
+            line_end = r"\r\n" if chunk[: chunk.find(b"\n")].endswith(b"\r") else r"\n"
+            pattern = pattern or rf"\A(?:(?:{row})?{line_end})*(?:{row})?\z"
+            if not pc.match_substring_regex(pa.array([chunk], pa.large_binary()), pattern)[0].as_py():
+                return False
+        return True
+
+    def _check_rows(self, path: Path) -> None:
+        layout = self.layout
+        records = self._records(path, layout.separator)
+        for record in records:
+            if record.spans_lines:
+                layout.spans_lines = True
+                if any("\r" in value for value in record.fields):
+                    self.session.needs_spark("CSV with a carriage return inside quotes")
+            if record.is_blank and (layout.width != 1 or record.fields != [""]):
+                if len(record.fields) != layout.width or layout.width == 1:
+                    self.session.needs_spark("CSV with a line of white space")
+                layout.empty_rows[path] += 1
+            elif len(record.fields) != layout.width and self.strict:
+                raise RunError(f"{path}, line {record.line}: {self._ragged(record)}")
+        if len(records.line_ends - {""}) > 1:
+            layout.mixed_line_ends = path
+
+    def _ragged(self, record: Record) -> str:
+        layout = self.layout
+        expected = "the schema" if self.declared else "the header" if self.options.header else "the first row"
+        cure = (
+            f"put values that hold {layout.separator!r} in quotes"
+            if len(record.fields) > layout.width
+            else "mend the row"
+        )
+        return (
+            f"the row has {len(record.fields)} fields but {expected} has {layout.width}; {cure}, check separator, "
+            "or set mode to PERMISSIVE or DROPMALFORMED"
+        )
+
+
+def _folded(names: Sequence[str]) -> list[str]:
+    return [re.sub(r"\s+", " ", name).casefold() for name in names]

@@ -1,0 +1,60 @@
+"""Opening an input's text files on the driver, to look at them before the runtime reads them."""
+
+import bz2
+import codecs
+import gzip
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from envelope_engine.errors import RunError
+from envelope_engine.runtime.session import FileSet, Session
+
+# Hadoop's own framings, which only its codecs read.
+HADOOP_CODECS = (".deflate", ".lz4", ".snappy", ".zst")
+CHUNK_BYTES = 8 << 20
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name == "utf-8"
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    if path.suffix == ".gz":
+        return cast(IO[bytes], gzip.open(path))
+    return cast(IO[bytes], bz2.open(path)) if path.suffix == ".bz2" else path.open("rb")
+
+
+@contextmanager
+def reading(path: Path, encoding: str = "UTF-8", cure: str = "save it as UTF-8") -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise RunError(f"{path} is not {encoding} text; {cure}") from None
+    except (OSError, EOFError) as error:
+        raise RunError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def lines(session: Session, path: Path, encoding: str = "UTF-8", errors: str = "strict") -> Iterator[str]:
+    """With their line ends, and without a byte-order mark."""
+    if path.suffix in HADOOP_CODECS:
+        session.needs_spark(f"the compressed file {path.name}")
+        for row in session.read("text", FileSet([path]), None, {}).selectExpr("binary(value)").toLocalIterator():
+            yield bytes(row[0]).decode(encoding, errors) + "\n"
+        return
+    with io.TextIOWrapper(open_bytes(path), "utf-8-sig" if is_utf8(encoding) else encoding, errors, newline="") as file:
+        yield from file
+
+
+def utf8_chunks(path: Path) -> Iterator[bytes]:
+    """Whole lines at a time, checked to be UTF-8, and without a byte-order mark."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with open_bytes(path) as file:
+        chunk = file.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
+        while chunk := chunk + file.readline(CHUNK_BYTES):
+            decoder.decode(chunk)
+            yield chunk
+            chunk = file.read(CHUNK_BYTES)
+    decoder.decode(b"", final=True)

@@ -1,0 +1,1 @@
+"""Planners: how a step's rows change an output."""

@@ -1,0 +1,20 @@
+"""The `append` planner."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from envelope_engine.context import Context
+from envelope_engine.planners.base import Change, Planner
+from envelope_engine.spec.options.planners import AppendPlannerOptions, Mutation
+
+# As java.util.Date prints itself, which is what existing tables hold.
+LAST_UPDATED_FORMAT = "%a %b %d %H:%M:%S UTC %Y"
+
+
+class AppendPlanner(Planner[AppendPlannerOptions]):
+    def plan(self, context: Context, rows: DataFrame) -> list[Change]:
+        if self.options.uuid_key and self.options.key_fields:
+            rows = rows.withColumn(self.options.key_fields[0], F.expr("uuid()"))
+        if self.options.last_updated:
+            rows = rows.withColumn(self.options.last_updated, F.lit(context.started_at.strftime(LAST_UPDATED_FORMAT)))
+        return [Change(Mutation.INSERT, rows)]

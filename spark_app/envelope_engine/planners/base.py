@@ -1,0 +1,25 @@
+"""What a planner implements."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pyspark.sql import DataFrame
+
+from envelope_engine.context import Context
+from envelope_engine.spec.options.planners import Mutation, PlannerOptions
+from envelope_engine.spec.registry import Component
+
+OptionsT = TypeVar("OptionsT", bound=PlannerOptions)
+
+
+@dataclass(frozen=True)
+class Change:
+    mutation: Mutation
+    rows: DataFrame
+
+
+class Planner(Component[OptionsT], ABC):
+    @abstractmethod
+    def plan(self, context: Context, rows: DataFrame) -> list[Change]:
+        """The changes to make, of the kinds in the options' `emits`."""

@@ -1,0 +1,160 @@
+"""One run of a pipeline: choose a runtime, stage, judge, publish, and report whatever happens."""
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from envelope_engine.context import Context
+from envelope_engine.errors import Blocked, NeedsSpark, RunError, RuntimeFailure
+from envelope_engine.events.recorder import Recorder
+from envelope_engine.events.report import BLOCKED, FAILED, INVALID, SUCCEEDED
+from envelope_engine.events.types import EventType
+from envelope_engine.graph.execution import Execution
+from envelope_engine.quality.gate import Gate
+from envelope_engine.quality.target_files import write_target
+from envelope_engine.runtime import choice as runtimes
+from envelope_engine.runtime import machine
+from envelope_engine.runtime.choice import Choice
+from envelope_engine.runtime.session import Session
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.pipeline import Pipeline
+
+
+class Run:
+    def __init__(self, pipeline: Pipeline, choice: Choice, recorder: Recorder, echo: Callable[[str], None]) -> None:
+        self.pipeline = pipeline
+        self.choice = choice
+        self.recorder = recorder
+        self._echo = echo
+        self._echo_lock = threading.Lock()
+        # What an attempt prints is held back while Spark may yet repeat it.
+        self._held: list[list[str]] = []
+        self._session: Session | None = None
+        self._execution: Execution | None = None
+        self._gate = Gate(pipeline.spec.quality)
+
+    def to_the_end(self) -> None:
+        """Never raises: the outcome is in the recorder's report."""
+        self._announce()
+        try:
+            self._run()
+        except KeyboardInterrupt:
+            self._fail(FAILED, RunError("the run was interrupted"))
+        except ConfigError as error:
+            self._fail(INVALID, RunError(str(error)))
+        except RunError as error:
+            self._fail(BLOCKED if isinstance(error, Blocked) else FAILED, error)
+        except Exception as error:
+            self._fail(FAILED, RunError(f"{type(error).__name__}: {error}"))
+        else:
+            self.recorder.emit(EventType.PIPELINE_FINISHED, f"Pipeline '{self.pipeline.name}' finished")
+            self._finish(SUCCEEDED)
+
+    def _announce(self) -> None:
+        pipeline, emit = self.pipeline, self.recorder.emit
+        self.recorder.register(pipeline.spec.application.event_handlers)
+        emit(EventType.PIPELINE_STARTED, f"Pipeline '{pipeline.name}' started, as the run {self.recorder.run_id}")
+        emit(
+            EventType.STEPS_EXTRACTED,
+            f"Extracted {len(pipeline.spec.steps)} step(s)",
+            config=pipeline.unresolved,
+            steps=list(pipeline.spec.steps),
+            time_taken_ns=pipeline.nanoseconds_to_read,
+        )
+        emit(EventType.EXECUTION_MODE_DETERMINED, "The execution mode is BATCH", mode="BATCH")
+
+    def _run(self) -> None:
+        try:
+            execution = self._stage()
+        except Blocked:
+            self._record_quality()
+            raise
+        self._record_quality()
+        self._gate.stop_if_blocked()
+        execution.publish_all()
+
+    def _stage(self) -> Execution:
+        try:
+            return self._attempt()
+        except NeedsSpark as obstacle:
+            if not self.choice.may_fall_back:
+                raise runtimes.not_native(str(obstacle)) from None
+            self.choice = runtimes.spark_because(str(obstacle))
+        except RuntimeFailure as failure:
+            if not (self.choice.may_fall_back and machine.java()):
+                raise
+            self.choice = Choice("spark", f"the native runtime failed, so Spark decides: {failure}")
+        self._held.clear()
+        self._end_attempt()
+        return self._attempt()
+
+    def _attempt(self) -> Execution:
+        with self.recorder.report() as report:
+            report.runtime, report.runtime_reason = self.choice.runtime, self.recorder.redact(self.choice.reason)
+        self._gate = Gate(self.pipeline.spec.quality)
+        self._execution = Execution(self.pipeline, self._context(), self.recorder, self._gate)
+        self._execution.stage_all()
+        self._release_held()
+        return self._execution
+
+    def _context(self) -> Context:
+        self._session = self._session or runtimes.start(self.choice, self.pipeline)
+        recorder = self.recorder
+        return Context(
+            self._session, self.pipeline.name, recorder.run_id, recorder.started_at, "", recorder.warn, self._print
+        )
+
+    def _print(self, lines: Iterable[str]) -> None:
+        if self.choice.may_fall_back:
+            self._held.append(list(lines))
+            return
+        with self._echo_lock:
+            for line in lines:
+                self._echo(self.recorder.redact(line))
+
+    def _release_held(self) -> None:
+        self.choice = replace(self.choice, may_fall_back=False)
+        while self._held:
+            self._print(self._held.pop(0))
+
+    def _record_quality(self) -> None:
+        redact = self.recorder.redact
+        measurements, results = self._gate.measurements(), self._gate.results()
+        for result in results.values():
+            result.message, result.description = redact(result.message), redact(result.description)
+        with self.recorder.report() as report:
+            report.metrics = {name: measurement.value for name, measurement in measurements.items()}
+            report.checks = results
+        for name, measurement in measurements.items():
+            if measurement.note:
+                self.recorder.warn(f"metric '{name}': {measurement.note}")
+        judged = self.recorder.snapshot()
+        for target in self.pipeline.targets:
+            if path := write_target(target, judged):
+                with self.recorder.report() as report:
+                    report.targets[target.name] = redact(str(path))
+
+    def _fail(self, exit_code: int, error: RunError) -> None:
+        self._release_held()
+        text = self.recorder.redact(str(error))
+        with self.recorder.report() as report:
+            for name, step in report.steps.items():
+                if name == error.step or step.status in ("Pending", "Running"):
+                    step.status = "Failed" if name == error.step else "Skipped"
+        self.recorder.emit(EventType.PIPELINE_EXCEPTION_OCCURRED, text, exception=text)
+        self._finish(exit_code, text, error.step)
+
+    def _finish(self, exit_code: int, error: str | None = None, step: str | None = None) -> None:
+        self.recorder.close_handlers(self._context)
+        self._end_attempt()
+        with self.recorder.report() as report:
+            report.finish(exit_code, error, step)
+
+    def _end_attempt(self) -> None:
+        if self._execution:
+            with suppress(Exception):  # The next run removes what is left.
+                self._execution.publisher.discard()
+        if self._session:
+            self._session.close()
+        self._execution = self._session = None

@@ -1,0 +1,91 @@
+"""The components and options that the native runtime may run. Each entry has a parity test against Spark.
+
+SQL has its own list in `native_sql.py` and `native_expressions.py`, and data has its own in `native_files.py`.
+"""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from envelope_engine.spec.model import Model
+from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.spec.registry import Options
+from envelope_engine.spec.steps import DataStep, Step
+
+PROVEN_SAIL_VERSION = "0.7.2"
+ANY = None
+
+# Per component, the options that may differ from their defaults, with the values that each may take.
+COMPONENTS: dict[tuple[str, str], dict[str, set[object] | None]] = {
+    ("input", "filesystem"): {
+        "path": ANY,
+        "format": {"csv", "json", "parquet"},
+        "header": ANY,
+        "separator": {",", ";", "\t", "|"},
+        "declared_schema": ANY,
+        "infer_schema": ANY,
+        "keep_empty_rows": ANY,
+    },
+    ("schema", "flat"): {"names": ANY, "types": ANY},
+    ("deriver", "sql"): {"literal": ANY, "file": ANY, "parameters": ANY},
+    ("planner", "append"): {},
+    ("planner", "overwrite"): {},
+    ("output", "filesystem"): {
+        "path": ANY,
+        "format": {"csv", "json", "parquet"},
+        "header": ANY,
+        "separator": {",", ";", "\t", "|"},
+    },
+    ("event handler", "log"): {"log_all_events": ANY},
+}
+DATA_STEP: dict[str, set[object] | None] = dict.fromkeys(
+    ("dependencies", "input", "deriver", "planner", "output", "print_data", "print_limit"), ANY
+)
+METRICS = {"ROW_COUNT", "NULL_VALUES", "AVG_NUMBER"}
+
+
+def off_the_list(pipeline: Pipeline) -> Iterator[str]:
+    """What rules the native runtime out, as far as the specification alone tells."""
+    spec = pipeline.spec
+    if spec.wants_executors:
+        yield "the pipeline asks for executors"
+    if spec.application.spark_conf:
+        yield f"application.spark.conf sets {next(iter(spec.application.spark_conf))}"
+    for index, handler in enumerate(spec.application.event_handlers):
+        yield from _component(handler, f"application.event-handlers[{index}]")
+    for name, step in spec.steps.items():
+        yield from _step(step, f"steps.{name}")
+    for metric in spec.quality.metrics:
+        if metric.name not in METRICS:
+            yield f"the metric {metric.name}"
+    if late := pipeline.graph.after_early_publish():
+        yield f"steps.{min(late)} waits for an output to be published"
+    if version("pysail") != PROVEN_SAIL_VERSION:
+        yield f"pysail {version('pysail')} is installed, and only {PROVEN_SAIL_VERSION} is proven"
+
+
+def _step(step: Step, path: str) -> Iterator[str]:
+    if isinstance(step, DataStep):
+        yield from _options(step, DATA_STEP, path)
+    else:
+        yield f"{path} is a {step.type} step"
+
+
+def _component(options: Options, path: str) -> Iterator[str]:
+    allowed = COMPONENTS.get((options.kind, options.type))
+    if allowed is None:
+        yield f"{path} is the {options.type} {options.kind}"
+    else:
+        yield from _options(options, allowed, path)
+
+
+def _options(model: Model, allowed: dict[str, set[object] | None], path: str) -> Iterator[str]:
+    for name, field in type(model).model_fields.items():
+        value, at = getattr(model, name), f"{path}.{field.alias or name}"
+        if name == "type" or value == field.default:
+            continue
+        if name not in allowed:
+            yield f"{at} is set"
+        elif (values := allowed[name]) is not None and value not in values:
+            yield f"{at} is {value!r}"
+        elif isinstance(value, Options):
+            yield from _component(value, at)

@@ -1,0 +1,52 @@
+"""Choosing and starting a runtime. Nothing here imports pyspark until a session is wanted."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from envelope_engine.runtime.allow_list import off_the_list
+from envelope_engine.spec.application import RuntimeName
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from envelope_engine.runtime.session import Session
+
+
+@dataclass(frozen=True)
+class Choice:
+    runtime: Literal["spark", "native"]
+    reason: str
+    # Under `auto` the native runtime is an attempt: until something is published, Spark can take over.
+    may_fall_back: bool = False
+
+
+def choose(pipeline: Pipeline, asked: RuntimeName | None) -> Choice:
+    asked = asked or pipeline.spec.application.runtime
+    if asked == "spark":
+        return Choice("spark", "Spark was asked for")
+    obstacle = next(off_the_list(pipeline), None)
+    if asked == "native":
+        if obstacle:
+            raise not_native(obstacle)
+        return Choice("native", "the native runtime was asked for")
+    if obstacle:
+        return spark_because(obstacle)
+    return Choice("native", "every step, query and type is on the allow-list, and the data suits this machine", True)
+
+
+def spark_because(obstacle: str) -> Choice:
+    return Choice("spark", f"not on the native runtime's allow-list: {obstacle}")
+
+
+def not_native(obstacle: str) -> ConfigError:
+    return ConfigError(f"runtime: not on the native runtime's allow-list: {obstacle}; use the runtime auto or spark")
+
+
+def start(choice: Choice, pipeline: Pipeline) -> "Session":
+    if choice.runtime == "native":
+        from envelope_engine.runtime.native import NativeSession
+
+        return NativeSession()
+    from envelope_engine.runtime.spark import start_spark
+
+    return start_spark(pipeline.name, pipeline.spec)

@@ -1,0 +1,118 @@
+"""The native runtime: Sail, a Spark Connect server inside this process. It needs no Java."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import cast
+
+from pysail.spark import SparkConnectServer
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.connect.session import SparkSession as ConnectSession
+from pyspark.sql.types import StructType
+
+from envelope_engine.errors import NeedsSpark
+from envelope_engine.runtime import machine, native_files, native_text, native_writers
+from envelope_engine.runtime.native_sql import Table, rewrite
+from envelope_engine.runtime.native_stream import Stream
+from envelope_engine.runtime.native_types import check_schema
+from envelope_engine.runtime.session import FileOptions, FileSet, Session
+
+# pyspark.sql.functions builds Spark Connect expressions while this is set.
+CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+# Compressed files grow several times in memory, and a join holds one side whole.
+INPUT_SHARE_OF_MEMORY = 8
+
+
+class NativeSession(Session):
+    runtime = "native"
+
+    def __init__(self) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="envelope-")
+        self._tables: dict[str, Table] = {}
+        self._view_numbers = count()
+        # By id, holding the frame so that its id is not reused.
+        self._queries: dict[int, tuple[DataFrame, Table]] = {}
+        self._bytes_left = machine.memory_bytes() // INPUT_SHARE_OF_MEMORY
+        self._lock = threading.Lock()
+        os.environ.setdefault("RUST_LOG", "off")
+        os.environ |= {
+            CONNECT_MODE: "1",
+            # With a bounded pool, a query that outgrows memory fails, and Spark takes over, before the kernel kills us.
+            "SAIL_RUNTIME__MEMORY_POOL__TYPE": "greedy",
+            "SAIL_RUNTIME__MEMORY_POOL__GREEDY__MAX_SIZE": str(machine.memory_bytes() // 2),
+            "SAIL_EXECUTION__CHECKPOINT__PATH": Path(self._scratch.name).as_uri(),
+        }
+        self._server = SparkConnectServer()
+        self._server.start()
+        host, port = self._server.listening_address or ("", 0)
+        # A proxy from the environment must never see this connection.
+        os.environ["no_grpc_proxy"] = host  # noqa: SIM112
+        self._connect = ConnectSession.builder.remote(f"sc://{host}:{port}").create()
+        self._connect.conf.set("spark.sql.session.timeZone", "UTC")
+        self._connect.conf.set("spark.sql.ansi.enabled", "true")
+        # Recording where each expression was built is slow.
+        self._connect.conf.set("spark.python.sql.dataFrameDebugging.enabled", "false")
+        self.spark = cast(SparkSession, self._connect)
+
+    def needs_spark(self, what: str) -> None:
+        raise NeedsSpark(what)
+
+    def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
+        with self._lock:
+            self._bytes_left -= sum(path.stat().st_size for path in files.paths)
+        if self._bytes_left < 0:
+            raise NeedsSpark(f"inputs larger than 1/{INPUT_SHARE_OF_MEMORY} of this machine's memory")
+        return native_files.read(self.spark, file_format, files, schema, options)
+
+    def write(
+        self, rows: DataFrame, file_format: str, folder: Path, options: FileOptions, partition_by: Sequence[str]
+    ) -> int:
+        return native_writers.write(self._stream(rows), file_format, folder, options)
+
+    def sql(self, query: str) -> DataFrame:
+        rewritten = rewrite(query, self._tables)
+        rows = self.spark.sql(rewritten.text).toDF(*(field.name for field in rewritten.schema))
+        if [field.dataType for field in rows.schema] != [field.dataType for field in rewritten.schema]:
+            raise NeedsSpark("a query whose types differ from Spark's")
+        self._queries[id(rows)] = rows, rewritten
+        return rows
+
+    def register(self, name: str, rows: DataFrame) -> None:
+        check_schema(rows.schema)
+        view = f"step{next(self._view_numbers)}"
+        rows.toDF(*(f"c{index}" for index in range(len(rows.columns)))).createOrReplaceTempView(view)
+        self._tables[name.lower()] = Table(view, rows.schema, self._stream(rows).order)
+
+    def pin(self, rows: DataFrame, storage_level: str = "MEMORY_AND_DISK") -> DataFrame:
+        pinned = rows.localCheckpoint()
+        self._queries[id(pinned)] = pinned, Table("", rows.schema, self._stream(rows).order)
+        return pinned
+
+    def varies(self, rows: DataFrame) -> bool:
+        return False  # Nothing that varies is on the allow-list.
+
+    def worth_keeping(self, rows: DataFrame, uses: int) -> bool:
+        return uses > 1 and id(rows) in self._queries and self._queries[id(rows)][1].is_costly
+
+    def as_text(self, rows: DataFrame, limit: int | None = None) -> Iterator[Sequence[str | None]]:
+        for batch in self._stream(rows).batches([native_text.as_text(field) for field in rows.schema], limit):
+            yield from zip(*(values.to_pylist() for values in batch.columns), strict=True)
+
+    def _stream(self, rows: DataFrame) -> Stream:
+        return Stream(rows, self._queries[id(rows)][1].order if id(rows) in self._queries else ())
+
+    def explain(self, error: Exception) -> str | None:
+        return " ".join(str(error).split()) if isinstance(error, PySparkException) else None
+
+    def cancel(self) -> None:
+        self._connect.interruptAll()
+
+    def close(self) -> None:
+        self._connect.stop()
+        self._server.stop()
+        self._scratch.cleanup()
+        os.environ.pop(CONNECT_MODE, None)

@@ -1,0 +1,75 @@
+"""What components may ask of a runtime, beyond DataFrame expressions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+FileOptions = Mapping[str, str | bool | int]
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """The files of an input, listed once so that every reader sees the same ones."""
+
+    paths: list[Path]
+    # The folder whose `column=value` subfolders hold the files, and the values of each such column.
+    base: Path | None = None
+    partitions: dict[str, set[str]] = field(default_factory=dict)
+
+
+class Session(ABC):
+    runtime: ClassVar[Literal["spark", "native"]]
+    spark: SparkSession
+
+    @abstractmethod
+    def needs_spark(self, what: str) -> None:
+        """Say that the data holds something that only Spark is known to get right."""
+
+    @abstractmethod
+    def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
+        """`options` are Spark's."""
+
+    @abstractmethod
+    def write(
+        self, rows: DataFrame, file_format: str, folder: Path, options: FileOptions, partition_by: Sequence[str]
+    ) -> int:
+        """Write into a new folder, and give the number of rows. Files sort by name into the rows' order."""
+
+    @abstractmethod
+    def sql(self, query: str) -> DataFrame: ...
+
+    @abstractmethod
+    def register(self, name: str, rows: DataFrame) -> None:
+        """Make the rows a table for later queries."""
+
+    @abstractmethod
+    def pin(self, rows: DataFrame, storage_level: str = "MEMORY_AND_DISK") -> DataFrame:
+        """Compute the rows now and keep them, so that they never change."""
+
+    @abstractmethod
+    def varies(self, rows: DataFrame) -> bool:
+        """Whether computing the rows twice may give different ones."""
+
+    @abstractmethod
+    def worth_keeping(self, rows: DataFrame, uses: int) -> bool:
+        """Whether pinning is cheaper than computing the rows for each use."""
+
+    @abstractmethod
+    def as_text(self, rows: DataFrame, limit: int | None = None) -> Iterator[Sequence[str | None]]:
+        """The rows, a few at a time, with values as Spark casts them to strings."""
+
+    @abstractmethod
+    def explain(self, error: Exception) -> str | None:
+        """The cause of a failure that the runtime reported, or None for any other error."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop what is running. Called from another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,44 @@
+"""The cause of a Spark failure, without stack traces and query plans."""
+
+import re
+from typing import Any
+
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark.errors import PySparkException, PythonException
+from pyspark.errors.exceptions.captured import CapturedException
+
+NOISE = re.compile(r"\s*SQLSTATE: \w+|\[USER_RAISED_EXCEPTION\] |Suggestion: .*|To process malformed records.*")
+TRAILER = re.compile(r";?\n(?:== |'?[A-Z]\w+ \[|'?[A-Z]\w+(?: .*)?\n[+:]- |\tat |JVM stacktrace|Driver stacktrace)")
+ANSI_HINT = "For the lenient SQL of Spark 2, set application.spark.conf.spark.sql.ansi.enabled = false."
+ANSI_ERRORS = ("[CAST_INVALID_INPUT]", "[CAST_OVERFLOW]", "[DIVIDE_BY_ZERO]", "[ARITHMETIC_OVERFLOW]", "[INVALID_ARRAY")
+WRAPPERS = ("Job aborted", "[TASK_WRITE_FAILED]", "Exception thrown in awaitResult", "Multiple failures")
+
+
+def explain(error: Exception) -> str | None:
+    if isinstance(error, PythonException):
+        return f"a Python function failed: {str(error).strip().splitlines()[-1]}"
+    if isinstance(error, Py4JJavaError):
+        messages = _chain(error.java_exception)
+    elif isinstance(error, CapturedException) and error._origin is not None:
+        messages = _chain(error._origin)
+    elif isinstance(error, PySparkException):
+        messages = [str(error)]
+    elif isinstance(error, Py4JError | ConnectionRefusedError):
+        return "Spark's JVM stopped answering; it may have run out of memory"
+    else:
+        return None
+    causes = [_clean(message) for message in messages if not message.startswith(WRAPPERS)] or [_clean(messages[-1])]
+    text = causes[0] if causes[-1] in causes[0] or causes[0].startswith(ANSI_ERRORS) else f"{causes[0]} {causes[-1]}"
+    return f"{text} {ANSI_HINT}" if text.startswith(ANSI_ERRORS) else text
+
+
+def _chain(throwable: Any) -> list[str]:
+    messages: list[str] = []
+    while throwable is not None and len(messages) < 20:
+        messages.append(throwable.getMessage() or throwable.getClass().getSimpleName())
+        throwable = throwable.getCause()
+    return messages
+
+
+def _clean(message: str) -> str:
+    return " ".join(NOISE.sub("", TRAILER.split(message)[0]).split())

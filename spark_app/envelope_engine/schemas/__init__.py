@@ -1,0 +1,1 @@
+"""Schemas: columns and their types."""

@@ -1,0 +1,1 @@
+"""Tasks: steps that do something other than make rows."""
