@@ -1,0 +1,304 @@
+# Generated from the models by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: dqtargets.envelope.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: envelope.dev
+  scope: Namespaced
+  names:
+    kind: DQTarget
+    plural: dqtargets
+    singular: dqtarget
+    shortNames:
+    - dqt
+    categories:
+    - envelope
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Type
+      type: string
+      jsonPath: .spec.type
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Pipelines
+      type: integer
+      jsonPath: .status.pipelineCount
+    - name: Last result
+      type: string
+      jsonPath: .status.lastResult.status
+    - name: Last alert
+      type: date
+      jsonPath: .status.lastAlert.time
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Results to write, and for a SYSTEM target the people to tell when checks fail.
+        required:
+        - spec
+        properties:
+          spec:
+            description: Results to write, and for a SYSTEM target the people to tell when checks fail.
+            type: object
+            properties:
+              pipelineRef:
+                description: The pipeline. Set this or pipelineSelector.
+                type: object
+                properties:
+                  name:
+                    description: The pipeline's name.
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              pipelineSelector:
+                description: The pipelines, by label.
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that must all match.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  matchExpressions:
+                    description: Conditions that must all hold.
+                    type: array
+                    items:
+                      description: A condition on one label.
+                      type: object
+                      properties:
+                        key:
+                          description: The label.
+                          x-kubernetes-preserve-unknown-fields: true
+                        operator:
+                          description: 'The condition. One of: In, NotIn, Exists, DoesNotExist.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        values:
+                          description: The values, for In and NotIn.
+                          type: array
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              type:
+                description: 'CHECKS writes every check. SYSTEM writes and alerts on checkList. One of: SYSTEM, CHECKS.'
+                x-kubernetes-preserve-unknown-fields: true
+              id:
+                description: Names the file. Unset, the type or, for SYSTEM, the resource's name.
+                x-kubernetes-preserve-unknown-fields: true
+              checkList:
+                description: 'SYSTEM: the ids of the checks to watch.'
+                type: array
+                items:
+                  x-kubernetes-preserve-unknown-fields: true
+              mailingList:
+                description: 'SYSTEM: who gets mail when one of them fails.'
+                type: array
+                items:
+                  x-kubernetes-preserve-unknown-fields: true
+              config:
+                description: The results file. A SYSTEM target that only alerts may leave it out.
+                type: object
+                properties:
+                  fileFormat:
+                    description: The file's format.
+                    x-kubernetes-preserve-unknown-fields: true
+                  path:
+                    description: The folder.
+                    x-kubernetes-preserve-unknown-fields: true
+                  delimiter:
+                    description: The separator of a CSV file.
+                    x-kubernetes-preserve-unknown-fields: true
+                  savemode:
+                    description: 'A new file for each run, or one that is replaced. One of: append, overwrite.'
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What the operator last saw.
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation that this status describes.
+                type: integer
+              message:
+                description: What is going on, or what went wrong.
+                type: string
+              conditions:
+                description: Ready, Reconciling and Stalled, as kstatus reads them, and others.
+                type: array
+                items:
+                  description: A standard Kubernetes condition.
+                  type: object
+                  properties:
+                    type:
+                      description: What it is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      type: string
+              pipelines:
+                description: The bound pipelines.
+                type: array
+                items:
+                  description: A bound pipeline, and how far its runs have been looked at.
+                  type: object
+                  properties:
+                    name:
+                      description: The pipeline.
+                      type: string
+                    uid:
+                      description: Its uid.
+                      type: string
+                    sequence:
+                      description: The last of its runs that has been dealt with.
+                      type: integer
+                    lastResult:
+                      description: Its latest result.
+                      type: object
+                      properties:
+                        pipeline:
+                          description: The pipeline.
+                          type: string
+                        run:
+                          description: The run id.
+                          type: string
+                        status:
+                          description: Failure if any watched check failed.
+                          type: string
+                        failedChecks:
+                          description: The ids of the failed checks, at most 100.
+                          type: array
+                          items:
+                            type: string
+                        time:
+                          description: When the run ended.
+                          type: string
+                    lastAlert:
+                      description: The latest mail about it.
+                      type: object
+                      properties:
+                        pipeline:
+                          description: The pipeline.
+                          type: string
+                        run:
+                          description: The run id.
+                          type: string
+                        time:
+                          description: When the SMTP server took it.
+                          type: string
+                        recipients:
+                          description: Who it is for.
+                          type: array
+                          items:
+                            type: string
+                        refused:
+                          description: Recipients that the SMTP server refused.
+                          type: array
+                          items:
+                            type: string
+                        error:
+                          description: Why it could not be sent yet.
+                          type: string
+                    pendingAlert:
+                      description: A mail that waits for the SMTP server.
+                      type: object
+                      properties:
+                        pipeline:
+                          description: The pipeline.
+                          type: string
+                        run:
+                          description: The run id.
+                          type: string
+                        time:
+                          description: When the SMTP server took it.
+                          type: string
+                        recipients:
+                          description: Who it is for.
+                          type: array
+                          items:
+                            type: string
+                        refused:
+                          description: Recipients that the SMTP server refused.
+                          type: array
+                          items:
+                            type: string
+                        error:
+                          description: Why it could not be sent yet.
+                          type: string
+              pipelineCount:
+                description: How many pipelines are bound.
+                type: integer
+              lastResult:
+                description: The latest result of any of them.
+                type: object
+                properties:
+                  pipeline:
+                    description: The pipeline.
+                    type: string
+                  run:
+                    description: The run id.
+                    type: string
+                  status:
+                    description: Failure if any watched check failed.
+                    type: string
+                  failedChecks:
+                    description: The ids of the failed checks, at most 100.
+                    type: array
+                    items:
+                      type: string
+                  time:
+                    description: When the run ended.
+                    type: string
+              lastAlert:
+                description: The latest mail about any of them.
+                type: object
+                properties:
+                  pipeline:
+                    description: The pipeline.
+                    type: string
+                  run:
+                    description: The run id.
+                    type: string
+                  time:
+                    description: When the SMTP server took it.
+                    type: string
+                  recipients:
+                    description: Who it is for.
+                    type: array
+                    items:
+                      type: string
+                  refused:
+                    description: Recipients that the SMTP server refused.
+                    type: array
+                    items:
+                      type: string
+                  error:
+                    description: Why it could not be sent yet.
+                    type: string
+            default:
+              observedGeneration: -1

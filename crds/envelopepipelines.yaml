@@ -1,0 +1,433 @@
+# Generated from the models by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: envelopepipelines.envelope.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: envelope.dev
+  scope: Namespaced
+  names:
+    kind: EnvelopePipeline
+    plural: envelopepipelines
+    singular: envelopepipeline
+    shortNames:
+    - envp
+    - epl
+    categories:
+    - envelope
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Steps
+      type: string
+      jsonPath: .status.progress
+    - name: Checks
+      type: string
+      jsonPath: .status.checksPassed
+    - name: Runtime
+      type: string
+      jsonPath: .status.run.runtime
+    - name: Run
+      type: string
+      jsonPath: .status.run.name
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A graph of steps, with the checks on its data.
+        required:
+        - spec
+        properties:
+          spec:
+            description: A graph of steps, with the checks on its data.
+            type: object
+            properties:
+              parameters:
+                description: Values for `${name}`. The environment and `-p` come before them.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              application:
+                description: Settings of the whole pipeline.
+                type: object
+                properties:
+                  name:
+                    description: The Spark application's name.
+                    x-kubernetes-preserve-unknown-fields: true
+                  runtime:
+                    description: 'auto takes the native runtime only where it is proven equal to Spark. One of: auto, spark,
+                      native.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  pipeline.threads:
+                    description: How many steps may work at once.
+                    x-kubernetes-preserve-unknown-fields: true
+                  executor.instances:
+                    description: Executors in a cluster. Unset, the driver works alone.
+                    x-kubernetes-preserve-unknown-fields: true
+                  executor.initial.instances:
+                    description: Start with this many, and scale.
+                    x-kubernetes-preserve-unknown-fields: true
+                  executor.cores:
+                    description: Cores of each executor.
+                    x-kubernetes-preserve-unknown-fields: true
+                  executor.memory:
+                    description: Heap of each executor, such as 4g.
+                    x-kubernetes-preserve-unknown-fields: true
+                  driver.memory:
+                    description: Heap of the driver, such as 512m.
+                    x-kubernetes-preserve-unknown-fields: true
+                  spark.conf:
+                    description: '`spark.conf.NAME` sets Spark''s property NAME.'
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  event-handlers:
+                    description: Handlers of lifecycle events.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        type:
+                          description: The component's name.
+                          x-kubernetes-preserve-unknown-fields: true
+                        log-all-events:
+                          description: Also take DATA_STEP_DATA_GENERATED, which computes and counts every step.
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              steps:
+                description: The steps by name, with Envelope's keys, dotted or nested.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              quality:
+                description: Metrics and the checks on them.
+                type: object
+                properties:
+                  metrics:
+                    description: Numbers to measure on steps.
+                    type: array
+                    items:
+                      description: One number measured on a step.
+                      type: object
+                      properties:
+                        id:
+                          description: The name that checks use.
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: 'What to measure. One of: ROW_COUNT, NULL_VALUES, AVG_NUMBER.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        type:
+                          description: 'Follows from the name, so it may be left out. One of: FILE, COLUMN.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        description:
+                          description: For people.
+                          x-kubernetes-preserve-unknown-fields: true
+                        config:
+                          description: The step and columns.
+                          type: object
+                          properties:
+                            file:
+                              description: The step.
+                              x-kubernetes-preserve-unknown-fields: true
+                            columns:
+                              description: The column, for a column metric.
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                  checks:
+                    description: Conditions on the metrics.
+                    type: array
+                    items:
+                      description: A condition on a metric.
+                      type: object
+                      properties:
+                        id:
+                          description: The name in results and in `checkList`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        type:
+                          description: A snapshot check looks at this run alone.
+                          x-kubernetes-preserve-unknown-fields: true
+                        subtype:
+                          description: 'The comparison. One of: GREATER_THAN, LESS_THAN, EQUAL_TO, DIFFER_BY_LT.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: For people.
+                          x-kubernetes-preserve-unknown-fields: true
+                        description:
+                          description: For people. It appears in results and alerts.
+                          x-kubernetes-preserve-unknown-fields: true
+                        blocking:
+                          description: On failure, publish no output and exit with status 3.
+                          x-kubernetes-preserve-unknown-fields: true
+                        config:
+                          description: The metrics and what they are compared with.
+                          type: object
+                          properties:
+                            metrics:
+                              description: The metric, and the one to compare it with, if any.
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                            params:
+                              description: What to compare with.
+                              type: object
+                              properties:
+                                threshold:
+                                  description: The number to compare with, or the largest relative difference.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                compareMetric:
+                                  description: The metric to compare with.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                  allowEarlyPublish:
+                    description: Accept blocking checks that are judged only after some outputs are published.
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              spark:
+                description: How a run's pods look in a cluster.
+                type: object
+                properties:
+                  image:
+                    description: The engine's image. Unset, the one that the operator was installed with.
+                    x-kubernetes-preserve-unknown-fields: true
+                  imagePullPolicy:
+                    description: 'As in a pod. One of: Always, IfNotPresent, Never.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  imagePullSecrets:
+                    description: Names of Secrets for the registry.
+                    type: array
+                    items:
+                      x-kubernetes-preserve-unknown-fields: true
+                  serviceAccount:
+                    description: The driver's account. Unset, the chart's.
+                    x-kubernetes-preserve-unknown-fields: true
+                  workingDir:
+                    description: Where relative paths start.
+                    x-kubernetes-preserve-unknown-fields: true
+                  env:
+                    description: Environment variables, which `${NAME}` can refer to.
+                    type: array
+                    items:
+                      description: An environment variable of the driver and the executors.
+                      type: object
+                      properties:
+                        name:
+                          description: The variable's name.
+                          x-kubernetes-preserve-unknown-fields: true
+                        value:
+                          description: Its value.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueFrom:
+                          description: Its source as in a pod, such as a secretKeyRef.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                  volumes:
+                    description: Volumes as in a pod, for the driver and the executors.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  volumeMounts:
+                    description: Where the volumes appear.
+                    type: array
+                    items:
+                      description: Where a volume appears.
+                      type: object
+                      properties:
+                        name:
+                          description: The volume's name.
+                          x-kubernetes-preserve-unknown-fields: true
+                        mountPath:
+                          description: The path in the container.
+                          x-kubernetes-preserve-unknown-fields: true
+                        subPath:
+                          description: A folder within the volume.
+                          x-kubernetes-preserve-unknown-fields: true
+                        readOnly:
+                          description: Mount it read-only.
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                  driver:
+                    description: The driver's pod.
+                    type: object
+                    properties:
+                      cores:
+                        description: Cores to request and use.
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: The Java heap, such as 2g.
+                        x-kubernetes-preserve-unknown-fields: true
+                      memoryOverhead:
+                        description: Memory beyond the heap.
+                        x-kubernetes-preserve-unknown-fields: true
+                      template:
+                        description: A pod template to start from.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  executor:
+                    description: The executors' pods.
+                    type: object
+                    properties:
+                      cores:
+                        description: Cores to request and use.
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: The Java heap, such as 2g.
+                        x-kubernetes-preserve-unknown-fields: true
+                      memoryOverhead:
+                        description: Memory beyond the heap.
+                        x-kubernetes-preserve-unknown-fields: true
+                      template:
+                        description: A pod template to start from.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      instances:
+                        description: How many. Unset or 0, the driver works alone.
+                        x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What the operator last saw.
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation that this status describes.
+                type: integer
+              message:
+                description: What is going on, or what went wrong.
+                type: string
+              conditions:
+                description: Ready, Reconciling and Stalled, as kstatus reads them, and others.
+                type: array
+                items:
+                  description: A standard Kubernetes condition.
+                  type: object
+                  properties:
+                    type:
+                      description: What it is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      type: string
+              phase:
+                description: Pending, Running, Succeeded, Failed, Blocked (by a check) or Invalid.
+                type: string
+              run:
+                description: The latest run.
+                type: object
+                properties:
+                  name:
+                    description: The run id, which is also the SparkApplication's name.
+                    type: string
+                  sequence:
+                    description: Counts this pipeline's runs, from 1.
+                    type: integer
+                  specHash:
+                    description: A hash of the specification that it runs.
+                    type: string
+                  phase:
+                    description: How far it has come.
+                    type: string
+                  message:
+                    description: Its state or outcome.
+                    type: string
+                  createdAt:
+                    description: When it was submitted.
+                    type: string
+                  finishedAt:
+                    description: When it ended.
+                    type: string
+                  runtime:
+                    description: spark or native.
+                    type: string
+                  runtimeReason:
+                    description: Why that runtime.
+                    type: string
+                  eventsSeen:
+                    description: How many of its lifecycle events have become Kubernetes Events.
+                    type: integer
+              progress:
+                description: Steps done out of all steps, such as 2/3.
+                type: string
+              checksPassed:
+                description: Checks passed out of all checks, such as 4/5.
+                type: string
+              checks:
+                description: The latest run's checks, failed ones first, at most 100.
+                type: array
+                items:
+                  description: One check's result.
+                  type: object
+                  properties:
+                    id:
+                      description: The check's id.
+                      type: string
+                    status:
+                      description: Its result.
+                      type: string
+                    message:
+                      description: The value and what it was compared with.
+                      type: string
+              published:
+                description: The steps whose outputs the latest run published, at most 100.
+                type: array
+                items:
+                  type: string
+              warnings:
+                description: The latest run's warnings, at most 10.
+                type: array
+                items:
+                  type: string
+              failure:
+                description: Why the latest run failed.
+                type: object
+                properties:
+                  step:
+                    description: The step, if the failure belongs to one.
+                    type: string
+                  cause:
+                    description: What went wrong.
+                    type: string
+                  exitCode:
+                    description: The engine's exit status.
+                    type: integer
+              targets:
+                description: The DQTargets whose results this pipeline writes.
+                type: array
+                items:
+                  type: string
+            default:
+              observedGeneration: -1
