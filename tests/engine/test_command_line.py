@@ -1,0 +1,97 @@
+"""The installed commands, as separate processes."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.invalid import ONE, PRINT
+from support.pipelines import ROOT, pipeline, rows, save, sql, succeed, write
+from support.processes import BIN, envelope, eventually, kill, start
+
+NO_JAVA = os.environ | {"JAVA_HOME": "/nowhere"}
+
+
+def test_the_example_runs_natively_without_java():
+    shutil.copytree(ROOT / "examples", "examples")
+    done = envelope("run", "examples/orders", "--report", "report.json", env=NO_JAVA)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(Path("report.json").read_text())["runtime"] == "native"
+    assert rows("out/revenue") == [
+        ("north", 21, 2471.0),
+        ("west", 12, 1392.65),
+        ("south", 16, 1022.55),
+        ("east", 11, 871.45),
+    ]
+    assert "everyone_has_email Failure missing_emails is 2, not equal to 0" in " ".join(done.stdout.split())
+    assert "no mail was sent to sales-data@example.com: ENVELOPE_SMTP_URL is not set" in done.stderr
+
+
+@pytest.mark.spark
+def test_spark_runs_the_example_to_the_same_result_without_noise():
+    shutil.copytree(ROOT / "examples", "examples")
+    done = envelope("run", "examples/orders", "--runtime", "spark")
+    assert rows("out/revenue") == [
+        ("north", 21, 2471.0),
+        ("west", 12, 1392.65),
+        ("south", 16, 1022.55),
+        ("east", 11, 871.45),
+    ]
+    assert [line.split()[1] for line in done.stderr.splitlines()] == ["INFO"] * 5 + ["WARNING"]
+
+
+def test_missing_java_gives_the_cure():
+    done = envelope("run", save(pipeline({"a": ONE | PRINT})), "--runtime", "spark", env=NO_JAVA)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "Spark needs Java 17 or 21" in done.stderr
+
+
+def test_validate_reads_no_data_and_imports_no_spark():
+    code = "import sys; from envelope_engine.cli.main import app\ntry: app()\nfinally: print('pyspark' in sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "validate", ROOT / "examples/orders"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (0, "orders is valid: 2 step(s), 3 check(s), 1 target(s)\nFalse\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["validate", "absent.yaml"], "absent.yaml: cannot be read: No such file or directory"),
+        (["run", "pipeline.yaml"], "choose with --pipeline: one, two"),
+        (["run", "pipeline.yaml", "--pipeline", "tow"], "did you mean 'two'?"),
+        (["run", "pipeline.yaml", "-p", "year"], "must be written NAME=VALUE"),
+        (["run", "pipeline.yaml", "--run-id", "../x"], "--run-id: use at most"),
+    ],
+)
+def test_mistakes_exit_2(arguments, message):
+    save(pipeline({"a": ONE | PRINT}, "one"), pipeline({"a": ONE | PRINT}, "two"))
+    done = envelope(*arguments)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_publishes_nothing(stop):
+    succeed(pipeline({"a": ONE | write()}))
+    steps = {
+        "a": sql("SELECT 2 AS n") | write(),
+        "slow": sql("SELECT max(hash(id)) AS h FROM range(0, 1000000000000, 1, 1)") | write("slow"),
+    }
+    command = [BIN / "envelope", "run", save(pipeline(steps)), "--runtime", "spark", "--report", "stopped.json"]
+    process = start(command, "log.txt")
+    try:
+        eventually(lambda: list(Path(".out.envelope").glob("*/part-*")) and Path(".slow.envelope").exists())
+        process.send_signal(stop)
+        process.wait(timeout=30)
+    finally:
+        kill(process)
+    assert "Traceback" not in Path("log.txt").read_text()
+    assert (process.returncode, json.loads(Path("stopped.json").read_text())["error"]) == (1, "the run was interrupted")
+    assert (rows(), list(Path().glob(".*.envelope")), Path("slow").exists()) == ([(1,)], [], False)

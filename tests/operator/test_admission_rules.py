@@ -1,0 +1,119 @@
+"""What the operator accepts and renders, without a cluster."""
+
+import re
+
+import pytest
+import yaml
+from kubeflow_spark_api.models import SparkV1beta2SparkApplication
+
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.manifests import read_manifest
+from envelope_operator.admission import admit
+from envelope_operator.crds import definitions
+from envelope_operator.resources import run_name
+from envelope_operator.settings import Settings
+from support.installation import CHART, on_a_volume
+from support.invalid import ONE, PRINT
+from support.pipelines import ROOT, pipeline, read, save, target, write
+from support.processes import envelope
+
+
+def admitted(document, *targets):
+    return admit(read_manifest(document), [read_manifest(each) for each in targets], Settings())
+
+
+def rendered(*documents):
+    done = envelope("render", save(*documents), program="envelope-operator")
+    assert done.returncode == 0, done.stderr
+    return list(yaml.safe_load_all(done.stdout))
+
+
+@pytest.mark.parametrize("folder", [ROOT / "crds", CHART / "definitions"])
+def test_the_committed_crds_follow_the_models(folder):
+    committed = {path.stem: yaml.safe_load(path.read_text()) for path in folder.iterdir()}
+    assert committed == {crd["spec"]["names"]["plural"]: crd for crd in definitions()}, "run `make generate`"
+
+
+def test_a_driver_works_alone_unless_executors_are_asked_for():
+    spark = on_a_volume("/data", env=[{"name": "PW", "valueFrom": {"secretKeyRef": {"name": "db", "key": "pw"}}}])
+    *_, alone = rendered(pipeline({"a": ONE | write()}, spark=spark))
+    *_, shared = rendered(
+        pipeline({"a": ONE | write()}, spark=spark, application={"executor": {"instances": 3, "memory": "4G"}})
+    )
+    for application in (alone, shared):
+        # The models drop what they do not know, so equality also shows that no field is misspelt.
+        assert SparkV1beta2SparkApplication.from_dict(application).to_dict()["spec"] == application["spec"]
+        assert application["spec"]["restartPolicy"] == {"type": "Never"}
+    assert (alone["spec"]["driver"]["kubernetesMaster"], alone["spec"]["executor"]) == ("local[*]", {})
+    executor = shared["spec"]["executor"]
+    assert (executor["instances"], executor["memory"], "kubernetesMaster" in shared["spec"]["driver"]) == (
+        3,
+        "4G",
+        False,
+    )
+    assert executor["template"]["spec"]["containers"] == [
+        {
+            "name": "spark-kubernetes-executor",
+            "workingDir": "/data",
+            "env": spark["env"],
+            "volumeMounts": spark["volumeMounts"],
+        }
+    ]
+
+
+def test_the_operator_never_resolves_from_its_own_environment(monkeypatch):
+    monkeypatch.setenv("SMTP_PASSWORD", "classified")
+    steps = {"a": read("${SMTP_PASSWORD}.csv", header="${SMTP_PASSWORD}") | PRINT}
+    objects = rendered(pipeline(steps, application={"spark.conf.spark.driver.x": "${SMTP_PASSWORD}"}))
+    assert "classified" not in str(objects)
+    assert yaml.safe_load(objects[0]["data"]["pipeline.yaml"])["spec"]["steps"] == steps
+
+
+def volume(source, **mount):
+    return {"volumes": [{"name": "v", **source}], "volumeMounts": [{"name": "v", "mountPath": "/data", **mount}]}
+
+
+@pytest.mark.parametrize(
+    ("path", "spark", "message"),
+    [
+        ("out", {}, "/opt/envelope/work/out would vanish"),
+        ("/data/../out", on_a_volume("/data"), "/out would vanish"),
+        ("/data2/out", on_a_volume("/data"), "would vanish"),
+        ("/data/out", volume({"emptyDir": {}}), "would vanish"),
+        ("/data/out", volume({"nfs": {}}, readOnly=True), "read-only"),
+        ("/data/out", volume({"hostPath": {}}) | {"executor": {"instances": 1}}, "one node's disk"),
+        ("${DIR}/out", {"env": [{"name": "DIR", "value": "/tmp"}]}, "/tmp/out would vanish"),
+    ],
+)
+def test_outputs_must_outlive_the_pod(path, spark, message):
+    with pytest.raises(ConfigError, match=message):
+        admitted(pipeline({"a": ONE | write(path)}, spark=spark))
+
+
+def test_a_wrong_target_does_not_hold_its_pipeline_up():
+    targets = [
+        target("good", type="CHECKS", config={"path": "dq"}),
+        target("vanishing", type="CHECKS", config={"path": "/tmp/dq"}),
+        target("broken", type="CHEKS"),
+    ]
+    assert [t.name for t in admitted(pipeline({"a": ONE | PRINT}, spark=on_a_volume("/data")), *targets).targets] == [
+        "good"
+    ]
+
+
+def test_only_the_specification_counts_for_a_new_run():
+    hashes = [
+        admitted(pipeline({"a": ONE | PRINT})).spec_hash,
+        admitted(
+            pipeline({"a": PRINT | ONE}, labels={"x": "y"}), target(type="CHECKS", config={"path": "/x"})
+        ).spec_hash,
+        admitted(pipeline({"b": ONE | PRINT})).spec_hash,
+    ]
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+@pytest.mark.parametrize("name", ["a", "1st.try", "x" * 31 + "." + "y" * 200])
+def test_run_names_suit_spark_and_differ_for_a_recreated_pipeline(name):
+    first, second = (run_name({"metadata": {"name": name, "uid": uid}}, 12345) for uid in ("1", "2"))
+    assert first != second
+    assert re.fullmatch(r"[a-z]([a-z0-9]|-(?!-)){0,48}[0-9]", first)

@@ -1,0 +1,72 @@
+"""The report's way from a driver into a status."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from envelope_engine.events.report import MAX_REPORT_BYTES, CheckResult, ReportedEvent, RunReport, StepReport, now
+from envelope_engine.events.report_channel import bounded
+from envelope_operator import pipeline_decisions as decide
+from envelope_operator.reports import read_report
+from envelope_operator.status import PipelineStatus
+
+STORED = Path(__file__).parent / "report-v1.json"
+
+
+def follow(text, state="RUNNING"):
+    status, _ = decide.start_run(PipelineStatus(), "r1", "hash", now())
+    view = decide.RunView(
+        {"status": {"applicationState": {"state": state}}}, read_report({"data": {"report.json": text}}, "r1")
+    )
+    return decide.follow_run(status, view, now())
+
+
+def test_a_report_of_format_1_still_opens():
+    status, notices = follow(STORED.read_text())
+    assert (status.run.phase, status.progress, status.checks_passed) == ("Succeeded", "2/2", "2/3")
+    assert len(notices) == 6
+
+
+def test_the_largest_report_fits_and_keeps_its_outcome_and_every_check():
+    long = "é" * 5000
+    report = RunReport(
+        run_id="r1",
+        steps={f"step{n}": StepReport(output=long[:100]) for n in range(10_000)},
+        checks={
+            f"{n}{'c' * 190}": CheckResult(status="Failure", message=long, description=long, step="s" * 100)
+            for n in range(1000)
+        },
+        events=[
+            ReportedEvent(number=n, type="DATA_STEP_WRITTEN_TO_OUTPUT", time=now(), message=long)
+            for n in range(1, 5001)
+        ],
+    )
+    report.finish(1, long)
+    text = bounded(report)
+    assert len(text.encode()) <= MAX_REPORT_BYTES
+    status, notices = follow(text)
+    assert (status.run.phase, status.checks_passed, status.run.events_seen) == ("Failed", "0/1000", 5000)
+    assert len(notices) <= 210
+    assert len(json.dumps(status.as_object())) < 400_000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "not json",
+        "[" * 100_000,
+        '{"runId": "another", "status": "Succeeded"}',
+        '{"runId": "r1", "status": "Succeeded", "formatVersion": 99}',
+        '{"runId": "r1", "status": "Succeeded", "error": "%s"}' % ("x" * MAX_REPORT_BYTES),
+    ],
+    ids=lambda text: text[:45],
+)
+def test_a_report_that_cannot_be_read_never_counts_as_success(text):
+    assert follow(text)[0].run.phase == "Running"
+    assert follow(text, "COMPLETED")[0].run.phase == "Failed"
+
+
+@pytest.mark.parametrize("state", ["", "SUBMITTED", "SUBMISSION_FAILED", "FAILING", "SUCCEEDING", "UNKNOWN"])
+def test_only_completed_and_failed_are_final(state):
+    assert not follow("", state)[0].run.is_over

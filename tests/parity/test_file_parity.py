@@ -1,0 +1,210 @@
+"""Every file format and option on the allow-list reads and writes the same on both runtimes."""
+
+import json
+import random
+import struct
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from envelope_engine.runtime import allow_list
+from support.parity import comparable, hostile_table
+from support.pipelines import fail, flat, metric, pipeline, read, sql, succeed, table, text_of, write
+
+pytestmark = pytest.mark.spark
+SEPARATORS = sorted(allow_list.COMPONENTS["output", "filesystem"]["separator"])
+
+
+def on_both(steps, result=lambda: comparable(table())):
+    outcomes = []
+    for runtime in ("spark", "native"):
+        succeed(pipeline(steps), runtime=runtime)
+        outcomes.append(result())
+    assert outcomes[0] == outcomes[1]
+    return outcomes[0]
+
+
+def test_parquet_passes_through_whole():
+    odd_names = hostile_table().rename_columns({"s": "a b.c", "i": "É", "l": "1", "k": "select"})
+    pq.write_table(odd_names, "in é.parquet")
+    assert on_both({"a": read("in é.parquet") | write()}) == comparable(odd_names)
+
+
+def test_a_folder_of_parquet_files():
+    Path("in").mkdir()
+    for name in ("a.parquet", "no-extension", "_hidden"):
+        pq.write_table(hostile_table(), f"in/{name}")
+    assert len(on_both({"a": read("in", "parquet") | write()})[2]) == 2 * len(hostile_table())
+
+
+@pytest.mark.parametrize("options", [{}, *({"separator": each, "header": True} for each in SEPARATORS)])
+def test_csv_is_written_byte_for_byte(options):
+    pq.write_table(hostile_table().rename_columns({"i": 'a "b", c'}), "in.parquet")
+    on_both({"a": read("in.parquet") | write(file_format="csv", **options)}, text_of)
+
+
+@pytest.mark.parametrize("column", ["s", "i"])
+def test_a_single_csv_column_keeps_its_null_rows(column):
+    pq.write_table(hostile_table().select([column]), "in.parquet")
+    on_both({"a": read("in.parquet") | write(file_format="csv", header=True)}, text_of)
+    succeed(pipeline({"a": read("out", "csv") | write("back")}))
+    assert len(table("back")) == len(hostile_table())
+
+
+def test_json_is_written_byte_for_byte():
+    pq.write_table(hostile_table(), "in.parquet")
+    on_both({"a": read("in.parquet") | write(file_format="json")}, text_of)
+
+
+def test_random_doubles_are_written_as_the_same_numbers():
+    chance = random.Random(2)
+    values = [struct.unpack("d", chance.randbytes(8))[0] for _ in range(1000)]
+    values += [chance.random() * 10 ** chance.randint(-9, 20) for _ in range(2000)]
+    pq.write_table(pa.table({"d": values}), "in.parquet")
+
+    def numbers():
+        # Java before 19 sometimes writes one digit more than it needs.
+        return [(repr(float(line)), line.partition("E")[2]) for line in text_of().split()]
+
+    assert [number for number, _ in on_both({"a": read("in.parquet") | write(file_format="csv")}, numbers)] == list(
+        map(repr, values)
+    )
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "csv", "json"])
+def test_no_rows_still_give_a_readable_file(file_format):
+    options = {"header": True} if file_format == "csv" else {}
+    steps = {
+        "a": sql("SELECT 1 AS n"),
+        "b": sql("SELECT * FROM a WHERE n > 1", "a") | write("out", file_format, **options),
+    }
+    expected = {"parquet": (["n"], ["int32"], []), "csv": "n\n", "json": ""}[file_format]
+    assert on_both(steps, (lambda: comparable(table())) if file_format == "parquet" else text_of) == expected
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "csv"])
+def test_sorted_rows_stay_sorted_across_batches(file_format):
+    numbers = random.Random(3).sample(range(100_000), 100_000)
+    pq.write_table(pa.table({"n": numbers}), "in.parquet", row_group_size=10_000)
+    steps = {"a": read("in.parquet"), "b": sql("SELECT n FROM a ORDER BY n", "a") | write("out", file_format)}
+    found = on_both(
+        steps, lambda: table()["n"].to_pylist() if file_format == "parquet" else list(map(int, text_of().split()))
+    )
+    assert found == sorted(numbers)
+
+
+@pytest.mark.parametrize("separator", SEPARATORS)
+@pytest.mark.parametrize("options", [{}, {"header": False}, {"keep-empty-rows": True}, {"infer-schema": True}])
+def test_csv_is_read_the_same(separator, options):
+    text = '\ufeffa~"b ""c"""~d\r\n1~~" x "\r\n\r\n~~\r\n-2~""~"q""\\"\r\n 3 ~"é~😀"~5" disk\r\n4~\\N~#\x00\r\n'
+    Path("in.csv").write_bytes(text.replace("~", separator).encode())
+    on_both({"a": read("in.csv", separator=separator, **options) | write()})
+
+
+def test_csv_values_may_span_lines_in_a_large_file():
+    Path("in.csv").write_text("n,text\n" + "".join(f'{n},"one\n{n},two{" " * 200}"\n' for n in range(60_000)))
+    assert len(on_both({"a": read("in.csv") | write()})[2]) == 60_000
+
+
+TYPED = {
+    "byte": ["127", "-128", "+1"],
+    "short": ["32767", " 007 ", ""],
+    "int": ["-2147483648", "0", " "],
+    "long": ["9223372036854775807", "-0", "1"],
+    "double": ["-0.0", ".5e-3", "-Inf", "NaN", "5.", "1e999", "4.9e-324", "0.30000000000000004", "+Infinity"],
+    "decimal(5,2)": ["999.99", "-.5", "1.500", "+1", "2."],
+    "decimal": ["9999999999", "1.0", "-0"],
+    "boolean": ["TRUE", " false", "True"],
+    "date": ["2024-02-29", "1-1-1".rjust(8, "0"), "1582-10-10", "2024-03-01 00:00:00", "2024-03-01T00:00Z"],
+    "timestamp": [
+        *("2024-03-31T01:30:00Z", "2024-03-31 2:30", "1969-12-31 23:59:59.9999999", "2024-1-5", "1500-01-01 00:00:00"),
+        *(
+            "2024-01-01T00:00:00+05:30",
+            "2024-01-01T00:00:00.5-0800",
+            "2024-01-01 00:00:00 UTC",
+            "2024-01-01T10:00:00+01",
+        ),
+    ],
+}
+MISFITS = {
+    "byte": ["128"],
+    "int": ["2147483648", "1.0", "\u00a01"],
+    "double": ["12D", "0x10", "-nan", "1 000"],
+    "decimal(5,2)": ["1000", "1.005", "1e2"],
+    "boolean": ["yes"],
+    "date": ["2023-02-29", "2024", "2024-01-01 10:00"],
+    "timestamp": ["05:58:20", "2024-01-01 24:00:00", "2024-01-01 23:59:60", "2024-01-01 10:00:00+19:00"],
+}
+
+
+def test_csv_schemas_give_the_same_values():
+    lines = (",".join(values[row % len(values)] for values in TYPED.values()) for row in range(9))
+    Path("in.csv").write_text("\n".join(lines))
+    on_both(
+        {"a": read("in.csv", header=False, schema=flat(**{f"c{i}": kind for i, kind in enumerate(TYPED)})) | write()}
+    )
+
+
+@pytest.mark.parametrize(("kind", "value"), [(kind, value) for kind, values in MISFITS.items() for value in values])
+def test_csv_schemas_refuse_the_same_values(kind, value):
+    Path("in.csv").write_text(f"v,w\n{value},x\n")
+    document = pipeline({"a": read("in.csv", schema=flat(v=kind, w="string")) | write()})
+    assert fail(document, runtime="native") == fail(document, runtime="spark")
+
+
+def test_csv_inference_gives_the_same_types():
+    columns = [
+        *TYPED.values(),
+        *MISFITS.values(),
+        ["1", "2147483648"],
+        ["1" * 20, "1"],
+        ["1" * 39],
+        ["1.5", "1" * 17],
+        [""],
+    ]
+    Path("in.csv").write_text("\n".join(",".join(values[row % len(values)] for values in columns) for row in range(9)))
+    on_both({"a": read("in.csv", header=False, **{"infer-schema": True}) | write()})
+
+
+@pytest.mark.parametrize("schema", [None, flat(n="int", x="double", absent="long", Z="boolean", s="string")])
+def test_json_is_read_the_same(schema):
+    records = [
+        {"s": 'é"\\\n\x00', "n": -1, "x": 1, "Z": True, "when": "2020-01-02", "none": None, "a.b": ""},
+        {"n": 2147483647, "x": 1e-320, "when": "2020-01-02 10:00:00", "s": "😀"},
+        {},
+    ]
+    Path("in.json").write_text("\r\n\r\n".join(json.dumps(record, ensure_ascii=False) for record in records))
+    on_both({"a": read("in.json", **({"schema": schema} if schema else {})) | write()})
+
+
+@pytest.mark.parametrize(
+    "text", ['{"a": 1}\n{"a": "x"}', '{"a": {"b": 1}}', '{"a": 12345678901234567890}', '[{"a": 1}]', '{"a": 1, "A": 2}']
+)
+def test_other_json_is_left_to_spark(text):
+    Path("in.json").write_text(text)
+    assert "allow-list" in fail(pipeline({"a": read("in.json") | write()}), runtime="native", code=2)
+
+
+def test_a_shared_step_gives_the_same_rows():
+    pq.write_table(hostile_table(), "in.parquet")
+    steps = {
+        "a": read("in.parquet"),
+        "b": sql("SELECT s, COUNT(*) AS n, MAX(ts) AS t FROM a GROUP BY s", "a") | write("b"),
+    }
+    on_both(steps | {"c": sql("SELECT x.s, y.t FROM b x JOIN b y ON x.n = y.n", "b") | write()})
+
+
+def test_metrics_agree_on_every_type():
+    pq.write_table(hostile_table(), "in.parquet")
+    names = hostile_table().column_names
+    metrics = [metric(f"{kind} {name}", kind, "a", name) for kind in ("NULL_VALUES", "AVG_NUMBER") for name in names]
+    metrics.append(metric("rows", "ROW_COUNT", "a"))
+    assert {each["name"] for each in metrics} == allow_list.METRICS
+    document = pipeline({"a": read("in.parquet")}, quality={"metrics": metrics})
+    spark, native = (succeed(document, runtime=runtime) for runtime in ("spark", "native"))
+    assert native["metrics"].keys() == spark["metrics"].keys()
+    for name, value in spark["metrics"].items():
+        assert native["metrics"][name] == (value and pytest.approx(value, rel=1e-9)), name
+    assert native["warnings"] == spark["warnings"]

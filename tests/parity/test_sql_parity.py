@@ -1,0 +1,190 @@
+"""Every SQL rule on the allow-list gives Spark's names, types, values and failures."""
+
+import random
+from contextlib import closing
+
+import pyarrow.parquet as pq
+import pytest
+
+from envelope_engine.errors import NeedsSpark
+from envelope_engine.runtime.native import NativeSession
+from envelope_engine.runtime.native_expressions import RULES
+from envelope_engine.runtime.session import FileSet
+from envelope_engine.runtime.spark import JvmSession
+from envelope_engine.spec.application import Application
+from envelope_engine.spec.queries import parse
+from support.parity import comparable, hostile_table
+
+FAILS = "fails"
+EXPRESSIONS = [
+    "d = 0, d <> 0, d > 1, d >= 0.0, d < -2.5, d <= d, d = f, d > 2.675, 300 = d, d != i, d < l",
+    "s = 'a', s > 'é', s < '😀', s <= n, s <> '', s >= ' '",
+    "i = l, i > 1.5, l < 2.5, tiny < small, m > 12.7, m = 0, m <= l, k > -1, l > 3000000000",
+    "n > 5, n = l, r > 1.5, r < d, ds >= day, day = '2024-02-29', day < DATE '2000-01-01', ts > ts, b = true, b < b",
+    "d BETWEEN -1 AND 1.5, i NOT BETWEEN k AND 7, s BETWEEN 'A' AND 'a', day BETWEEN '1000-01-01' AND '2025-01-01'",
+    "i IN (1, 7), l IN (0, NULL), s NOT IN ('a', 'é', ''), k NOT IN (1, NULL), i IN (k, 3000000000)",
+    "s IS NULL, d IS NOT NULL, NOT b, b AND k > 1, b OR k > 1, NOT (b AND NULL = k), NOT k = 1 OR b AND false",
+    "d + f, d - 1, d * 2.5, f * i, -d, -1, -1.50, (d + 1) * f, l + d, 0.05, 'text', true, 3000000000",
+    "k + 1, k - tiny, k * small, 3000000000 + i, k * 3000000000, k + NULL",
+    "d / 4, i / 3, l / k, f / 0.5, 1 / f, f / k",
+    "CAST(n AS INT), CAST(n AS BIGINT), CAST(r AS DOUBLE), CAST(ds AS DATE), CAST(i AS LONG), CAST(l AS DOUBLE)",
+    "CAST(l AS STRING), CAST(b AS STRING), CAST(day AS STRING), CAST(NULL AS STRING), CAST(tiny AS INTEGER)",
+    "CASE WHEN d > 1 THEN 'big' WHEN b THEN s END, CASE k WHEN 1 THEN i WHEN 2 THEN l ELSE 0 END",
+    "CASE WHEN b THEN d ELSE 1 END, CASE d WHEN 0 THEN 1 WHEN d THEN 2 END, CASE WHEN i < 9 AND i > 0 THEN i * i END",
+    "CASE WHEN i <> 0 THEN f / i END, CASE WHEN s = 'none' THEN CAST(s AS INT) END",
+    "COALESCE(s, 'none'), COALESCE(i, l, 0), COALESCE(d, 0.5), COALESCE(NULL, day)",
+    "s || '-' || n, CONCAT(s, s), TRIM(s), LENGTH(s), LENGTH(TRIM(n))",
+    "ROUND(d), ROUND(d, 0), ROUND(d, 1), ROUND(d, 2), ROUND(d, 3), ROUND(d, 4), ROUND(f / 3, 2)",
+]
+FAILING = ["i + 1", "i - 1", "i * i", "l + 1", "l - 1", "l * 2", "f / 0", "f / i", "f / d", "CAST(l AS INT)"]
+FAILING += ["CAST(s AS INT)", "CAST(r AS BIGINT)", "CAST(s AS DOUBLE)", "CAST(n AS DATE)", "r > 1", "SUM(l - 0 * k)"]
+AGGREGATES = (
+    "COUNT(*) AS a, COUNT(s) AS b1, COUNT(DISTINCT d) AS c, SUM(i) AS e, SUM(f) AS g, SUM(d) AS h, SUM(m) AS j, "
+    "SUM(n) AS o, AVG(i) AS p, AVG(f) AS q, AVG(r) AS u, MIN(d) AS v, MAX(d) AS w, MIN(s) AS x, MAX(s) AS y, "
+    "MIN(day) AS z, MAX(ts) AS aa, MIN(m) AS ab, MAX(b) AS ac, COUNT(*) AS again, SUM(tiny) AS ad, MAX(l) AS ae"
+)
+QUERIES = [
+    "SELECT * FROM t",
+    "select T.S, `i`, CAST(n AS int) from T",
+    'SELECT x.* FROM t x WHERE d > 300 OR s = "a"; ',
+    "SELECT i FROM t WHERE d > 1.0 -- a comment",
+    "SELECT 1 AS one, 'é' AS `odd name.with a dot`",
+    f"SELECT {AGGREGATES} FROM t",
+    f"SELECT {AGGREGATES} FROM t WHERE k > 99",
+    f"SELECT k, {AGGREGATES} FROM t GROUP BY k",
+    "SELECT s, day, MIN(d) AS low, MAX(d) AS high FROM t WHERE d <> 0 GROUP BY s, day",
+    "SELECT k + 1 AS next, b, m, COUNT(*) AS c FROM t GROUP BY next, 2, m HAVING c > 1 AND SUM(f) > 0",
+    "SELECT TRIM(s) AS s, COUNT(*) AS c FROM t GROUP BY s",
+    "SELECT SUM(n) AS a, SUM(CAST(n AS INT)) AS b, MAX(n) AS c, MAX(CAST(n AS INT)) AS e FROM t",
+    "SELECT n, CAST(n AS INT) AS number, COUNT(*) AS c FROM t GROUP BY n, CAST(n AS INT)",
+    "SELECT DISTINCT s, k FROM t",
+    "SELECT a.i, b.s FROM t a JOIN t b ON a.k = b.i AND a.f > b.f",
+    "SELECT a.i, b.s FROM t a INNER JOIN t AS b ON a.d = b.d",
+    "SELECT a.i, b.l FROM t a LEFT JOIN t b ON a.i = b.l",
+    "SELECT a.s, b.k FROM t a RIGHT OUTER JOIN t b ON a.n = b.k",
+    "SELECT a.s, b.k FROM t a FULL JOIN t b ON a.s = b.n",
+    "SELECT i, s FROM t UNION ALL SELECT l, n FROM t UNION ALL SELECT 1 AS a, 'x' AS b",
+    "WITH u AS (SELECT k, f FROM t), t AS (SELECT k FROM u) SELECT k FROM (SELECT * FROM t WHERE k > 1) AS v",
+]
+SORTED = [
+    "SELECT s, i, l FROM t ORDER BY s, i DESC, 3",
+    "SELECT d + 0 AS d, k FROM t ORDER BY d DESC NULLS FIRST, k NULLS LAST",
+    "SELECT k, COUNT(*) AS c FROM t GROUP BY k ORDER BY COUNT(*) DESC, t.k ASC",
+]
+
+
+def select_each(expressions):
+    """Gives each of the comma-separated expressions an alias, without changing how it is written."""
+    parts, depth = [""], 0
+    for letter in expressions:
+        depth += (letter == "(") - (letter == ")")
+        parts[-1:] = [parts[-1], ""] if letter == "," and not depth else [parts[-1] + letter]
+    return f"SELECT {', '.join(f'{part} AS c{index}' for index, part in enumerate(parts))} FROM t"
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    path = tmp_path_factory.mktemp("parity") / "hostile.parquet"
+    pq.write_table(hostile_table(), path)
+    return FileSet([path])
+
+
+def outcomes(session, data, queries, ordered=False):
+    found = []
+    with closing(session):
+        session.register("t", session.read("parquet", data, None, {}))
+        for query in queries:
+            try:
+                digits = 12 if "SUM" in query or "AVG" in query else 17
+                rows = session.sql(query)
+                found.append(
+                    [tuple(row) for row in session.as_text(rows)] if ordered else comparable(rows.toArrow(), digits)
+                )
+            except NeedsSpark as refusal:
+                found.append(refusal)
+            except Exception as error:
+                assert session.explain(error), error  # noqa: PT017
+                found.append(FAILS)
+    return found
+
+
+def on_both(data, query, ordered=False):
+    [spark] = outcomes(JvmSession("parity", Application()), data, [query], ordered)
+    [native] = outcomes(NativeSession(), data, [query], ordered)
+    return spark, native
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("query", [*map(select_each, EXPRESSIONS), *QUERIES, *SORTED])
+def test_results_agree(data, query):
+    spark, native = on_both(data, query, ordered=query in SORTED)
+    assert spark != FAILS
+    assert native == spark
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("expression", FAILING)
+def test_failures_agree(data, expression):
+    where = " WHERE l > 0" if "SUM" in expression else ""
+    assert on_both(data, select_each(expression) + where) == (FAILS, FAILS)
+
+
+def test_every_rule_has_a_case():
+    tested = {type(node) for query in [*map(select_each, EXPRESSIONS), *QUERIES] for node in parse(query).walk()}
+    assert set(RULES) - tested == set()
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT UPPER(s) AS x FROM t",
+        "SELECT uuid() AS x FROM t",
+        "SELECT m / 7 AS x FROM t",
+        "SELECT CAST(d AS STRING) AS x FROM t",
+        "SELECT TRY_CAST(s AS INT) AS x FROM t",
+        "SELECT CAST(i AS INT8) AS x FROM t",
+        "SELECT i + 1 FROM t",
+        "SELECT i, FROM t",
+        "SELECT 'it''s' AS x",
+        "SELECT 'a\\tb' AS x",
+        "SELECT i FROM t LIMIT 1",
+        "SELECT d FROM t GROUP BY d",
+        "SELECT * FROM (SELECT i FROM t ORDER BY i)",
+        "SELECT i FROM t a JOIN t b ON a.i = b.i",
+        "SELECT COUNT(*) FILTER (WHERE b) AS x FROM t",
+        "SELECT SUM(i) OVER () AS x FROM t",
+        "SELECT /*+ BROADCAST(t) */ i FROM t",
+        "SELECT i FROM t UNION SELECT i FROM t",
+        "SELECT 1 AS a; SELECT 2 AS a",
+        "SELECT " + "(" * 3000 + "1" + ")" * 3000 + " AS a",
+        "SELECT " + "ROUND(" * 20 + "d" + ")" * 20 + " AS a FROM t",
+        "DROP TABLE t",
+    ],
+    ids=lambda query: query[:50],
+)
+def test_anything_else_is_left_to_spark(data, query):
+    assert isinstance(outcomes(NativeSession(), data, [query])[0], NeedsSpark)
+
+
+GRAMMAR = {
+    "D": ["d", "f", "({D} + {D})", "({D} * {N})", "({D} - 1.5)", "({N} / 4)", "ROUND({D}, 2)", "CAST(r AS DOUBLE)"],
+    "I": ["k", "LENGTH({S})", "({I} + tiny)", "({I} * -3)", "COALESCE({I}, 0)", "CASE WHEN {B} THEN {I} END"],
+    "N": ["l", "i", "{D}", "{I}", "CASE WHEN {B} THEN {I} ELSE {D} END"],
+    "S": ["s", "n", "TRIM({S})", "({S} || {S})", "CAST({I} AS STRING)", "COALESCE({S}, '')"],
+    "B": ["b", "({I} IS NULL)", "({N} < {N})", "({N} = {N})", "({S} >= {S})", "({B} AND {B})", "({B} OR (NOT {B}))"],
+}
+
+
+def generate(chance, kind, depth):
+    parts = chance.choice(GRAMMAR[kind][: None if depth else 1]).replace("}", "{").split("{")
+    return "".join(generate(chance, part, depth - 1) if index % 2 else part for index, part in enumerate(parts))
+
+
+@pytest.mark.spark
+def test_nested_expressions_agree(data):
+    chance = random.Random(1)
+    queries = [select_each(", ".join(generate(chance, kind, 4) for kind in GRAMMAR)) for _ in range(40)]
+    queries = [f"{query} WHERE {generate(chance, 'B', 3)}" if i % 2 else query for i, query in enumerate(queries)]
+    spark = outcomes(JvmSession("parity", Application()), data, queries)
+    for query, expected, native in zip(queries, spark, outcomes(NativeSession(), data, queries), strict=True):
+        assert native == expected, query

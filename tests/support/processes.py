@@ -1,0 +1,45 @@
+"""Starting servers on loopback, and waiting for things."""
+
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+BIN = Path(sys.executable).parent
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=60):
+    """The condition's first truthy value. An exception counts as not yet."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if value := condition():
+                return value
+            problem = AssertionError(f"still {value!r} after {seconds} s")
+        except Exception as error:
+            problem = error
+        if time.monotonic() > deadline:
+            raise problem
+        time.sleep(0.05)
+
+
+def start(command, log, **options):
+    with Path(log).open("ab") as output:
+        arguments = [str(part) for part in command]
+        return subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
+
+
+def kill(process):
+    process.kill()
+    process.wait()
+
+
+def envelope(*arguments, program="envelope", **options):
+    return subprocess.run([BIN / program, *map(str, arguments)], capture_output=True, text=True, **options)

@@ -1,0 +1,52 @@
+"""Installs the real servers that the tests need, from conda-forge, into `.tools`. `make test` runs it first."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+TOOLS = Path(__file__).parents[2] / ".tools"
+PACKAGES = {
+    "cluster": ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm=4", "etcd"],
+    "mail": ["mailpit=1"],
+    "java": ["openjdk=17"],
+}
+
+
+def installed(group):
+    prefix = TOOLS / group
+    stamp = prefix / "packages.txt"
+    if not stamp.exists() or stamp.read_text().split() != PACKAGES[group]:
+        shutil.rmtree(prefix, ignore_errors=True)
+        asyncio.run(_install(PACKAGES[group], prefix))
+        stamp.write_text("\n".join(PACKAGES[group]))
+    return prefix
+
+
+async def _install(specs, prefix):
+    import rattler
+
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
+
+
+def program(group, name):
+    return str(installed(group) / "bin" / name)
+
+
+def ensure_java():
+    from envelope_engine.runtime.machine import java
+
+    version = java() and subprocess.run([java(), "-version"], capture_output=True, text=True).stderr
+    if not re.search(r'version "(17|21)\b', version or ""):
+        os.environ["JAVA_HOME"] = str(installed("java") / "lib" / "jvm")
+
+
+if __name__ == "__main__":
+    installed("cluster")
+    installed("mail")
+    ensure_java()
+    # rattler's threads can crash an interpreter that is shutting down.
+    os._exit(0)
