@@ -1,11 +1,9 @@
 """Validating resources as far as the operator can, and the rules that hold only in a cluster."""
 
 import json
-import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
 
 import yaml
 
@@ -14,15 +12,10 @@ from envelope_engine.spec.limits import check_size
 from envelope_engine.spec.manifests import Manifest, read_manifest
 from envelope_engine.spec.model import is_deferred
 from envelope_engine.spec.pipeline import Pipeline, Surroundings, read_pipeline, read_target
-from envelope_engine.spec.pods import IMAGE_WORKING_DIR, SparkPods
 from envelope_engine.spec.redaction import Redactor
-from envelope_engine.spec.steps import DataStep
+from envelope_engine.spec.volumes import check_outputs_last, why_it_would_vanish
 from envelope_operator.resources import Object, digest
 from envelope_operator.settings import Settings
-
-VANISHING_VOLUMES = {"emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI", "image"}
-# Each node has its own.
-NODE_VOLUMES = {"hostPath"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +57,8 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
         # A target that is wrong in itself says so in its own status, and does not hold the pipeline up.
         usable = [target for target in targets if _is_usable(target, pipeline)]
         admitted = Admitted(manifest, pipeline.bind(usable), usable)
-        if problems := [*_vanishing_outputs(pipeline), *_unknown_pod_sizes(pipeline)]:
+        check_outputs_last(pipeline)
+        if problems := list(_unknown_pod_sizes(pipeline)):
             raise ConfigError(*problems)
         check_size(admitted.frozen)
     except ConfigError as error:
@@ -75,7 +69,7 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
 def check_target(target: Manifest, pipeline: Pipeline) -> None:
     """Whether this pipeline's driver can write the target's file."""
     for bound in pipeline.bind([target]).targets:
-        if bound.folder and (problem := _why_it_would_vanish(bound.folder, pipeline)):
+        if bound.folder and (problem := why_it_would_vanish(bound.folder, pipeline.spec)):
             raise ConfigError(f"config.path: for the pipeline '{pipeline.name}', {problem}")
 
 
@@ -87,16 +81,8 @@ def _is_usable(target: Manifest, pipeline: Pipeline) -> bool:
     if not spec.binds(pipeline.name, pipeline.labels):
         return False
     return not any(
-        bound.folder and _why_it_would_vanish(bound.folder, pipeline) for bound in pipeline.bind([target]).targets
+        bound.folder and why_it_would_vanish(bound.folder, pipeline.spec) for bound in pipeline.bind([target]).targets
     )
-
-
-def _vanishing_outputs(pipeline: Pipeline) -> Iterator[str]:
-    for name, step in pipeline.spec.steps.items():
-        if isinstance(step, DataStep) and step.output:
-            for key, path in step.output.files().items():
-                if problem := _why_it_would_vanish(path, pipeline):
-                    yield f"steps.{name}.output.{key}: {problem}"
 
 
 def _unknown_pod_sizes(pipeline: Pipeline) -> Iterator[str]:
@@ -104,28 +90,3 @@ def _unknown_pod_sizes(pipeline: Pipeline) -> Iterator[str]:
     for name in ("executors", "initial_executors", "executor_cores", "executor_memory", "driver_memory"):
         if is_deferred(getattr(application, name)):
             yield f"application.{application.written(name)[0]}: the operator cannot size pods by the environment"
-
-
-def _why_it_would_vanish(path: str, pipeline: Pipeline) -> str | None:
-    pods = pipeline.spec.spark
-    if path.startswith("${"):
-        return None  # Only the driver knows where this is.
-    absolute = PurePosixPath(posixpath.normpath(posixpath.join(pods.working_dir or IMAGE_WORKING_DIR, path)))
-    mounts = [mount for mount in pods.volume_mounts if absolute.is_relative_to(mount.mount_path)]
-    mount = max(mounts, key=lambda mount: len(mount.mount_path), default=None)
-    if mount is None or VANISHING_VOLUMES & _volume(pods, mount.name).keys():
-        return (
-            f"{absolute} would vanish with the pod; put it on a persistent volume, "
-            "with spark.volumes, spark.volumeMounts and spark.workingDir"
-        )
-    if mount.read_only:
-        return f"{absolute} is on the read-only volume '{mount.name}'"
-    if pipeline.spec.wants_executors and NODE_VOLUMES & _volume(pods, mount.name).keys():
-        return f"{absolute} is on one node's disk, which executors on other nodes do not share"
-    return None
-
-
-def _volume(pods: SparkPods, name: str) -> Object:
-    volume = next(volume for volume in pods.volumes if str(volume.get("name")) == name)
-    # Kubernetes makes a volume with no source an emptyDir.
-    return volume if len(volume) > 1 else {"emptyDir": {}}

@@ -6,7 +6,7 @@ from typing import Any
 import urllib3
 from kubernetes import client, config
 
-from envelope_operator.resources import Kind, Object
+from envelope_operator.resources import CONFIG_MAPS, Kind, Object
 
 TIMEOUT_SECONDS = 30
 
@@ -29,6 +29,10 @@ class Api:
 
     def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         return self._call("GET", kind, namespace, name, tolerate=404)
+
+    def config_data(self, namespace: str, name: str) -> Object | None:
+        config_map = self.get(CONFIG_MAPS, namespace, name)
+        return config_map and (config_map.get("data") or {})
 
     def list(self, kind: Kind, namespace: str) -> list[Object]:
         return list((self._call("GET", kind, namespace) or {})["items"])

@@ -13,7 +13,7 @@ import yaml
 from envelope_engine.alerts.smtp import Mailer, MailError
 from envelope_engine.events.report import INVALID
 from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.loading import blaming, of_kind, read_sources, same_namespace
+from envelope_engine.spec.loading import blaming, inlined, of_kind, read_sources, same_namespace
 from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND
 from envelope_operator.admission import admit, check_target
 from envelope_operator.crds import definitions
@@ -69,7 +69,7 @@ def render(
         for source in of_kind(sources, PIPELINE_KIND):
             targets = [t for t in of_kind(sources, TARGET_KIND) if same_namespace(t.manifest, source.manifest)]
             with blaming(source.place):
-                admitted = admit(source.manifest, [target.manifest for target in targets], settings)
+                admitted = admit(inlined(source.manifest, sources), [target.manifest for target in targets], settings)
             for target in targets:
                 with blaming(target.place):
                     check_target(target.manifest, admitted.pipeline)

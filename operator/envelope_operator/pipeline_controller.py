@@ -1,9 +1,11 @@
 """Reconciles one pipeline: observe, decide, act, and write the status once. Every act is safe to repeat."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from envelope_engine.events.report import TARGETS_KEY
 from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.pipeline import with_config_inlined
 from envelope_operator import pipeline_decisions as decide
 from envelope_operator.admission import Admitted, admit, manifest_of
 from envelope_operator.api import Api, ApiError
@@ -43,7 +45,8 @@ class PipelineController:
         admitted, problem, obstacle = None, None, None
         try:
             targets = [manifest_of(target) for target in self.api.list(TARGETS, namespace)]
-            admitted = admit(manifest_of(resource), targets, self.settings)
+            manifest = with_config_inlined(manifest_of(resource), partial(self.api.config_data, namespace))
+            admitted = admit(manifest, targets, self.settings)
         except ConfigError as error:
             problem = str(error)[:MAX_MESSAGE]
             if status.message != problem:
@@ -66,7 +69,9 @@ class PipelineController:
             post(self.api, resource, notice)
         if status.as_object() != resource.get("status"):
             self.api.write_status(PIPELINES, resource, status.as_object())
-        return Again.SOON if obstacle else Again.NO
+        # Users' ConfigMaps are not watched, since that would bring every one in the cluster here.
+        polls = any(key.startswith("configFrom") for key in resource["spec"])
+        return Again.SOON if obstacle or polls else Again.NO
 
     def _observe(self, namespace: str, run: RunStatus, admitted: Admitted | None) -> decide.RunView:
         application = self.api.get(APPLICATIONS, namespace, run.name)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from envelope_engine.alerts import mail
 from envelope_engine.alerts.smtp import URL_VARIABLE, Mailer, MailError
 from envelope_engine.events.report import RunReport
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.manifests import Manifest
-from envelope_engine.spec.pipeline import read_target
+from envelope_engine.spec.pipeline import read_target, with_config_inlined
 from envelope_engine.spec.targets import Target, TargetSpec
 from envelope_operator import target_decisions as decide
 from envelope_operator.admission import admit, check_target, manifest_of
@@ -63,13 +64,16 @@ class TargetController:
         pipelines = []
         for resource in resources:
             try:
-                pipelines.append(admit(manifest_of(resource), [], self.settings).pipeline)
+                inlined = with_config_inlined(
+                    manifest_of(resource), partial(self.api.config_data, manifest.namespace or "")
+                )
+                pipelines.append(admit(inlined, [], self.settings).pipeline)
             except ConfigError:
                 continue  # Its own status says why.
         try:
             for pipeline in pipelines:
                 check_target(manifest, pipeline)
-            if pipelines and len(pipelines) == len(resources):
+            if pipelines and sum(pipeline.is_known for pipeline in pipelines) == len(resources):
                 spec.check_ids_exist({check.id for pipeline in pipelines for check in pipeline.spec.quality.checks})
         except ConfigError as error:
             return str(error)

@@ -20,6 +20,7 @@ class Context:
     started_at: datetime
     step: str
     warn: Callable[[str], None]
+    redact: Callable[[str], str]
     # Prints lines for the user, together and with secrets redacted.
     echo: Callable[[Iterable[str]], None]
     # The rows of the step's own dependencies, in the order written.

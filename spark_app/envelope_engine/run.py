@@ -102,7 +102,14 @@ class Run:
         self._session = self._session or runtimes.start(self.choice, self.pipeline)
         recorder = self.recorder
         return Context(
-            self._session, self.pipeline.name, recorder.run_id, recorder.started_at, "", recorder.warn, self._print
+            self._session,
+            self.pipeline.name,
+            recorder.run_id,
+            recorder.started_at,
+            "",
+            recorder.warn,
+            recorder.redact,
+            self._print,
         )
 
     def _print(self, lines: Iterable[str]) -> None:

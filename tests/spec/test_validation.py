@@ -29,7 +29,7 @@ def test_an_invalid_pipeline_exits_2_and_names_file_key_and_cause(case, capsys):
     [
         (ONE | read("a.csv"), "set exactly one of 'input' and 'deriver'"),
         (ONE | {"planner": {"type": "append"}}, "a planner needs an output"),
-        (ONE | write(planner="upsert"), "unknown planner type 'upsert'"),
+        (ONE | write(planner="upsert"), "the upsert planner is not supported yet"),
         (ONE | write(file_format="parket"), "unknown value 'parket'; did you mean 'parquet'?"),
         (ONE | write(header=True), "'header' cannot be used with format parquet"),
         (ONE | write("s3a://bucket/out"), "'s3a:' paths are not supported"),

@@ -108,11 +108,53 @@ spec:
                           description: Also take DATA_STEP_DATA_GENERATED, which computes and counts every step.
                           x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-preserve-unknown-fields: true
+                  batch.milliseconds:
+                    description: Has no effect on a batch pipeline.
+                    x-kubernetes-preserve-unknown-fields: true
+                  hive.enabled:
+                    description: 'Has no effect: no component uses Hive.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  security.check-interval:
+                    description: 'Has no effect: no component uses tokens.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  security.renew-factor:
+                    description: 'Has no effect: no component uses tokens.'
+                    x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
               steps:
                 description: The steps by name, with Envelope's keys, dotted or nested.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              config:
+                description: In place of `steps`, the text of an Envelope configuration file.
+                x-kubernetes-preserve-unknown-fields: true
+              configFrom:
+                description: In place of `steps`, a ConfigMap key with such a file.
+                type: object
+                properties:
+                  name:
+                    description: The ConfigMap.
+                    x-kubernetes-preserve-unknown-fields: true
+                  key:
+                    description: The key. One that ends in .properties is read as Java properties.
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              configFormat:
+                description: 'The format of `config`. One of: hocon, json, properties.'
+                x-kubernetes-preserve-unknown-fields: true
+              udfs:
+                description: SQL functions from plugins.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    class:
+                      description: The plugin's class path or entry point.
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: The function's name in SQL.
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
               quality:
                 description: Metrics and the checks on them.
                 type: object

@@ -14,7 +14,12 @@ app = typer.Typer(
 
 
 Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Manifests, or folders of them.", show_default=False)
+    list[str],
+    typer.Argument(
+        metavar="FILE...",
+        help="Manifests, folders of them, or an Envelope file and then its a=1,b=2.",
+        show_default=False,
+    ),
 ]
 Parameters = Annotated[
     list[str] | None, typer.Option("--parameter", "-p", metavar="NAME=VALUE", help="A value for ${NAME}. Repeatable.")

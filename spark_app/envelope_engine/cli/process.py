@@ -3,10 +3,12 @@
 import gc
 import io
 import logging
+import os
 import resource
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 
 def prepare() -> None:
@@ -19,6 +21,9 @@ def prepare() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Plugins in the working directory are found last, by this process and by Spark's Python workers.
+    sys.path.append(str(Path.cwd()))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
     log = logging.getLogger("envelope")

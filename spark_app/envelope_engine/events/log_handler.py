@@ -9,7 +9,7 @@ from envelope_engine.spec.options.handlers import LogHandlerOptions
 log = logging.getLogger("envelope")
 
 
-class LogHandler(EventHandler[LogHandlerOptions]):
+class LogEventHandler(EventHandler[LogHandlerOptions]):
     def handle(self, event: Event) -> None:
         failed = event.type is EventType.PIPELINE_EXCEPTION_OCCURRED
         log.log(logging.ERROR if failed else logging.INFO, "%s %s", event.type, event.message)

@@ -16,6 +16,11 @@ class EventType(StrEnum):
     DATA_STEP_WRITTEN_TO_OUTPUT = "DATA_STEP_WRITTEN_TO_OUTPUT"
     DATA_STEP_DATA_GENERATED = "DATA_STEP_DATA_GENERATED"
 
+    @property
+    def envelope_name(self) -> str:
+        """As Envelope stores it, such as envelope.pipeline.started."""
+        return f"envelope.{self.lower().replace('_', '.')}"
+
 
 # DATA_STEP_DATA_GENERATED makes the runtime compute and count every step on its own.
 FREE_EVENT_TYPES = frozenset(EventType) - {EventType.DATA_STEP_DATA_GENERATED}

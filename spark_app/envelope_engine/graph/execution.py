@@ -25,8 +25,10 @@ from envelope_engine.graph.scheduler import Job, run_graph
 from envelope_engine.quality.gate import Gate
 from envelope_engine.quality.measuring import measure
 from envelope_engine.spec.graph_rules import check_paths
+from envelope_engine.spec.options.derivers import SqlDeriverOptions
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep
+from envelope_engine.udfs.registration import register_udfs
 
 
 class Execution:
@@ -40,11 +42,13 @@ class Execution:
         self.publisher = Publisher(self.graph, recorder)
         self.progress = StepProgress(recorder, self.graph.nodes)
         self.tables: dict[str, DataFrame] = {}
+        self.queries: dict[str, str] = {}
         self.readers = shaping.count_readers(pipeline.graph)
         self.replaced_early = shaping.replaced_early(pipeline.graph)
 
     def stage_all(self) -> None:
         self._repair(list(self.graph.nodes.values()))
+        register_udfs(self.session, self.pipeline.spec.udfs)
         run_graph(self.graph, self, self.pipeline.spec.application.threads)
 
     def publish_all(self) -> None:
@@ -73,7 +77,7 @@ class Execution:
         self.progress.expect(node.name)
 
         def job() -> Callable[[], None]:
-            with blaming(node.name, self.session), self.progress.working(node.name):
+            with blaming(node.name, self.session, self.queries), self.progress.working(node.name):
                 then = work()
 
             def finish() -> None:
@@ -111,6 +115,8 @@ class Execution:
 
     def _make_rows(self, node: Node, step: DataStep, context: Context) -> None:
         started = time.perf_counter_ns()
+        if isinstance(step.deriver, SqlDeriverOptions) and step.deriver.literal:
+            self.queries[node.name] = step.deriver.literal
         made = (
             step.input.create().read(context) if step.input else step.deriver and step.deriver.create().derive(context)
         )

@@ -1,6 +1,6 @@
 """Turning whatever a step raises into a failure that names the step and the cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from envelope_engine.errors import MARK, RunError, RuntimeFailure
@@ -9,7 +9,8 @@ from envelope_engine.spec.errors import ConfigError
 
 
 @contextmanager
-def blaming(step: str, session: Session) -> Iterator[None]:
+def blaming(step: str, session: Session, queries: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Rows are computed late, so a failure may belong to one of the earlier steps' `queries`."""
     try:
         yield
     except RunError as error:
@@ -18,7 +19,9 @@ def blaming(step: str, session: Session) -> Iterator[None]:
     except ConfigError:
         raise
     except Exception as error:
-        raise failure_from(error, step, session) from error
+        fragment = session.failing_sql(error)
+        suspects = [name for name, query in list((queries or {}).items()) if fragment and fragment in query]
+        raise failure_from(error, suspects[0] if len(suspects) == 1 else step, session) from error
 
 
 def failure_from(error: Exception, step: str | None, session: Session) -> RunError:

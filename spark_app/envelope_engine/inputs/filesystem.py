@@ -1,26 +1,67 @@
 """The `filesystem` input."""
 
+from collections import defaultdict, deque
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+import fastavro
 from pyspark.sql import DataFrame
 
 from envelope_engine.context import Context, Translated
 from envelope_engine.errors import RunError
+from envelope_engine.inputs import text_files
 from envelope_engine.inputs.base import Input
 from envelope_engine.inputs.csv_reader import read_csv
 from envelope_engine.inputs.json_reader import read_json
 from envelope_engine.inputs.listing import list_files
+from envelope_engine.runtime.session import FileSet
+from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.translators.applying import apply_translator
 
 
 class FilesystemInput(Input[FilesystemInputOptions]):
     def read(self, context: Context) -> DataFrame | Translated:
         options = self.options
         files = list_files(options.path, context.warn)
-        schema = options.declared_schema.create().struct() if options.declared_schema else None
+        schema = struct_of(options.declared_schema, context) if options.declared_schema else None
         if options.format == "csv":
             return read_csv(context, options, files, schema)
         if options.format == "json":
             return read_json(context, options, files, schema)
+        if options.format == "text":
+            return self._read_text(context, files)
         if not files.paths:
             raise RunError(f"the folder {options.path} holds no files")
+        if options.format == "avro":
+            return self._read_avro(context, files)
         # Otherwise Spark takes the columns of one file, and drops those that only others have.
         return context.session.read(options.format, files, None, {"mergeSchema": True})
+
+    def _read_text(self, context: Context, files: FileSet) -> DataFrame | Translated:
+        lines = context.session.read("text", files, None, {})
+        if self.options.translator:
+            return apply_translator(context, self.options.translator, lines, "value")
+        for path in files.paths:
+            is_framed = path.suffix in text_files.HADOOP_CODECS
+            with text_files.reading(path):
+                deque(text_files.lines(context.session, path) if is_framed else text_files.utf8_chunks(path), maxlen=0)
+        return lines
+
+    def _read_avro(self, context: Context, files: FileSet) -> DataFrame:
+        """Spark takes one file's columns and cannot merge Avro schemas, so files that differ are read apart."""
+        context.session.load_connector("avro")
+        by_schema = defaultdict(list)
+        for path in files.paths:
+            by_schema[avro_schema_of(path)].append(path)
+        parts = (context.session.read("avro", replace(files, paths=paths), None, {}) for paths in by_schema.values())
+        return reduce(lambda rows, more: rows.unionByName(more, allowMissingColumns=True), parts)
+
+
+def avro_schema_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return str(fastavro.reader(file).metadata["avro.schema"])
+    except (ValueError, KeyError, EOFError):
+        raise RunError(f"{path} is not an Avro file") from None

@@ -11,6 +11,8 @@ from typing import IO, cast
 
 from envelope_engine.errors import RunError
 from envelope_engine.runtime.session import FileSet, Session
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.files import read_text
 
 # Hadoop's own framings, which only its codecs read.
 HADOOP_CODECS = (".deflate", ".lz4", ".snappy", ".zst")
@@ -58,3 +60,11 @@ def utf8_chunks(path: Path) -> Iterator[bytes]:
             yield chunk
             chunk = file.read(CHUNK_BYTES)
     decoder.decode(b"", final=True)
+
+
+def small_text(path: str) -> str:
+    """A file that belongs to the configuration, such as a query or a schema."""
+    try:
+        return read_text(Path(path))
+    except ConfigError as error:
+        raise RunError(f"{path}: {error}") from None

@@ -35,6 +35,7 @@ COMPONENTS: dict[tuple[str, str], dict[str, set[object] | None]] = {
         "header": ANY,
         "separator": {",", ";", "\t", "|"},
     },
+    ("output", "log"): {"delimiter": ANY, "level": ANY},
     ("event handler", "log"): {"log_all_events": ANY},
 }
 DATA_STEP: dict[str, set[object] | None] = dict.fromkeys(
@@ -50,6 +51,8 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
         yield "the pipeline asks for executors"
     if spec.application.spark_conf:
         yield f"application.spark.conf sets {next(iter(spec.application.spark_conf))}"
+    if spec.udfs:
+        yield f"the UDF {spec.udfs[0].name}"
     for index, handler in enumerate(spec.application.event_handlers):
         yield from _component(handler, f"application.event-handlers[{index}]")
     for name, step in spec.steps.items():

@@ -61,6 +61,9 @@ class NativeSession(Session):
     def needs_spark(self, what: str) -> None:
         raise NeedsSpark(what)
 
+    def load_connector(self, name: str) -> None:
+        raise NeedsSpark(f"the {name} connector")
+
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
         with self._lock:
             self._bytes_left -= sum(path.stat().st_size for path in files.paths)

@@ -31,6 +31,10 @@ class Session(ABC):
         """Say that the data holds something that only Spark is known to get right."""
 
     @abstractmethod
+    def load_connector(self, name: str) -> None:
+        """Make one of the connectors in `jars.py` usable."""
+
+    @abstractmethod
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
         """`options` are Spark's."""
 
@@ -66,6 +70,10 @@ class Session(ABC):
     @abstractmethod
     def explain(self, error: Exception) -> str | None:
         """The cause of a failure that the runtime reported, or None for any other error."""
+
+    def failing_sql(self, error: Exception) -> str | None:
+        """The piece of a query that a failure points at."""
+        return None
 
     @abstractmethod
     def cancel(self) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pyspark import StorageLevel
+from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
@@ -14,7 +15,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from envelope_engine.columns import quoted
 from envelope_engine.errors import RunError
-from envelope_engine.runtime import spark_errors
+from envelope_engine.runtime import jars, spark_errors
 from envelope_engine.runtime.jvm import spark_context
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
 from envelope_engine.spec.application import Application
@@ -70,6 +71,12 @@ class JvmSession(Session):
 
     def needs_spark(self, what: str) -> None:
         pass
+
+    def load_connector(self, name: str) -> None:
+        jar = jars.CONNECTORS[name]
+        if not (jars.SPARK_JARS / jar.file_name).exists():
+            # Each time, because it also sets the class loader of the calling thread.
+            self.spark._jsparkSession.sessionState().resourceLoader().addJar(str(jars.fetch(jar, jars.cache_folder())))
 
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
         reader = self.spark.read.format(file_format).options(**options)
@@ -130,6 +137,10 @@ class JvmSession(Session):
 
     def explain(self, error: Exception) -> str | None:
         return spark_errors.explain(error)
+
+    def failing_sql(self, error: Exception) -> str | None:
+        contexts = error.getQueryContext() if isinstance(error, CapturedException) else []
+        return next((context.fragment() for context in contexts), None)
 
     def cancel(self) -> None:
         self.spark.sparkContext.cancelAllJobs()

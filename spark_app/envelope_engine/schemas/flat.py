@@ -2,6 +2,7 @@
 
 from pyspark.sql import types as T
 
+from envelope_engine.context import Context
 from envelope_engine.schemas.base import Schema
 from envelope_engine.spec.options.schemas import DECIMAL, FlatSchemaOptions
 
@@ -22,7 +23,7 @@ TYPES: dict[str, T.DataType] = {
 
 
 class FlatSchema(Schema[FlatSchemaOptions]):
-    def struct(self) -> T.StructType:
+    def struct(self, context: Context) -> T.StructType:
         pairs = zip(self.options.names, self.options.types, strict=True)
         return T.StructType([T.StructField(name, _data_type(kind)) for name, kind in pairs])
 

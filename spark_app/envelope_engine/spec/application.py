@@ -1,18 +1,21 @@
 """Envelope's `application` section."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import ClassVar, Literal
 
-from pydantic import Field
-
-from envelope_engine.spec.model import Count, Model, Text, TextMap, key
+from envelope_engine.spec.model import Count, Model, Number, Text, TextMap, key
 from envelope_engine.spec.options.handlers import HandlerOptions
+from envelope_engine.spec.options.values import Duration, Memory
 
 RuntimeName = Literal["auto", "spark", "native"]
-Memory = Annotated[str, Field(pattern=r"^[0-9]+([kKmMgGtT][bB]?)?$")]
 
 
 class Application(Model):
     """Settings of the whole pipeline."""
+
+    refused: ClassVar[Mapping[str, str]] = {
+        "config-loader": "config loaders serve streaming pipelines, which are not supported yet; use an include"
+    }
 
     name: Text | None = key(None, "The Spark application's name.", None)
     runtime: RuntimeName = key(None, "auto takes the native runtime only where it is proven equal to Spark.", "auto")
@@ -26,3 +29,7 @@ class Application(Model):
     driver_memory: Memory | None = key("driver.memory", "Heap of the driver, such as 512m.", None)
     spark_conf: TextMap = key("spark.conf", "`spark.conf.NAME` sets Spark's property NAME.", {})
     event_handlers: list[HandlerOptions] = key("event-handlers", "Handlers of lifecycle events.", [])
+    batch_milliseconds: Count = key("batch.milliseconds", "Has no effect on a batch pipeline.", 1000)
+    hive_enabled: bool = key("hive.enabled", "Has no effect: no component uses Hive.", True)
+    check_interval: Duration = key("security.check-interval", "Has no effect: no component uses tokens.", "60s")
+    renew_factor: Number = key("security.renew-factor", "Has no effect: no component uses tokens.", 0.8, gt=0, le=1)

@@ -1,9 +1,17 @@
 """Reading the small text files that a configuration consists of."""
 
 from pathlib import Path
+from typing import Literal
 
 from envelope_engine.spec import limits
 from envelope_engine.spec.errors import ConfigError
+
+# JSON is a subset of HOCON.
+ConfigFormat = Literal["hocon", "json", "properties"]
+
+
+def format_of(name: str) -> ConfigFormat:
+    return "properties" if name.lower().endswith(".properties") else "hocon"
 
 
 def read_text(path: Path) -> str:

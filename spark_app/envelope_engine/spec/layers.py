@@ -15,7 +15,7 @@ class Layers:
         self,
         environment: Mapping[str, str] | None,
         declared: Mapping[str, str | None],
-        parameters: Mapping[str, str],
+        parameters: Mapping[str, Any],
         redactor: Redactor,
     ) -> None:
         """`environment` is None for the operator, which cannot know the driver's.
@@ -102,8 +102,8 @@ class Substitution:
             return value
         if name in self.file and name in self.layers.parameters:
             self.layers.shadowed[name] = "the key of that name in the file"
-        elif name in self.literal_parameters:
-            return self.layers.parameters[name]
+        elif name in self.literal_parameters and isinstance(self.layers.parameters[name], str):
+            return str(self.layers.parameters[name])
         value = as_text(self.file.get(name, self.layers.parameters.get(name)))
         if isinstance(value, list):
             raise ConfigError(f"${{{name}}} is a list, which cannot stand in text")

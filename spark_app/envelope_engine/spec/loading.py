@@ -1,12 +1,13 @@
 """Loading the files of a command line into pipelines with their targets."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.files import read_text
+from envelope_engine.spec.files import format_of, read_text
 from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND, Manifest, read_manifest
 from envelope_engine.spec.pipeline import (
     Pipeline,
@@ -14,9 +15,13 @@ from envelope_engine.spec.pipeline import (
     check_parameters_are_used,
     read_pipeline,
     read_target,
+    with_config_inlined,
 )
 from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.volumes import check_outputs_last
 from envelope_engine.spec.yaml_reader import read_documents
+
+MANIFEST_START = re.compile(r'^apiVersion:|"apiVersion"\s*:', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ def read_sources(paths: Sequence[Path]) -> list[Source]:
     sources: list[Source] = []
     for path in _expand(paths):
         with blaming(str(path)):
-            manifests = [found for document in read_documents(read_text(path)) if (found := read_manifest(document))]
+            manifests = _manifests_in(path)
         several = len(manifests) > 1
         sources += [Source(f"{path} ({m.kind} {m.name})" if several else str(path), m) for m in manifests]
     if not any(source.manifest.kind in (PIPELINE_KIND, TARGET_KIND) for source in sources):
@@ -59,7 +64,7 @@ def load(sources: Sequence[Source], surroundings: Surroundings, redactor: Redact
     pipelines = []
     for source in of_kind(sources, PIPELINE_KIND):
         with blaming(source.place):
-            pipeline = read_pipeline(source.manifest, surroundings, redactor)
+            pipeline = read_pipeline(inlined(source.manifest, sources), surroundings, redactor)
             pipeline = pipeline.bind(
                 [target.manifest for target in targets if same_namespace(target.manifest, source.manifest)]
             )
@@ -82,7 +87,24 @@ def load_handed_over(
 ) -> Loaded:
     """One pipeline of a cluster. Errors name no file, since the user wrote none."""
     pipeline = read_pipeline(manifest, surroundings, redactor).bind(targets)
+    check_outputs_last(pipeline)
     return Loaded([pipeline], pipeline.notes())
+
+
+def inlined(pipeline: Manifest, sources: Sequence[Source]) -> Manifest:
+    config_maps = [
+        source.manifest for source in of_kind(sources, "ConfigMap") if same_namespace(source.manifest, pipeline)
+    ]
+    return with_config_inlined(pipeline, {manifest.name: manifest.spec for manifest in config_maps}.get)
+
+
+def _manifests_in(path: Path) -> list[Manifest]:
+    """An Envelope file becomes a pipeline that is named after it."""
+    text = read_text(path)
+    if path.suffix.lower() in (".yaml", ".yml") or MANIFEST_START.search(text):
+        return [found for document in read_documents(text) if (found := read_manifest(document))]
+    name = re.sub("[^a-z0-9]+", "-", path.stem.lower()).strip("-") or "pipeline"
+    return [Manifest(PIPELINE_KIND, name, {"config": text, "configFormat": format_of(path.name)}, folder=path.parent)]
 
 
 def of_kind(sources: Sequence[Source], kind: str) -> list[Source]:

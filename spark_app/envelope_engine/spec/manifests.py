@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from envelope_engine.spec.errors import ConfigError, suggest
@@ -29,6 +30,8 @@ class Manifest:
     spec: Tree
     namespace: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    # Where the includes of `spec.config` start.
+    folder: Path = Path()
 
     def document(self) -> Tree:
         metadata = {"name": self.name, "labels": self.labels}

@@ -1,8 +1,9 @@
 """The base of every specification model: dotted or nested keys, no unknown keys, readable errors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -37,6 +38,8 @@ class Reading:
 
     # The operator never imports a plugin.
     plugins: bool = True
+    # The pipeline names an image, which may hold plugins that the operator has never heard of.
+    own_image: bool = False
     # A value that still holds ${...} is checked later, by the driver or when its loop unrolls.
     defer: bool = False
 
@@ -60,6 +63,9 @@ class Model(BaseModel):
     # Building on first use keeps start-up short.
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
+    # Envelope's keys that do not exist here, each with the reason.
+    refused: ClassVar[Mapping[str, str]] = {}
+
     @classmethod
     def read(cls, data: Any, reading: Reading | None = None, path: str = "") -> Self:
         try:
@@ -76,6 +82,8 @@ class Model(BaseModel):
         gathered: Tree = {}
 
         def place(path: str, value: Any) -> None:
+            if reason := cls.refused.get(path.partition(".")[0]):
+                raise ValueError(f"'{path}': {reason}")
             if path in keys:
                 if value is not None:
                     put(gathered, path, value)
@@ -155,7 +163,8 @@ def _declared_keys(model: type[Model]) -> tuple[frozenset[str], frozenset[str]]:
 
 
 def _describe(error: ErrorDetails, path: str, with_hint: bool) -> str:
-    for part in error["loc"]:
+    # A task's keys are written beside its step's own, not under `task`.
+    for part in (part for index, part in enumerate(error["loc"]) if part != "task" or index not in (0, 2)):
         path += f"[{part}]" if isinstance(part, int) else f".{part}" if path else part
     given = error["input"]
     if isinstance(given, _Unknown):

@@ -2,19 +2,22 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
 from envelope_engine.spec import limits
 from envelope_engine.spec.application import Application
-from envelope_engine.spec.errors import ConfigError, nearest
+from envelope_engine.spec.errors import ConfigError, nearest, suggest
+from envelope_engine.spec.files import ConfigFormat, format_of
 from envelope_engine.spec.graph_rules import check_graph, check_paths
 from envelope_engine.spec.layers import Layers, Substitution
-from envelope_engine.spec.manifests import Manifest
-from envelope_engine.spec.model import Model, Named, Reading, TextMap, key
+from envelope_engine.spec.manifests import NAME, Manifest
+from envelope_engine.spec.model import Model, Name, Named, Reading, TextMap, key
+from envelope_engine.spec.options.udfs import UdfOptions
 from envelope_engine.spec.placeholders import fill
 from envelope_engine.spec.pods import IMAGE_WORKING_DIR, SparkPods
 from envelope_engine.spec.quality import Quality
@@ -24,6 +27,15 @@ from envelope_engine.spec.steps import AnyStep, step_type
 from envelope_engine.spec.targets import Target, TargetSpec
 from envelope_engine.spec.tree import Tree, by_name, flatten, map_text
 
+NOT_SUBSTITUTED = ("parameters", "spark", "config", "configFormat")
+
+
+class ConfigSource(Model):
+    """A key of a ConfigMap in the pipeline's namespace."""
+
+    name: str = key(None, "The ConfigMap.", pattern=f"^{NAME.pattern}$")
+    entry: Name = key("key", "The key. One that ends in .properties is read as Java properties.")
+
 
 class PipelineSpec(Model):
     """A graph of steps, with the checks on its data."""
@@ -31,6 +43,10 @@ class PipelineSpec(Model):
     parameters: TextMap = key(None, "Values for `${name}`. The environment and `-p` come before them.", {})
     application: Application = Field(default_factory=Application, description="Settings of the whole pipeline.")
     steps: Named[AnyStep] = key(None, "The steps by name, with Envelope's keys, dotted or nested.", {})
+    config: str | None = key(None, "In place of `steps`, the text of an Envelope configuration file.", None)
+    config_from: ConfigSource | None = key("configFrom", "In place of `steps`, a ConfigMap key with such a file.", None)
+    config_format: ConfigFormat = key("configFormat", "The format of `config`.", "hocon")
+    udfs: list[UdfOptions] = key(None, "SQL functions from plugins.", [])
     quality: Quality = Field(default_factory=Quality, description="Metrics and the checks on them.")
     spark: SparkPods = Field(default_factory=SparkPods, description="How a run's pods look in a cluster.")
 
@@ -49,7 +65,7 @@ class Surroundings:
 
     # None for the operator, which must not read its own environment, files or plugins on a user's behalf.
     environment: Mapping[str, str] | None
-    parameters: Mapping[str, str] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,6 +82,8 @@ class Pipeline:
     substitution: Substitution
     warnings: list[str]
     nanoseconds_to_read: int
+    # False where only the driver can read the steps and checks.
+    is_known: bool
     targets: list[Target] = field(default_factory=list)
 
     def bind(self, manifests: Sequence[Manifest]) -> "Pipeline":
@@ -100,30 +118,94 @@ def read_target(manifest: Manifest) -> TargetSpec:
     return spec
 
 
+def with_config_inlined(manifest: Manifest, config_map: Callable[[str], Tree | None]) -> Manifest:
+    """Replaces `configFrom` with the text that it names. `config_map` gives a ConfigMap's data."""
+    written = _gather(manifest)
+    if "configFrom" not in written:
+        return manifest
+    if "config" in written:
+        raise ConfigError("set only one of 'config' and 'configFrom'")
+    source = ConfigSource.read(written.pop("configFrom"), path="configFrom")
+    if (data := config_map(source.name)) is None:
+        raise ConfigError(f"configFrom.name: there is no ConfigMap '{source.name}'")
+    if source.entry not in data:
+        raise ConfigError(f"configFrom.key: the ConfigMap has no key '{source.entry}'{suggest(source.entry, data)}")
+    return replace(manifest, spec={"config": data[source.entry], "configFormat": format_of(source.entry)} | written)
+
+
 def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Redactor) -> Pipeline:
     started = time.perf_counter_ns()
+    written, warnings = _gather(manifest), list[str]()
+    layers = _layers(written, surroundings, redactor)
+    document = {name: value for name, value in written.items() if name not in NOT_SUBSTITUTED}
+    substitution = Substitution(layers, document, surroundings.parameters)
+    resolved = substitution.apply({name: value for name, value in document.items() if name != "steps"}, "")
+    from_file = _read_config(manifest, written, layers, warnings) if "config" in written else {}
+    steps = _by_name(document.get("steps", (from_file or {}).get("steps", {})))
+    loops_around = _loops_around(steps)
+    if "config" not in written:
+        steps = {name: _substitute(name, step, loops_around[name], substitution) for name, step in steps.items()}
+    resolved = _over(resolved, from_file or {}) | {"steps": steps}
+    redactor.hide_written_secrets(resolved | {"parameters": dict(layers.parameters)})
+
+    pods = _pods_tree(written, layers.parameters)
+    partial = not layers.is_complete
+    reading = Reading(plugins=not partial, own_image="image" in pods, defer=partial or any(loops_around.values()))
+    spec = PipelineSpec.read(resolved | {"spark": pods, "parameters": written.get("parameters")}, reading)
+    graph = StepGraph(spec.steps)
+    if from_file is not None:
+        check_graph(graph, spec.quality)
+    # A file's own text may hold passwords in any form, so its events carry the redacted tree in place of it.
+    unresolved = redactor.tree(resolved if "config" in written else {k: v for k, v in written.items() if k != "spark"})
+    elapsed = time.perf_counter_ns() - started
+    return Pipeline(
+        manifest.name,
+        manifest.labels,
+        spec,
+        graph,
+        steps,
+        unresolved,
+        redactor,
+        substitution,
+        warnings,
+        elapsed,
+        from_file is not None,
+    )
+
+
+def _gather(manifest: Manifest) -> Tree:
     limits.check_tree(manifest.spec)
     try:
-        written = PipelineSpec.gather(manifest.spec)
+        return PipelineSpec.gather(manifest.spec)
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    layers = _layers(written, surroundings, redactor)
-    document = {name: value for name, value in written.items() if name not in ("parameters", "spark")}
-    substitution = Substitution(layers, document, surroundings.parameters)
-    steps, deferred = _substitute_steps(document.pop("steps", {}), substitution)
-    resolved = substitution.apply(document, "") | {"steps": steps, "parameters": dict(layers.parameters)}
-    redactor.hide_written_secrets(resolved)
-    resolved["spark"] = _pods_tree(written, layers.parameters)
-
-    spec = PipelineSpec.read(resolved, Reading(plugins=layers.is_complete, defer=deferred or not layers.is_complete))
-    graph = StepGraph(spec.steps)
-    check_graph(graph, spec.quality)
-    unresolved = redactor.tree({name: value for name, value in written.items() if name != "spark"})
-    elapsed = time.perf_counter_ns() - started
-    return Pipeline(manifest.name, manifest.labels, spec, graph, steps, unresolved, redactor, substitution, [], elapsed)
 
 
-def check_parameters_are_used(pipelines: Sequence[Pipeline], given: Mapping[str, str]) -> list[str]:
+def _read_config(manifest: Manifest, written: Tree, layers: Layers, warnings: list[str]) -> Tree | None:
+    """None where only the driver can read it."""
+    from envelope_engine.spec.envelope_files import read_envelope_file  # pyparsing is slow to import.
+    from envelope_engine.spec.hocon_resolution import Unknowable
+
+    if "steps" in written:
+        raise ConfigError("set only one of 'steps', 'config' and 'configFrom'")
+    given = PipelineSpec.read({name: written.get(name) for name in ("config", "configFormat")})
+    try:
+        return read_envelope_file(given.config or "", given.config_format, manifest.folder, layers, warnings)
+    except Unknowable:
+        return None
+
+
+def _over(own: Tree, from_file: Tree) -> Tree:
+    """A manifest's own keys beat those of the file that it carries."""
+    both = [
+        name
+        for name in own.keys() & from_file.keys()
+        if isinstance(own[name], dict) and isinstance(from_file[name], dict)
+    ]
+    return from_file | own | {name: flatten(from_file[name]) | flatten(own[name]) for name in both}
+
+
+def check_parameters_are_used(pipelines: Sequence[Pipeline], given: Mapping[str, Any]) -> list[str]:
     """A misspelt parameter is an error. A spare one, as schedulers pass, gives a warning."""
     used = {name for pipeline in pipelines for name in pipeline.substitution.layers.referenced}
     spare = [name for name in given if name not in used]
@@ -139,14 +221,13 @@ def _layers(written: Tree, surroundings: Surroundings, redactor: Redactor) -> La
     return Layers(surroundings.environment, {var.name: var.value for var in pods.env}, parameters, redactor)
 
 
-def _pods_tree(written: Tree, parameters: Mapping[str, str]) -> Tree:
+def _pods_tree(written: Tree, parameters: Mapping[str, Any]) -> Tree:
     """The operator renders pods, so only parameters apply. Other `${...}` may be a sidecar's shell."""
     tree: Tree = map_text(written.get("spark", {}), lambda _, text: fill(text, parameters.get))
     return tree
 
 
-def _substitute_steps(written: object, substitution: Substitution) -> tuple[Tree, bool]:
-    """Also tells whether any `${...}` is left for a loop to fill."""
+def _by_name(written: object) -> Tree:
     try:
         steps = by_name(written)
     except ValueError as error:
@@ -155,30 +236,29 @@ def _substitute_steps(written: object, substitution: Substitution) -> tuple[Tree
         raise ConfigError("steps: expected the steps by name, as in 'steps: {my_step: {...}}'")
     if len(steps) > limits.MAX_STEPS:
         raise ConfigError(f"steps: {len(steps):,} steps are more than the limit of {limits.MAX_STEPS:,}")
-    flat = {name: flatten(step) for name, step in steps.items() if isinstance(step, dict)}
-    loops_around = _loops_around(flat)
-    resolved = {}
-    for name, step in steps.items():
-        loops = [flat[loop] for loop in loops_around[name]]
-        later = {str(loop["parameter"]) for loop in loops if "parameter" in loop}
-        from_rows = any("step" in loop for loop in loops)
-        resolved[name] = substitution.apply_to_step(step, f"steps.{name}", later, from_rows)
-    return resolved, any(loops_around.values())
+    return steps
 
 
-def _loops_around(steps: Mapping[str, Tree]) -> dict[str, list[str]]:
+def _substitute(name: str, step: object, loops: Sequence[Tree], substitution: Substitution) -> object:
+    later = {str(loop["parameter"]) for loop in loops if "parameter" in loop}
+    return substitution.apply_to_step(step, f"steps.{name}", later, open_ended=any("step" in loop for loop in loops))
+
+
+def _loops_around(steps: Tree) -> dict[str, list[Tree]]:
+    """For each step, the loops that repeat it. It is needed before the steps are typed."""
+    sections = {name: step for name, step in steps.items() if isinstance(step, dict)}
     dependents: dict[str, list[str]] = defaultdict(list)
-    for name, step in steps.items():
+    for name, step in sections.items():
         if isinstance(step.get("dependencies"), list):
             for parent in step["dependencies"]:
                 dependents[str(parent)].append(name)
-    loops = {name for name, step in steps.items() if step_type(step) == "loop"}
+    loops = {name for name, step in sections.items() if step_type(step) == "loop"}
     if len(loops) > limits.MAX_LOOPS:
         raise ConfigError(f"steps: {len(loops):,} loops are more than the limit of {limits.MAX_LOOPS}")
-    around: dict[str, list[str]] = defaultdict(list)
+    around: dict[str, list[Tree]] = defaultdict(list)
     for loop in loops:
         for name in loop_body(loop, dependents, loops.__contains__):
-            around[name].append(loop)
+            around[name].append(sections[loop])
     return around
 
 

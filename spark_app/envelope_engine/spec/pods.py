@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from envelope_engine.spec.application import Memory
 from envelope_engine.spec.errors import suggest
 from envelope_engine.spec.model import Count, Model, Name, Text, key
+from envelope_engine.spec.options.values import Memory
 
 IMAGE_WORKING_DIR = "/opt/envelope/work"
 

@@ -3,13 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, model_validator
+from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, create_model, model_validator
 
-from envelope_engine.spec.errors import suggest
+from envelope_engine.spec import plugins, unsupported
+from envelope_engine.spec.errors import nearest, suggest
 from envelope_engine.spec.model import Model, Reading, is_deferred, key, reading_of
+
+# Envelope also takes its own components by class name. Our classes have the same names.
+ENVELOPE_PACKAGE = "com.cloudera.labs.envelope."
 
 
 class Options(Model):
@@ -36,17 +41,16 @@ class Options(Model):
             return validate(data)
         name = data.get(cls.type_key)
         if not isinstance(name, str):
-            raise ValueError(f"'{cls.type_key}' is required: one of {', '.join(sorted(BUILT_IN[cls.kind]))}")
-        entry = _find(cls.kind, name, reading_of(info))
+            raise ValueError(f"'{cls.type_key}' is required{suggest('', BUILT_IN[cls.kind])}")
+        entry = _find(cls, name, reading_of(info))
         if entry is None:
             return cls.model_construct(type=name)
         return entry.options.model_validate(data | {cls.type_key: entry.name}, context=info.context)
 
     def create(self) -> Any:
         """The component that these options configure."""
-        entry = _find(self.kind, self.type, Reading())
-        assert entry is not None
-        return resolve_name(entry.implementation)(self)
+        entry = BUILT_IN[self.kind].get(self.type)
+        return (resolve_name(entry.implementation) if entry else plugins.load_plugin(self.kind, self.type))(self)
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -55,7 +59,7 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 class Component(Generic[OptionsT]):
     """The base of every component's code."""
 
-    def __init__(self: Self, options: OptionsT) -> None:
+    def __init__(self, options: OptionsT) -> None:
         self.options = options
 
 
@@ -78,10 +82,33 @@ def built_in(name: str, implementation: str) -> Callable[[type[OptionsT]], type[
     return register
 
 
-def _find(kind: str, name: str, reading: Reading) -> Entry | None:
-    known = BUILT_IN[kind]
-    if entry := known.get(name.lower()) or known.get(name.upper()):
+def _find(base: type[Options], name: str, reading: Reading) -> Entry | None:
+    """None where this reader cannot tell, and leaves the component to the driver or to its loop."""
+    kind, known = base.kind, BUILT_IN[base.kind]
+    if entry := known.get(name.lower()):
         return entry
+    if name.startswith(ENVELOPE_PACKAGE):
+        java_class = name.rpartition(".")[2].lower()
+        if entry := next(
+            (each for each in known.values() if each.implementation.lower().endswith(f":{java_class}")), None
+        ):
+            return entry
     if reading.defer and is_deferred(name):
         return None
-    raise ValueError(f"unknown {kind} type '{name}'{suggest(name, known)}")
+    if not reading.plugins:
+        if plugins.is_class_path(name) or (reading.own_image and not nearest(name, known, cutoff=0.8)):
+            return None
+    elif plugins.is_class_path(name) or name in plugins.installed(kind).names:
+        return Entry(name, _options_of(plugins.load_plugin(kind, name), base), name)
+    if message := unsupported.MESSAGES.get((kind, name.lower())):
+        raise ValueError(message)
+    names = [*known, *(plugins.installed(kind).names if reading.plugins else ())]
+    raise ValueError(f"unknown {kind} type '{name}'{suggest(name, names)}")
+
+
+@cache
+def _options_of(plugin: type, base: type[Options]) -> type[Options]:
+    options: type[Options] = getattr(plugin, "Options", base)
+    if not (isinstance(options, type) and issubclass(options, base)):
+        raise ValueError(f"{plugin.__name__}.Options must extend {base.__name__}")
+    return create_model(f"{plugin.__name__}Options", __base__=base) if options is base else options

@@ -1,6 +1,7 @@
 """The four types of step."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import PlainValidator, ValidationInfo, model_validator
 
@@ -55,6 +56,11 @@ class Step(Model):
 
 class DataStep(Step):
     """Rows from an input or a deriver, as a table under the step's name."""
+
+    refused: ClassVar[Mapping[str, str]] = {
+        "partitioner": "partitioners serve planners that read existing rows, which are not supported yet; remove it",
+        "repetitions": "repetitions serve streaming pipelines, which are not supported yet; remove it",
+    }
 
     input: InputOptions | None = key(None, "Where the rows come from.", None)
     deriver: DeriverOptions | None = key(None, "How the rows are made from earlier steps.", None)

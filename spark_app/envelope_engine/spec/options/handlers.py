@@ -1,6 +1,12 @@
 """Options of event handlers."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from envelope_engine.spec.model import key
+from envelope_engine.spec.options.outputs import OutputOptions
+from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.registry import Options, built_in
 
 
@@ -12,6 +18,19 @@ class HandlerOptions(Options):
     )
 
 
-@built_in("log", "events.log_handler:LogHandler")
+@built_in("log", "events.log_handler:LogEventHandler")
 class LogHandlerOptions(HandlerOptions):
     """Writes events to standard error. It is always registered."""
+
+
+@built_in("output", "events.output_handler:OutputEventHandler")
+class OutputHandlerOptions(HandlerOptions):
+    """Adds the run's events to an output when the run ends, however it ends."""
+
+    output: OutputOptions = key(None, "Any output that takes inserts.")
+
+    @model_validator(mode="after")
+    def _takes_inserts(self) -> Self:
+        if Mutation.INSERT not in self.output.accepts:
+            raise ValueError(f"the {self.output.type} output does not take inserts")
+        return self

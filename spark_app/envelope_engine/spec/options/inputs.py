@@ -6,8 +6,10 @@ from pydantic import model_validator
 
 from envelope_engine.spec.model import Count, key
 from envelope_engine.spec.options.schemas import SchemaOptions
+from envelope_engine.spec.options.translators import TranslatorOptions
 from envelope_engine.spec.options.values import Character, Encoding, LocalPath, Separator, check_formats
 from envelope_engine.spec.registry import Options, built_in
+from envelope_engine.spec.tree import Tree
 
 
 class InputOptions(Options):
@@ -24,8 +26,9 @@ class FilesystemInputOptions(InputOptions):
     """Reads a file, a folder or a glob. Files ending in .gz, .bz2 and the like are decompressed."""
 
     path: LocalPath = key(None, "A file, a folder or a glob with `*`, `?`, `[ab]` or `{a,b}`.")
-    format: Literal["parquet", "csv", "json"] = key(None, "The files' format.")
+    format: Literal["parquet", "csv", "json", "text", "orc", "avro"] = key(None, "The files' format.")
     declared_schema: SchemaOptions | None = key("schema", "csv, json: the columns' names and types.", None)
+    translator: TranslatorOptions | None = key(None, "text: turns each line into fields. Unset, it is `value`.", None)
     mode: Literal["FAILFAST", "PERMISSIVE", "DROPMALFORMED"] = key(
         None, "csv, json: a malformed row fails the run, keeps nulls for what is wrong, or is dropped.", "FAILFAST"
     )
@@ -51,10 +54,24 @@ class FilesystemInputOptions(InputOptions):
     max_chars_per_column: int = key("max-chars-per-column", "csv: the longest value, or -1 for any.", -1, ge=-1)
     max_malformed_logged: int = key("max-malformed-logged", "csv: has no effect, as in Spark since 2.2.", 10)
 
+    @property
+    def has_errored(self) -> bool:
+        return self.translator is not None
+
+    @classmethod
+    def gather(cls, data: Tree) -> Tree:
+        if data.get("format") == "input-format":
+            raise ValueError("Hadoop input formats are not supported; use format = text with a translator, or a plugin")
+        return super().gather(data)
+
     def files(self) -> dict[str, str]:
         return {"path": self.path}
 
     @model_validator(mode="after")
     def _options_fit_format(self) -> Self:
         check_formats(self, self.format)
+        if self.translator and self.translator.takes_bytes:
+            raise ValueError(
+                f"lines of text cannot hold {self.translator.type}; use a translate deriver on a binary column"
+            )
         return self

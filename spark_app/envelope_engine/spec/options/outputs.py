@@ -46,3 +46,13 @@ class FilesystemOutputOptions(OutputOptions):
     def _options_fit_format(self) -> Self:
         check_formats(self, self.format)
         return self
+
+
+@built_in("log", "outputs.log:LogOutput")
+class LogOutputOptions(OutputOptions):
+    """Writes each row as a line of the driver's log."""
+
+    accepts = frozenset({Mutation.INSERT})
+
+    delimiter: str = key(None, "What stands between two values.", ",")
+    level: Literal["TRACE", "DEBUG", "INFO", "WARN", "ERROR"] = key(None, "The level. INFO and above show.", "INFO")

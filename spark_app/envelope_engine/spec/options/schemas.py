@@ -6,7 +6,8 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from envelope_engine.spec.errors import suggest
-from envelope_engine.spec.model import Names, key
+from envelope_engine.spec.model import Name, Names, key
+from envelope_engine.spec.options.values import LocalPath
 from envelope_engine.spec.registry import Options, built_in
 
 FLAT_TYPES = (
@@ -46,3 +47,24 @@ class FlatSchemaOptions(SchemaOptions):
         if len({name.casefold() for name in self.names}) != len(self.names):
             raise ValueError("'field.names' has a name twice (letter case does not tell names apart)")
         return self
+
+
+@built_in("avro", "schemas.avro:AvroSchema")
+class AvroSchemaOptions(SchemaOptions):
+    """An Avro record schema."""
+
+    filepath: LocalPath | None = key(None, "A file that holds the schema.", None)
+    literal: Name | None = key(None, "The schema, as JSON.", None)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self.exactly_one("filepath", "literal")
+        return self
+
+
+@built_in("protobuf", "schemas.protobuf:ProtobufSchema")
+class ProtobufSchemaOptions(SchemaOptions):
+    """A Protobuf message."""
+
+    filepath: LocalPath = key("descriptor.filepath", "A file from `protoc --include_imports --descriptor_set_out`.")
+    message: Name | None = key("descriptor.message", "The message's name, if the file has several.", None)

@@ -40,6 +40,21 @@ def _encoding(name: str) -> str:
     return name
 
 
+def _memory(text: str) -> str:
+    if not re.fullmatch(r"[0-9]+([kmgt]b?)?", text, re.IGNORECASE):
+        raise ValueError(f"expected a size such as 512m or 4g, not '{text}'")
+    return text
+
+
+def _duration(text: str) -> str:
+    units = "ns|us|ms|s|m|h|d|(?:nano|micro|milli)(?:second)?s?|(?:second|minute|hour|day)s?"
+    if not re.fullmatch(rf"[0-9]+(?:\.[0-9]+)? *(?:{units})?", text):
+        raise ValueError(f"expected a duration such as 10s, 5 minutes or a number of milliseconds, not '{text}'")
+    return text
+
+
+Memory = Annotated[str, AfterValidator(_memory)]
+Duration = Annotated[str, AfterValidator(_duration)]
 LocalPath = Annotated[str, AfterValidator(_local_path)]
 Character = Annotated[str, AfterValidator(_character)]
 Separator = Annotated[str, AfterValidator(_separator)]

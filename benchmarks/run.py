@@ -1,0 +1,21 @@
+"""Prints the tables of docs/performance.md: run.py [example | steps | operator | components [NAME...]]."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from whole_process import example, many_steps
+
+from cluster import operator
+from components import components
+
+SUITES = {
+    "example": example,
+    "steps": many_steps,
+    "operator": operator,
+    "components": lambda folder: components(folder, sys.argv[2:]),
+}
+
+for name in sys.argv[1:2] or SUITES:
+    with tempfile.TemporaryDirectory(prefix="envelope-bench-") as folder:
+        SUITES[name](Path(folder))

@@ -1,0 +1,31 @@
+"""The `dq` deriver."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from envelope_engine.columns import refuse_clashes
+from envelope_engine.context import Context
+from envelope_engine.derivers.base import Deriver
+from envelope_engine.errors import RunError
+from envelope_engine.rules.base import RowRule
+from envelope_engine.spec.options.derivers import DqOptions
+
+
+class DataQualityDeriver(Deriver[DqOptions]):
+    def derive(self, context: Context) -> DataFrame:
+        options, rows = self.options, context.rows_of(self.options.step)
+        rules = {name: rule.create() for name, rule in options.rules.items()}
+        if options.scope == "dataset":
+            results = _by_name({name: rule.holds(context, rows) for name, rule in rules.items()})
+            return rows.agg(results.alias("results")).select(F.explode("results").alias("name", "result"))
+        for name, rule in rules.items():
+            if not isinstance(rule, RowRule):
+                raise RunError(f"the rule '{name}' judges a whole data set, so it needs scope = dataset")
+        refuse_clashes([*rows.columns, options.results_field], "set resultsfield to another name")
+        return rows.withColumn(
+            options.results_field, _by_name({name: rule.passes(context, rows) for name, rule in rules.items()})
+        )
+
+
+def _by_name(results: dict[str, Column]) -> Column:
+    return F.create_map(*(part for name, result in results.items() for part in (F.lit(name), result.eqNullSafe(True))))

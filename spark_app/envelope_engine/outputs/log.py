@@ -1,0 +1,44 @@
+"""The `log` output."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from envelope_engine.context import Context
+from envelope_engine.outputs.base import Output, Staged
+from envelope_engine.planners.base import Change
+from envelope_engine.spec.options.outputs import LogOutputOptions
+
+log = logging.getLogger("envelope")
+LEVELS = {
+    "TRACE": logging.DEBUG,
+    "DEBUG": logging.DEBUG,
+    "INFO": logging.INFO,
+    "WARN": logging.WARNING,
+    "ERROR": logging.ERROR,
+}
+
+
+@dataclass
+class StagedLines(Staged):
+    context: Context
+    options: LogOutputOptions
+    parts: list[DataFrame]
+    location: str = "the log"
+
+    def publish(self) -> None:
+        for rows in self.parts:
+            for row in self.context.session.as_text(rows):
+                line = self.context.redact(self.options.delimiter.join(value or "" for value in row))
+                # A line break in a value must not look like a line of the log.
+                log.log(LEVELS[self.options.level], "%s", line.replace("\r", "\\r").replace("\n", "\\n"))
+
+    def close(self) -> None:
+        self.parts.clear()
+
+
+class LogOutput(Output[LogOutputOptions]):
+    def stage(self, context: Context, changes: Sequence[Change]) -> Staged:
+        return StagedLines(context, self.options, [context.session.pin(change.rows) for change in changes])

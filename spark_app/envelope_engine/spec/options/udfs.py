@@ -1,0 +1,12 @@
+"""Options of user-defined SQL functions. There is no built-in one."""
+
+from envelope_engine.spec.model import key
+from envelope_engine.spec.registry import Options
+
+
+class UdfOptions(Options):
+    kind = "udf"
+    type_key = "class"
+
+    type: str = key("class", "The plugin's class path or entry point.")
+    name: str = key(None, "The function's name in SQL.", pattern=r"^[A-Za-z_]\w*$")

@@ -1,0 +1,50 @@
+"""Finding components outside this package: by Python class path, or by entry point."""
+
+import inspect
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+# Per kind: the group of entry points, and the class that a plugin extends.
+KINDS = {
+    "input": ("envelope.inputs", "inputs.base:Input"),
+    "translator": ("envelope.translators", "translators.base:Translator"),
+    "schema": ("envelope.schemas", "schemas.base:Schema"),
+    "deriver": ("envelope.derivers", "derivers.base:Deriver"),
+    "rule": ("envelope.rules", "rules.base:DatasetRule"),
+    "planner": ("envelope.planners", "planners.base:Planner"),
+    "output": ("envelope.outputs", "outputs.base:Output"),
+    "task": ("envelope.tasks", "tasks.base:Task"),
+    "event handler": ("envelope.event_handlers", "events.base:EventHandler"),
+    "udf": ("envelope.udfs", "udfs.base:Udf"),
+}
+JAVA_PACKAGES = ("com.", "org.", "net.", "io.", "it.")
+
+
+@cache
+def installed(kind: str) -> EntryPoints:
+    return entry_points(group=KINDS[kind][0])
+
+
+def is_class_path(name: str) -> bool:
+    return "." in name or ":" in name
+
+
+def load_plugin(kind: str, name: str) -> Any:
+    """The plugin's class. Raises ValueError with the cause."""
+    base = resolve_name(f"envelope_engine.{KINDS[kind][1]}")
+    try:
+        found = installed(kind)[name].load() if name in installed(kind).names else resolve_name(name)
+    except Exception as error:
+        if name.startswith(JAVA_PACKAGES):
+            raise ValueError(
+                f"'{name}' looks like a Java class, which cannot run here; "
+                f"write it as a Python class that extends envelope_engine.plugin.{base.__name__}"
+            ) from None
+        raise ValueError(f"the {kind} '{name}' cannot be imported: {type(error).__name__}: {error}") from None
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ValueError(f"'{name}' must be a class that extends envelope_engine.plugin.{base.__name__}")
+    if inspect.isabstract(found):
+        raise ValueError(f"'{name}' does not implement {', '.join(sorted(vars(found)['__abstractmethods__']))}")
+    return found

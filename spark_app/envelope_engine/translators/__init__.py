@@ -1,0 +1,1 @@
+"""Translators: raw messages to typed fields, as column expressions."""

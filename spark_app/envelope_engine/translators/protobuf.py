@@ -1,0 +1,20 @@
+"""The `protobuf` translator."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from envelope_engine.context import Context
+from envelope_engine.schemas.protobuf import ProtobufSchema
+from envelope_engine.spec.options.translators import ProtobufTranslatorOptions
+from envelope_engine.translators.base import Translation, Translator
+
+
+class ProtobufTranslator(Translator[ProtobufTranslatorOptions]):
+    def parse(self, context: Context, message: Column) -> Column:
+        schema: ProtobufSchema = self.options.declared_schema.create()
+        self.names = schema.struct(context).names
+        return schema.decode(context, message)
+
+    def translate(self, context: Context, parsed: Column) -> Translation:
+        error = F.when(parsed.isNull(), "the message is not an uncompressed Protobuf message of this schema")
+        return Translation({name: parsed[name] for name in self.names}, error)

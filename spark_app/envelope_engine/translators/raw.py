@@ -1,0 +1,13 @@
+"""The `raw` translator."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from envelope_engine.context import Context
+from envelope_engine.spec.options.translators import RawTranslatorOptions
+from envelope_engine.translators.base import Translation, Translator
+
+
+class RawTranslator(Translator[RawTranslatorOptions]):
+    def translate(self, context: Context, parsed: Column) -> Translation:
+        return Translation({"value": parsed}, F.lit(None))

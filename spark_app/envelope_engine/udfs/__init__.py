@@ -1,0 +1,1 @@
+"""User-defined SQL functions."""
