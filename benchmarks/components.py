@@ -30,6 +30,7 @@ AVRO = json.dumps(
         "fields": [{"name": n, "type": ["null", t]} for n, t in zip("abc", SCHEMA["field.types"], strict=True)],
     }
 )
+TYPED = "SELECT try_cast({} AS BIGINT) a, {} b, try_cast({} AS DOUBLE) c FROM (SELECT {} p FROM t)"
 DDL = "'a BIGINT, b STRING, c DOUBLE'"
 
 
@@ -62,6 +63,7 @@ def descriptor(folder: Path) -> Path:
 def cases(folder: Path) -> dict[str, Case]:
     proto = descriptor(folder)
     proto_bytes = f"X'{proto.read_bytes().hex()}'"
+    defaults = "map('emit.default.values', 'true')"
     rules = {
         "n": {"type": "range", "fields": ["a"], "range": [0, 1000]},
         "r": {"type": "regex", "fields": ["b"], "regex": "k1.*"},
@@ -74,13 +76,13 @@ def cases(folder: Path) -> dict[str, Case]:
     return {
         "delimited": translator(
             "concat_ws(',', a, b, c)",
-            "SELECT try_cast(p[0] AS BIGINT) a, p[1] b, try_cast(p[2] AS DOUBLE) c FROM (SELECT split(m, ',') p FROM t)",
+            TYPED.format("p[0]", "p[1]", "p[2]", "split(m, ',')"),
             type="delimited",
             delimiter=",",
         ),
         "kvp": translator(
             "concat('a=', a, ';b=', b, ';c=', c)",
-            "SELECT try_cast(p.a AS BIGINT) a, p.b, try_cast(p.c AS DOUBLE) c FROM (SELECT str_to_map(m, ';', '=') p FROM t)",
+            TYPED.format("p.a", "p.b", "p.c", "str_to_map(m, ';', '=')"),
             type="kvp",
             delimiter={"kvp": ";", "field": "="},
         ),
@@ -94,7 +96,7 @@ def cases(folder: Path) -> dict[str, Case]:
         ),
         "protobuf": translator(
             f"to_protobuf(struct(a, b, c), 'R', {proto_bytes}, map())",
-            f"SELECT p.* FROM (SELECT from_protobuf(m, 'R', {proto_bytes}, map('emit.default.values', 'true')) p FROM t)",
+            f"SELECT p.* FROM (SELECT from_protobuf(m, 'R', {proto_bytes}, {defaults}) p FROM t)",
             type="protobuf",
             schema={"type": "protobuf", "descriptor.filepath": str(proto)},
         ),

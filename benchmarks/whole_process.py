@@ -23,7 +23,8 @@ def many_orders(path: Path, rows: int) -> Path:
     """Prices in quarters add up exactly, so that the order of the additions cannot show in the result."""
     duckdb.sql(
         f"""SELECT printf('%09d', i) AS order_id, DATE '2025-07-01' + (hash(i) % 500)::INT AS ordered_on,
-              ['north', 'south', 'east', 'west'][1 + (hash(i, 1) % 4)::INT] AS region, 'item' || hash(i, 2) % 900 AS product,
+              ['north', 'south', 'east', 'west'][1 + (hash(i, 1) % 4)::INT] AS region,
+              'item' || hash(i, 2) % 900 AS product,
               1 + hash(i, 3) % 20 AS quantity, (hash(i, 4) % 400) / 4 AS unit_price,
               CASE WHEN i % 97 > 0 THEN 'buyer' || hash(i, 5) % 100000 || '@example.com' END AS email
             FROM range({rows}) AS t(i)"""

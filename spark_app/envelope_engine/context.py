@@ -1,10 +1,10 @@
 """What a component is given to do its work."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 
 from envelope_engine.errors import RunError
 from envelope_engine.runtime.session import Session
@@ -45,7 +45,10 @@ class Context:
 
 @dataclass(frozen=True)
 class Translated:
-    """A step's rows, and those for its `<step>_errored`."""
+    """Rows of which some failed. Those go to `<step>_errored`, and the others to the step."""
 
     rows: DataFrame
-    errored: DataFrame
+    failed: Column
+    # The columns of each.
+    kept: Sequence[Column]
+    errored: Sequence[Column]

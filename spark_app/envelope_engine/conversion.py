@@ -47,7 +47,16 @@ def convert(text: Column, to: T.DataType, formats: Formats = ISO_8601) -> Column
     value = F.trim(text)
     if isinstance(to, T.DateType):
         value = F.split_part(F.replace(value, F.lit("T"), F.lit(" ")), F.lit(" "), F.lit(1))
-    return F.when(matches(text, _pattern(to)), value.try_cast(to))
+    fits = matches(text, _pattern(to))
+    if isinstance(to, T.IntegralType | T.DoubleType | T.FloatType):
+        fits = _is_bare_number(text, to) | fits
+    return F.when(fits, value.try_cast(to))
+
+
+def _is_bare_number(text: Column, to: T.DataType) -> Column:
+    """Spares most numbers the pattern. A cast of such text is strict, hexadecimal fractions like 0x1p3 aside."""
+    bare = F.ascii(text).between(ord("+"), ord("9")) & F.ascii(F.substring(text, -1, 1)).between(ord("0"), ord("9"))
+    return bare if isinstance(to, T.IntegralType) else bare & ~text.contains("x") & ~text.contains("X")
 
 
 def does_not_fit(text: Column, value: Column) -> Column:

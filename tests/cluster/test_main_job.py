@@ -13,7 +13,7 @@ import yaml
 
 from support.installation import condition, on_a_volume
 from support.mailpit import Mailpit
-from support.pipelines import ROOT, check, metric, pipeline, read, rows, sql, target, write
+from support.pipelines import ROOT, check, manifest, metric, pipeline, read, rows, sql, target, write
 from support.processes import eventually
 
 pytestmark = pytest.mark.cluster
@@ -186,3 +186,22 @@ def test_an_alert_waits_for_the_smtp_server(team, installation, tmp_path):
             assert len(late.messages()) == 1
     finally:
         installation.kill_operator()
+
+
+def test_an_envelope_file_runs_from_a_config_map_with_its_include(team, tmp_path):
+    (tmp_path / "number.conf").write_text("n = 7")
+    text = """include "number.conf"
+    steps.a { deriver { type = sql, query.literal = "SELECT "${n}" AS n" }
+              planner.type = overwrite, output { type = filesystem, format = parquet, path = ${where} } }"""
+    spec = {"configFrom": {"name": "files", "key": "a.conf"}, "spark": on_a_volume(tmp_path)}
+    team.apply(manifest("EnvelopePipeline", "test", spec))
+    assert team.wait("Stalled")["message"] == "configFrom.name: there is no ConfigMap 'files'"
+
+    def provide(where):
+        data = {"a.conf": f'where = "{where}"\n{text}'}
+        team.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "files"}, "data": data})
+
+    provide("/var/empty/out")
+    eventually(lambda: "would vanish with the pod" in team.status()["failure"]["cause"])
+    provide("out")
+    assert (team.wait("Succeeded")["run"]["sequence"], rows()) == (2, [(7,)])

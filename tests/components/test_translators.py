@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from support.pipelines import derive, fail, flat, metric, pipeline, read, rows, succeed, table, write
+from support.pipelines import derive, fail, flat, metric, pipeline, read, rows, sql, succeed, table, write
 
 pytestmark = pytest.mark.spark
 
@@ -197,6 +197,16 @@ def test_errored_rows_can_be_measured_and_are_warned_of():
     report = succeed(pipeline({"a": step}, quality={"metrics": [metric("bad", "ROW_COUNT", "a_errored")]}))
     assert report["metrics"] == {"bad": 1}
     assert report["warnings"] == ["step 'a': 1 row(s) could not be translated and are in a_errored"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["SELECT n FROM a", "SELECT n FROM a LIMIT 1", "SELECT n FROM a ORDER BY n", "SELECT n FROM a WHERE false"],
+)
+def test_the_count_of_errored_rows_is_right_however_the_rows_are_used(query):
+    translator = {"type": "delimited", "delimiter": ",", "schema": flat(n="int")}
+    steps = {"a": read(saved(["1", "x"] * 500), "text", translator=translator), "b": sql(query, "a") | write()}
+    assert succeed(pipeline(steps))["steps"]["a"]["erroredRows"] == 500
 
 
 def test_plain_text():

@@ -2,11 +2,15 @@
 
 import bz2
 import gzip
+import re
+from contextlib import suppress
 from datetime import date
+from itertools import product
 from pathlib import Path
 
 import pytest
 
+from envelope_engine.inputs.csv_patterns import DATE
 from support.pipelines import fail, flat, pipeline, read, rows, succeed, table, text_of, write
 
 CLEAN = 'id,name,note\n007,Zoë,"a, ""b"""\n8,Al,\n9,Bo,c\\d\n'
@@ -45,6 +49,7 @@ def test_harmless_differences_give_the_same_rows(content, runtime):
     ("content", "options"),
     [
         (CLEAN.replace("\n8", "\n   \n8"), {}),
+        (CLEAN.replace(",", ", ").replace("a,  ", "a, "), {}),
         (CLEAN.encode("cp1252"), {"encoding": "windows-1252"}),
         (CLEAN.encode("utf-16"), {"encoding": "UTF-16"}),
         ("# Report\n" + CLEAN, {"comment": "#"}),
@@ -173,3 +178,28 @@ def test_output_options():
     options = {"quote-all": True, "quote": "'", "null-value": "NA", "date-format": "dd.MM.yy", "separator": r"\t"}
     succeed(pipeline({"a": read("in.csv", **{"infer-schema": True}) | write("out", "csv", **options)}))
     assert text_of() == "'29.02.24'\t'NA'\n"
+
+
+def test_inference_looks_past_the_first_rows():
+    late = "2147483648,007,2023-02-29,1.5,7\n"
+    succeed(reading("a,b,c,d,e\n" + "1,1,2024-02-29,1,\n" * 20_000 + late, **{"infer-schema": True}))
+    assert [str(kind) for kind in table().schema.types] == ["int64", "string", "string", "double", "int32"]
+
+
+def test_the_usual_dates_are_exactly_the_real_ones():
+    def is_real(*parts):
+        with suppress(ValueError):
+            return bool(date(*parts))
+        return False
+
+    for parts in product((1900, 1996, 2000, 2023, 2024, 2100), range(14), range(33)):
+        assert bool(re.fullmatch(DATE, "{}-{:02}-{:02}".format(*parts))) == is_real(*parts)
+
+
+def test_inference_says_why_dates_and_numbers_in_other_spellings_stay_text():
+    report = succeed(reading("day;price;zip\n01/02/2024;7,25;01234\n1.2.2024;3;99999\n", **{"infer-schema": True}))
+    assert report["warnings"] == [
+        "in.csv: the column 'day' stays text, although values like '01/02/2024' look like dates; "
+        "set date-format or timestamp-format",
+        "in.csv: the column 'price' stays text, since values like '7,25' have a decimal comma or a thousands separator",
+    ]

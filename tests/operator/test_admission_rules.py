@@ -1,6 +1,7 @@
 """What the operator accepts and renders, without a cluster."""
 
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -14,7 +15,7 @@ from envelope_operator.resources import run_name
 from envelope_operator.settings import Settings
 from support.installation import CHART, on_a_volume
 from support.invalid import ONE, PRINT
-from support.pipelines import ROOT, pipeline, read, save, target, write
+from support.pipelines import ROOT, manifest, pipeline, read, save, target, write
 from support.processes import envelope
 
 
@@ -117,3 +118,28 @@ def test_run_names_suit_spark_and_differ_for_a_recreated_pipeline(name):
     first, second = (run_name({"metadata": {"name": name, "uid": uid}}, 12345) for uid in ("1", "2"))
     assert first != second
     assert re.fullmatch(r"[a-z]([a-z0-9]|-(?!-)){0,48}[0-9]", first)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"config": 'include "secret.conf"'},
+        {"config": "steps = ${from_the_image} { a.print.data.enabled = true }"},
+        {"steps": {"a": {"deriver.type": "boom.Deriver"} | PRINT}},
+        {"steps": {"a": {"deriver.type": "mask"} | PRINT}, "spark": {"image": "ours:1"}},
+    ],
+)
+def test_includes_and_plugins_are_left_to_the_driver(spec, monkeypatch):
+    Path("secret.conf").write_text("{ not even valid")
+    Path("boom.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(".")
+    assert admitted(manifest("EnvelopePipeline", "test", spec)).manifest.spec == spec
+
+
+def test_a_carried_file_is_validated_and_sizes_the_pods():
+    config = "application.executor.instances = ${n}\n"
+    config += "steps.a { deriver { type = sql, query.literal = x }, print.data.enabled = on }"
+    *_, application = rendered(manifest("EnvelopePipeline", "test", {"config": config, "parameters": {"n": 4}}))
+    assert application["spec"]["executor"]["instances"] == 4
+    with pytest.raises(ConfigError, match="cannot size pods by the environment"):
+        admitted(manifest("EnvelopePipeline", "test", {"config": config}))

@@ -130,8 +130,8 @@ TYPED = {
 }
 MISFITS = {
     "byte": ["128"],
-    "int": ["2147483648", "1.0", "\u00a01"],
-    "double": ["12D", "0x10", "-nan", "1 000"],
+    "int": ["2147483648", "1.0", "\u00a01", "1e2", "+-1", "1 2", ".1", "\x011"],
+    "double": ["12D", "0x10", "0X1p3", "1.2.3", "1_0", "-.e1", "-nan", "1 000"],
     "decimal(5,2)": ["1000", "1.005", "1e2"],
     "boolean": ["yes"],
     "date": ["2023-02-29", "2024", "2024-01-01 10:00"],
@@ -208,3 +208,20 @@ def test_metrics_agree_on_every_type():
     for name, value in spark["metrics"].items():
         assert native["metrics"][name] == (value and pytest.approx(value, rel=1e-9)), name
     assert native["warnings"] == spark["warnings"]
+
+
+def test_usual_spellings_skip_the_checks_and_give_the_same_values():
+    types = {"i": "int", "l": "long", "d": "double", "b": "boolean", "day": "date", "t": "timestamp", "s": "string"}
+    usual = [
+        '1999999999,-999999999999999999,-0,TRUE,2000-02-29,2024-03-31T01:30:00.123456Z,"a,b"',
+        '"-1","",1.5e-99,"False",1582-10-10,1969-12-31 23:59:59,',
+    ]
+    unusual = " 1, 1, 1, true, 2024-1-1, 2024-1-1 1:00,x"
+    for options in ({"infer-schema": True}, {"schema": flat(**types | {"l": "decimal(20,2)"})}):
+        results = []
+        for lines in (usual, [*usual, unusual]):
+            Path("in.csv").write_text("\n".join([",".join(types), *lines]))
+            results.append(on_both({"a": read("in.csv", **options) | write()}))
+        (_, fast_types, fast_rows), (_, general_types, general_rows) = results
+        assert fast_types == general_types
+        assert set(fast_rows) < set(general_rows)

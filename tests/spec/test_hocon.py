@@ -152,8 +152,9 @@ def generate(chance, depth=0):
         ]
         return chance.choices(choices, [5, 2, 2 * (depth < 2), 1, 1])[0]()
 
+    # Typesafe Config loses an earlier += inside a section that replaces a reference, so += stays at the top.
     return "\n".join(
-        f"{key()} {chance.choices(['=', '+='], [12, 1])[0]} {value()}" for _ in range(chance.randint(1, 4))
+        f"{key()} {chance.choices(['=', '+='], [12, not depth])[0]} {value()}" for _ in range(chance.randint(1, 4))
     )
 
 

@@ -43,6 +43,8 @@ class Execution:
         self.progress = StepProgress(recorder, self.graph.nodes)
         self.tables: dict[str, DataFrame] = {}
         self.queries: dict[str, str] = {}
+        self.errored_counts: dict[str, Callable[[], int]] = {}
+        self.counts_rows = recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
         self.readers = shaping.count_readers(pipeline.graph)
         self.replaced_early = shaping.replaced_early(pipeline.graph)
 
@@ -50,6 +52,9 @@ class Execution:
         self._repair(list(self.graph.nodes.values()))
         register_udfs(self.session, self.pipeline.spec.udfs)
         run_graph(self.graph, self, self.pipeline.spec.application.threads)
+        for name, count in self.errored_counts.items():
+            with blaming(name, self.session):
+                self.progress.count_errored(name, count())
 
     def publish_all(self) -> None:
         self._publish(self.publisher.due_at_the_end())
@@ -122,25 +127,36 @@ class Execution:
         )
         if not isinstance(made, DataFrame | Translated):
             raise RunError(f"its source gave {type(made).__name__} instead of a DataFrame")
-        rows = shaping.partition(step, made.rows if isinstance(made, Translated) else made)
-        counted = self.recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
-        if self._should_pin(node, step, rows, counted):
+        rows = shaping.partition(step, self._split(node, made) if isinstance(made, Translated) else made)
+        if self._should_pin(node, step, rows):
             rows = self.session.pin(rows, step.storage_level)
         self._register(node.name, rows.hint("broadcast") if step.small else rows)
-        if isinstance(made, Translated):
-            self._register(node.name + ERRORED, made.errored)
-            self.progress.count_errored(node.name, made.errored.count())
-        if counted:
+        if self.counts_rows:
             self.progress.generated(node.name, rows.count(), time.perf_counter_ns() - started)
         shaping.print_step(step, rows, context)
 
-    def _should_pin(self, node: Node, step: DataStep, rows: DataFrame, counted: bool) -> bool:
+    def _split(self, node: Node, made: Translated) -> DataFrame:
+        """Translates once: the rows are kept for several uses, and for a single one errors are counted on the way."""
+        if self._uses(node) > 1 or self.replaced_early or self.session.varies(made.rows):
+            pinned = self.session.pin(made.rows)
+            both, count = pinned, pinned.where(made.failed).count
+        else:
+            both, count = self.session.count_in_passing(made.rows, made.failed)
+        self.errored_counts[node.name] = count
+        self._register(node.name + ERRORED, both.where(made.failed).select(*made.errored))
+        return both.where(~made.failed).select(*made.kept)
+
+    def _uses(self, node: Node) -> int:
+        measured = sum(bool(self.gate.metrics_of(view)) for view in (node.name, node.name + ERRORED))
+        printed = isinstance(node.step, DataStep) and node.step.print_data
+        return self.readers[node.written_name] + node.step.writes + printed + measured + self.counts_rows
+
+    def _should_pin(self, node: Node, step: DataStep, rows: DataFrame) -> bool:
         if step.cache or shaping.reads_from(step, self.replaced_early):
             return True
-        readers = self.readers[node.written_name]
-        uses = readers + step.writes + step.print_data + bool(self.gate.metrics_of(node.name)) + counted
+        uses = self._uses(node)
         # One reader is enough: a query may read a table twice.
-        if (readers or uses > 1) and self.session.varies(rows):
+        if (self.readers[node.written_name] or uses > 1) and self.session.varies(rows):
             return True
         return step.cache is None and uses > 0 and self.session.worth_keeping(rows, uses)
 

@@ -1,6 +1,7 @@
 """`infer-schema` for CSV, in one pass. Unlike Spark's, it keeps leading zeros, long numbers and times of day."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -23,14 +24,30 @@ CANDIDATES: list[T.DataType] = [
 ]
 BIT = {kind: 1 << index for index, kind in enumerate(CANDIDATES)}
 INT, LONG, DECIMAL, DOUBLE, BOOLEAN, DATE, TIMESTAMP = BIT.values()
+AMBIGUOUS = {
+    r"(?:\d{1,4}[-/.]\d{1,2}[-/.]|\d{1,2}[- ][A-Za-z]{3,9}[- ]|[A-Za-z]{3,9} \d{1,2}, )\d{2,4}(?:[ T].*)?": (
+        "although values like '{}' look like dates; set date-format or timestamp-format"
+    ),
+    r"-?\d+(?:\.\d{3})*(?:,\d+)*(?:\.\d+)?": "since values like '{}' have a decimal comma or a thousands separator",
+}
+
+
+def why_it_stays_text(values: Sequence[str]) -> str | None:
+    """For values that people read as dates or numbers, but whose meaning would be a guess."""
+    for pattern, hint in AMBIGUOUS.items():
+        marked = [value for value in values if re.search("[-/., ]", value.strip(" -"))]
+        if marked and all(re.fullmatch(pattern, value.strip()) for value in values):
+            return hint.format(marked[0])
+    return None
 
 
 def infer_types(rows: DataFrame, texts: Mapping[str, Column], formats: conversion.Formats) -> dict[str, T.DataType]:
-    """For each column, the first type that all its values fit."""
+    """For each column that has values, the first type that they all fit."""
     common = aggregate(rows, [(F.bit_and, _fitting_types(text, formats)) for text in texts.values()])
     return {
-        name: next((kind for kind in CANDIDATES if (bits or 0) & BIT[kind]), T.StringType())
+        name: next((kind for kind in CANDIDATES if bits & BIT[kind]), T.StringType())
         for name, bits in zip(texts, common, strict=True)
+        if bits is not None
     }
 
 

@@ -13,13 +13,15 @@ from envelope_engine.columns import column, raise_in_step
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.inputs import text_files
-from envelope_engine.inputs.csv_inference import infer_types
+from envelope_engine.inputs.csv_inference import infer_types, why_it_stays_text
+from envelope_engine.inputs.csv_patterns import has_usual_values
 from envelope_engine.inputs.csv_survey import Layout, Survey
 from envelope_engine.runtime.session import FileOptions, FileSet
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
 
 # Spark applies `nullValue` before we can tell an empty row from a row of nulls, so it gets one that never occurs.
 NO_NULL_VALUE = "\ue000"
+SAMPLE_ROWS = 10_000
 MALFORMED = "_malformed\ue000"
 
 
@@ -34,12 +36,37 @@ def read_csv(
     if len(names) > options.max_columns:
         raise RunError(f"{options.path} has {len(names):,} columns, more than max-columns")
     rows = _read_text(context, options, files, layout, names, schema)
-    if declared:
-        types = {field.name: field.dataType for field in declared}
-    elif options.infer_schema:
-        types = infer_types(rows, {name: _text_of_number(name, options) for name in names}, _formats(options))
-    else:
-        return rows
+    if declared or options.infer_schema:
+        return _with_types(context, options, files, layout, rows, declared)
+    return rows
+
+
+def _with_types(
+    context: Context,
+    options: FilesystemInputOptions,
+    files: FileSet,
+    layout: Layout,
+    rows: DataFrame,
+    declared: list[T.StructField],
+) -> DataFrame:
+    names = rows.columns[: layout.width]
+    texts = {name: _text_of_number(name, options) for name in names}
+    types = {field.name: field.dataType for field in declared}
+    # A type that the first rows need, and that every row fits, is the one that all the rows would give.
+    likely = types or infer_types(rows.limit(SAMPLE_ROWS), texts, _formats(options))
+    if not declared:
+        for index, name in enumerate(names):
+            values = [row[index] for row in layout.sample if index < len(row) and row[index].strip()]
+            if likely.get(name) == T.StringType() and (hint := why_it_stays_text(values)):
+                context.warn(f"{options.path}: the column '{name}' stays text, {hint}")
+    in_order = [likely.get(name, T.NullType()) for name in names]
+    own_spellings = options.written("nan_value", "positive_infinity", "negative_infinity")
+    if not own_spellings and all(has_usual_values(path, options, layout.separator, in_order) for path in files.paths):
+        typed = {name: kind for name, kind in likely.items() if kind != T.StringType()}
+        return rows.select(*(column(n).cast(typed[n]).alias(n) if n in typed else column(n) for n in rows.columns))
+    if not declared:
+        undecided = {name: text for name, text in texts.items() if likely.get(name) != T.StringType()}
+        types = infer_types(rows, undecided, _formats(options)) if undecided else {}
     return _typed(context, options, rows, {name: kind for name, kind in types.items() if kind != T.StringType()})
 
 
@@ -89,7 +116,7 @@ def _spark_options(options: FilesystemInputOptions, layout: Layout) -> FileOptio
         "quote": options.quote,
         "escape": options.quote if options.escape is None else options.escape,
         "comment": options.comment,
-        "ignoreLeadingWhiteSpace": options.ignore_leading_ws,
+        "ignoreLeadingWhiteSpace": options.ignore_leading_ws or layout.is_spaced,
         "ignoreTrailingWhiteSpace": options.ignore_trailing_ws,
         "nullValue": NO_NULL_VALUE if options.null_value else "",
         "maxColumns": options.max_columns,

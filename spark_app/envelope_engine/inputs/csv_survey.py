@@ -12,16 +12,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from envelope_engine.errors import RunError
 from envelope_engine.inputs import text_files
+from envelope_engine.inputs.csv_patterns import SEPARATORS, has_full_rows
 from envelope_engine.inputs.csv_records import Record, Records
 from envelope_engine.runtime.session import Session
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
 
-OTHER_SEPARATORS = (";", "\t", "|")
 SAMPLE_ROWS = 30
 ENCODING_CURE = "set encoding to the one it was saved in, such as windows-1252 or UTF-16, or save it as UTF-8"
 TITLE_CURE = "remove what stands above the header, or start those lines with # and set comment to #"
@@ -36,6 +33,9 @@ class Layout:
     names: list[str] | None = None
     width: int = 0
     spans_lines: bool = False
+    # Typed as `a, b, c`: a space after each separator, which is no part of the values.
+    is_spaced: bool = False
+    sample: list[list[str]] = field(default_factory=list)
     empty_rows: Counter[Path] = field(default_factory=Counter)
     mixed_line_ends: Path | None = None
 
@@ -56,7 +56,7 @@ class Survey:
                 if self.first is None and not self.options.separator:
                     self.layout.separator = self._find_separator(path)
                 self._check_head(path)
-                if not self._is_plain(path):
+                if not has_full_rows(path, self.options, self.layout.separator, self.layout.width):
                     self._check_rows(path)
         if self.layout.spans_lines and self.layout.mixed_line_ends:
             raise RunError(
@@ -81,7 +81,7 @@ class Survey:
             return ","
         if len(self.declared) == 1:
             return ","
-        others = {separator: self._widths(path, separator) for separator in OTHER_SEPARATORS}
+        others = {separator: self._widths(path, separator) for separator in SEPARATORS if separator != ","}
         # The first rows may be a title, which is reported later.
         likely = [
             sep for sep, widths in others.items() if widths and (widths[0] > 1 or min(widths[len(widths) // 2 :]) > 1)
@@ -102,12 +102,22 @@ class Survey:
         if any("\0" in value for value in first.fields) and text_files.is_utf8(self.options.encoding):
             raise RunError(f"{path} is not {self.options.encoding} text; {ENCODING_CURE}")
         names = [name.strip() for name in first.fields]
+        if self.first is None:
+            self.layout.sample = [record.fields for record in rows[self.options.header :]]
+            self._notice_spacing(first)
         if self.options.header:
             self._check_header(path, names, sample, rows)
         elif self.declared and _folded(names) == _folded(self.declared):
             raise RunError(f"{path}, line {first.line}: this row holds the columns' names; set header to true")
         self.layout.width = self.layout.width or len(names)
         self.first = self.first or path
+
+    def _notice_spacing(self, first: Record) -> None:
+        spaced = len(first.fields) > 1 and all(name.startswith(" ") for name in first.fields[1:])
+        if spaced and self.options.header and not self.options.written("ignore_leading_ws"):
+            self.session.needs_spark("CSV with a space after each separator")
+            self.layout.is_spaced = True
+            self.options = self.options.model_copy(update={"ignore_leading_ws": True})
 
     def _check_header(self, path: Path, names: list[str], sample: list[Record], rows: list[Record]) -> None:
         where = f"{path}, line {rows[0].line}"
@@ -131,29 +141,6 @@ class Survey:
         ):
             raise RunError(f"{where}: the header has the schema's columns in another order; list them as the file does")
         self.layout.names = known or names
-
-    def _is_plain(self, path: Path) -> bool:
-        """UTF-8 with one full row on each line, which RE2 confirms at several times the csv module's pace."""
-        options, separator, width = self.options, self.layout.separator, self.layout.width
-        usual = options.quote == '"' and options.escape in (None, '"') and not options.comment
-        if not (usual and separator in (",", *OTHER_SEPARATORS) and 1 < width <= 500):
-            return False
-        if path.suffix in text_files.HADOOP_CODECS or not text_files.is_utf8(options.encoding):
-            return False
-        blank = " " if separator == "\t" else r" \t"
-        value = rf'(?:[^"{separator}\r\n]*|"(?:[^"\r\n]|"")*")'
-        visible = (
-            rf'(?:[{blank}]*[^"{separator}\r\n \t][^"{separator}\r\n]*|"[ \t]*(?:[^"\r\n \t]|"")(?:[^"\r\n]|"")*")'
-        )
-        # A row with a value in one of its first two columns is not an empty one.
-        row = rf"(?:{visible}[{separator}]{value}|[{separator}]{visible})" + rf"[{separator}]{value}" * (width - 2)
-        pattern = None
-        for chunk in text_files.utf8_chunks(path):
-            line_end = r"\r\n" if chunk[: chunk.find(b"\n")].endswith(b"\r") else r"\n"
-            pattern = pattern or rf"\A(?:(?:{row})?{line_end})*(?:{row})?\z"
-            if not pc.match_substring_regex(pa.array([chunk], pa.large_binary()), pattern)[0].as_py():
-                return False
-        return True
 
     def _check_rows(self, path: Path) -> None:
         layout = self.layout

@@ -1,12 +1,12 @@
 """What components may ask of a runtime, beyond DataFrame expressions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 FileOptions = Mapping[str, str | bool | int]
@@ -54,6 +54,10 @@ class Session(ABC):
     @abstractmethod
     def pin(self, rows: DataFrame, storage_level: str = "MEMORY_AND_DISK") -> DataFrame:
         """Compute the rows now and keep them, so that they never change."""
+
+    def count_in_passing(self, rows: DataFrame, condition: Column) -> tuple[DataFrame, Callable[[], int]]:
+        """The rows to use in place of these, and a function that later tells how many of them meet the condition."""
+        return rows, rows.where(condition).count
 
     @abstractmethod
     def varies(self, rows: DataFrame) -> bool:

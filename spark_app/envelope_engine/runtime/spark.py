@@ -2,14 +2,14 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pyspark import StorageLevel
 from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.logger import PySparkLogger
-from pyspark.sql import DataFrame, Observation, SparkSession
+from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
@@ -34,7 +34,7 @@ SQL_SETTINGS = {
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
 }
 PLAN_NODE = re.compile(r"^[ :+|-]*([A-Za-z]+)", re.MULTILINE)
-CHEAP_NODES = {"Project", "Filter", "SubqueryAlias", "View", "ResolvedHint"}
+CHEAP_NODES = {"Project", "CollectMetrics", "Filter", "SubqueryAlias", "View", "ResolvedHint"}
 CHEAP_SOURCES = {"Relation", "LogicalRDD", "LocalRelation", "OneRowRelation", "Range"}
 ROW_FORMAT_SOURCE = re.compile(r"Relation .* (csv|json|text|avro)$", re.MULTILINE)
 CLOCK = re.compile(r"\b(current_(timestamp|date|time)|now|localtimestamp|curdate)\(")
@@ -117,6 +117,20 @@ class JvmSession(Session):
             replication=2 if storage_level.endswith("_2") else 1,
         )
         return rows.localCheckpoint(eager=True, storageLevel=level)
+
+    def count_in_passing(self, rows: DataFrame, condition: Column) -> tuple[DataFrame, Callable[[], int]]:
+        seen: Any = Observation()
+
+        def count() -> int:
+            self.spark._jsc.sc().listenerBus().waitUntilEmpty()
+            # A LIMIT sees fewer rows, and a sort sees some twice. Counting all rows is cheap: it needs no column.
+            result = seen._jo.future().value()
+            if result.isDefined() and result.get().get().size() and seen.get["all"] == rows.count():
+                return int(seen.get["met"])
+            return rows.where(condition).count()
+
+        # It also keeps later filters from being pushed below it, where each would repeat the expressions.
+        return rows.observe(seen, F.count(F.lit(1)).alias("all"), F.count_if(condition).alias("met")), count
 
     def varies(self, rows: DataFrame) -> bool:
         plan = _plan(rows)

@@ -14,7 +14,6 @@ from envelope_engine.spec.hocon_syntax import Include, KeyPath, Parser, Section
 from envelope_engine.spec.layers import Layers
 from envelope_engine.spec.tree import Tree, flatten
 
-MAX_INCLUDES = 100
 # Lowest first, as Typesafe Config merges them for an include with no extension.
 EXTENSIONS = (".properties", ".json", ".conf")
 
@@ -62,8 +61,10 @@ class _Files:
         self.count += 1
         if path.resolve() in self.open:
             raise ConfigError(f"{include.place}: {path} includes itself")
-        if self.count > MAX_INCLUDES or len(self.open) > limits.MAX_DEPTH:
-            raise ConfigError(f"{include.place}: more includes than the limit of {MAX_INCLUDES}, or nested too deeply")
+        if self.count > limits.MAX_INCLUDES or len(self.open) > limits.MAX_DEPTH:
+            raise ConfigError(
+                f"{include.place}: more includes than the limit of {limits.MAX_INCLUDES}, or nested too deeply"
+            )
         try:
             text = read_text(path)
         except ConfigError as error:

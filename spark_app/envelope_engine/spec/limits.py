@@ -7,6 +7,7 @@ from envelope_engine.spec.errors import ConfigError
 # A run's specification has to fit a ConfigMap, which holds 1 MiB.
 MAX_CONFIG_BYTES = 1_000_000
 MAX_DEPTH = 32
+MAX_INCLUDES = 100
 # After aliases, includes and substitutions are expanded.
 MAX_VALUES = 200_000
 MAX_EXPANDED_CHARACTERS = 10_000_000

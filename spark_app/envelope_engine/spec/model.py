@@ -18,7 +18,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from envelope_engine.spec.errors import MAX_PROBLEMS, ConfigError, suggest
+from envelope_engine.spec.errors import MAX_PROBLEMS, ConfigError, nearest, suggest
 from envelope_engine.spec.tree import Tree, as_text, by_name, flatten, put
 
 T = TypeVar("T")
@@ -92,11 +92,9 @@ class Model(BaseModel):
             elif path in prefixes and isinstance(value, dict):
                 for child_key, child in value.items():
                     place(f"{path}.{child_key}", child)
-            elif isinstance(value, dict) and len(value) == 1 and prefixes:
-                # Name the whole of a misspelt dotted key, which some formats have already nested.
-                gathered[f"{path}.{next(iter(value))}"] = _Unknown(keys)
             else:
-                gathered[path] = value if isinstance(value, _Unknown) else _Unknown(keys)
+                under = next(iter(flatten(value, f"{path}.")), path) if isinstance(value, dict) else path
+                gathered[path] = value if isinstance(value, _Unknown) else _Unknown(keys, under)
 
         for name, value in data.items():
             place(name, value)
@@ -154,6 +152,8 @@ class _Unknown:
     """Takes the place of an unknown key's value, to carry the known keys into the error."""
 
     known: frozenset[str]
+    # The whole of a misspelt dotted key, which some formats have already nested.
+    dotted: str
 
 
 @cache
@@ -168,7 +168,9 @@ def _describe(error: ErrorDetails, path: str, with_hint: bool) -> str:
         path += f"[{part}]" if isinstance(part, int) else f".{part}" if path else part
     given = error["input"]
     if isinstance(given, _Unknown):
-        cause = "unknown key" + (suggest(str(error["loc"][-1]), given.known) if with_hint else "")
+        written = given.dotted if with_hint and nearest(given.dotted, given.known, 0.75) else str(error["loc"][-1])
+        path += written.removeprefix(str(error["loc"][-1]))
+        cause = "unknown key" + (suggest(written, given.known) if with_hint else "")
     elif error["type"] == "missing":
         cause = "this key is required"
     elif error["type"] == "value_error":

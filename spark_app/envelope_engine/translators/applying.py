@@ -30,20 +30,17 @@ def apply_translator(context: Context, options: TranslatorOptions, rows: DataFra
     refuse_clashes(names, "rename the field in the schema, or the column in an earlier step")
     refuse_clashes([*rows.columns, REASON], "rename it in an earlier step")
 
-    error = translation.error
+    error, message = translation.error, column(RAW)
     if is_text:
-        error = F.when(~F.is_valid_utf8(raw.cast("string")), "the message is not UTF-8 text").otherwise(error)
+        error = F.when(~F.is_valid_utf8(message.cast("string")), "the message is not UTF-8 text").otherwise(error)
     if options.type != "raw":
-        error = F.when(raw.isNull(), "the message is null").otherwise(error)
+        error = F.when(message.isNull(), "the message is null").otherwise(error)
     fields = [value.alias(name) for name, value in translation.fields.items()]
-    both = parsed.select(*map(column, others), *fields, raw.alias(RAW), error.cast("string").alias(ERROR))
+    both = parsed.select(*map(column, others), *fields, raw.alias(RAW), column(PARSED))
+    both = both.withColumn(ERROR, error.cast("string")).drop(PARSED)
     failed = column(ERROR).isNotNull()
     if not options.append_raw:
         both = both.withColumn(RAW, F.when(failed, column(RAW)))
-    # Translated once, for the rows, the errored rows and their count. Filters would each repeat every expression.
-    both = context.session.pin(both)
-    original = (column(RAW).alias(name) if name == field.name else column(name) for name in rows.columns)
-    return Translated(
-        both.where(~failed).withColumnRenamed(RAW, "_value" if options.append_raw else RAW).select(*map(column, names)),
-        both.where(failed).select(*original, column(ERROR).alias(REASON)),
-    )
+    kept = [message.alias(name) if name == "_value" and options.append_raw else column(name) for name in names]
+    original = [column(RAW).alias(name) if name == field.name else column(name) for name in rows.columns]
+    return Translated(both, failed, kept, [*original, column(ERROR).alias(REASON)])

@@ -17,7 +17,7 @@ OptionsT = TypeVar("OptionsT", bound=TranslatorOptions)
 @dataclass(frozen=True)
 class Translation:
     fields: Mapping[str, Column]
-    # Why the message cannot be translated, or null.
+    # Why the message cannot be translated, or null. It may refer to the fields by name.
     error: Column
 
 

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructType
 
 from envelope_engine import conversion
+from envelope_engine.columns import column
 from envelope_engine.translators.base import Translation
 
 JODA_ONLY = re.compile(r"'[^']*'|Y+|Z+")
@@ -23,11 +24,11 @@ def typed_fields(
         if field.dataType == StringType():
             fields[field.name] = F.nullif(text, F.lit(""))
             continue
-        fields[field.name] = value = conversion.convert(text, field.dataType, formats)
+        fields[field.name] = conversion.convert(text, field.dataType, formats)
         misfit = F.concat(
             F.lit(f"field '{field.name}': '"), text, F.lit(f"' does not fit the type {field.dataType.simpleString()}")
         )
-        errors.append(F.when(conversion.does_not_fit(text, value), misfit))
+        errors.append(F.when(conversion.does_not_fit(text, column(field.name)), misfit))
     return Translation(fields, F.coalesce(*errors))
 
 

@@ -5,6 +5,8 @@ from envelope_engine.spec.registry import Options
 
 
 class UdfOptions(Options):
+    """A SQL function from a plugin. The plugin's own options stand beside these keys."""
+
     kind = "udf"
     type_key = "class"
 
