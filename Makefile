@@ -27,6 +27,7 @@ format: $(READY)
 generate: $(READY)  ## The files that follow from the models
 	$(BIN)/envelope-operator crds crds
 	$(BIN)/envelope-operator crds charts/envelope-operator/definitions
+	$(BIN)/python -m envelope_engine.spec.reference > docs/reference.md
 
 bench: $(READY)  ## Timings against hand-written PySpark
 	$(BIN)/python benchmarks/run.py

@@ -146,6 +146,7 @@ spec:
                 description: SQL functions from plugins.
                 type: array
                 items:
+                  description: A SQL function from a plugin. The plugin's own options stand beside these keys.
                   type: object
                   properties:
                     class:
