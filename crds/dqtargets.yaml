@@ -93,7 +93,8 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
               type:
-                description: 'CHECKS writes every check. SYSTEM writes and alerts on checkList. One of: SYSTEM, CHECKS.'
+                description: 'What it writes. SYSTEM writes and alerts on checkList. One of: SYSTEM, CHECKS, LOAD-CHECKS,
+                  FILE-METRICS, COLUMNAR-METRICS, COMPOSED-METRICS.'
                 x-kubernetes-preserve-unknown-fields: true
               id:
                 description: Names the file. Unset, the type or, for SYSTEM, the resource's name.
@@ -104,22 +105,48 @@ spec:
                 items:
                   x-kubernetes-preserve-unknown-fields: true
               mailingList:
-                description: 'SYSTEM: who gets mail when one of them fails.'
+                description: 'SYSTEM: who gets mail when one of them, or the run, fails.'
                 type: array
                 items:
                   x-kubernetes-preserve-unknown-fields: true
+              webhook:
+                description: 'SYSTEM: a webhook that gets the same alerts.'
+                type: object
+                properties:
+                  name:
+                    description: 'Which of the operator''s webhooks: a key of its Secret.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  format:
+                    description: 'What the receiver expects. One of: json, slack, teams.'
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              repeatInterval:
+                description: 'SYSTEM: how long the same failure stays quiet.'
+                x-kubernetes-preserve-unknown-fields: true
               config:
                 description: The results file. A SYSTEM target that only alerts may leave it out.
                 type: object
                 properties:
                   fileFormat:
-                    description: The file's format.
+                    description: 'The file''s format. One of: csv, json, parquet.'
                     x-kubernetes-preserve-unknown-fields: true
                   path:
                     description: The folder.
                     x-kubernetes-preserve-unknown-fields: true
                   delimiter:
                     description: The separator of a CSV file.
+                    x-kubernetes-preserve-unknown-fields: true
+                  quote:
+                    description: Its quote character.
+                    x-kubernetes-preserve-unknown-fields: true
+                  escape:
+                    description: What escapes a quote. Unset, quotes are doubled.
+                    x-kubernetes-preserve-unknown-fields: true
+                  quoted:
+                    description: Quote every value.
+                    x-kubernetes-preserve-unknown-fields: true
+                  quoteMode:
+                    description: 'ALL is the same as `quoted`. One of: ALL, MINIMAL, NONE.'
                     x-kubernetes-preserve-unknown-fields: true
                   savemode:
                     description: 'A new file for each run, or one that is replaced. One of: append, overwrite.'
@@ -177,6 +204,27 @@ spec:
                     sequence:
                       description: The last of its runs that has been dealt with.
                       type: integer
+                    told:
+                      description: What people were last told about it.
+                      type: object
+                      properties:
+                        formatVersion:
+                          description: The version of this record.
+                          type: integer
+                        failing:
+                          description: A hash of what was failing. Empty if nothing was.
+                          type: string
+                        since:
+                          description: When they were told.
+                          type: string
+                        run:
+                          description: The run whose alert has reached only some of the channels.
+                          type: string
+                        reached:
+                          description: Those channels.
+                          type: array
+                          items:
+                            type: string
                     lastResult:
                       description: Its latest result.
                       type: object
@@ -188,7 +236,7 @@ spec:
                           description: The run id.
                           type: string
                         status:
-                          description: Failure if any watched check failed.
+                          description: Failure if the run or any watched check failed.
                           type: string
                         failedChecks:
                           description: The ids of the failed checks, at most 100.
@@ -211,6 +259,9 @@ spec:
                         time:
                           description: When the SMTP server took it.
                           type: string
+                        reason:
+                          description: failing, still failing or recovered.
+                          type: string
                         recipients:
                           description: Who it is for.
                           type: array
@@ -225,7 +276,7 @@ spec:
                           description: Why it could not be sent yet.
                           type: string
                     pendingAlert:
-                      description: A mail that waits for the SMTP server.
+                      description: An alert that waits for a channel to come back.
                       type: object
                       properties:
                         pipeline:
@@ -236,6 +287,9 @@ spec:
                           type: string
                         time:
                           description: When the SMTP server took it.
+                          type: string
+                        reason:
+                          description: failing, still failing or recovered.
                           type: string
                         recipients:
                           description: Who it is for.
@@ -264,7 +318,7 @@ spec:
                     description: The run id.
                     type: string
                   status:
-                    description: Failure if any watched check failed.
+                    description: Failure if the run or any watched check failed.
                     type: string
                   failedChecks:
                     description: The ids of the failed checks, at most 100.
@@ -286,6 +340,9 @@ spec:
                     type: string
                   time:
                     description: When the SMTP server took it.
+                    type: string
+                  reason:
+                    description: failing, still failing or recovered.
                     type: string
                   recipients:
                     description: Who it is for.

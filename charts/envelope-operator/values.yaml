@@ -22,6 +22,12 @@ smtp:
   # Without it, alerts wait and say so in the DQTarget's status.
   secretName: ""
   from: envelope@example.com
+  # Mail goes only to these domains. Empty, to any.
+  allowedDomains: []
+
+webhooks:
+  # A Secret in the operator's namespace. Each key is a name for a DQTarget's webhook.name, and holds its URL.
+  secretName: ""
 
 crds:
   # They are upgraded with the chart, and stay after an uninstall.

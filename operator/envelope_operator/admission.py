@@ -14,7 +14,7 @@ from envelope_engine.spec.model import is_deferred
 from envelope_engine.spec.pipeline import Pipeline, Surroundings, read_pipeline, read_target
 from envelope_engine.spec.redaction import Redactor
 from envelope_engine.spec.volumes import check_outputs_last, why_it_would_vanish
-from envelope_operator.resources import Object, digest
+from envelope_operator.resources import Object, digest, is_managed
 from envelope_operator.settings import Settings
 
 
@@ -47,6 +47,11 @@ def manifest_of(resource: Object) -> Manifest:
     return manifest
 
 
+def bindable(resources: Sequence[Object]) -> list[Manifest]:
+    """Without the targets that the operator made to alert for a DataQuality file, whose driver has them already."""
+    return [manifest_of(each) for each in resources if not is_managed(each)]
+
+
 def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -> Admitted:
     """Raises ConfigError, with the message that a local run gives."""
     if manifest.namespace is not None and manifest.namespace == settings.own_namespace:
@@ -68,7 +73,7 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
 
 def check_target(target: Manifest, pipeline: Pipeline) -> None:
     """Whether this pipeline's driver can write the target's file."""
-    for bound in pipeline.bind([target]).targets:
+    for bound in pipeline.bind([target]).targets[len(pipeline.targets) :]:
         if bound.folder and (problem := why_it_would_vanish(bound.folder, pipeline.spec)):
             raise ConfigError(f"config.path: for the pipeline '{pipeline.name}', {problem}")
 

@@ -47,6 +47,11 @@ class Api:
     def merge(self, kind: Kind, namespace: str, name: str, patch: Object) -> None:
         self._call("PATCH", kind, namespace, name, patch, "application/merge-patch+json", tolerate=404)
 
+    def replace_spec(self, kind: Kind, wanted: Object) -> None:
+        """Only for objects that the operator made."""
+        metadata, patch = wanted["metadata"], [{"op": "add", "path": "/spec", "value": wanted["spec"]}]
+        self._call("PATCH", kind, metadata["namespace"], metadata["name"], patch, "application/json-patch+json", 404)
+
     def write_status(self, kind: Kind, resource: Object, status: Object) -> None:
         """Only the operator writes a status, so an edit to the rest of the resource is no conflict."""
         metadata = resource["metadata"]

@@ -10,7 +10,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 import yaml
 
-from envelope_engine.alerts.smtp import Mailer, MailError
+from envelope_engine.alerts.delivery import Alerter
+from envelope_engine.alerts.smtp import DeliveryError, Mailer
 from envelope_engine.events.report import INVALID
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.loading import blaming, inlined, of_kind, read_sources, same_namespace
@@ -49,10 +50,9 @@ def run(
     logging.getLogger("kopf.objects").setLevel(logging.WARNING)
     logging.getLogger("aiohttp.access").setLevel(logging.WARNING)
     try:
-        run_operator(
-            Settings(engine_image, service_account, own_namespace), Mailer.from_environment(os.environ), health_url
-        )
-    except (MailError, ApiError) as error:
+        Mailer.from_environment(os.environ)  # A malformed URL should show now, not at the first alert.
+        run_operator(Settings(engine_image, service_account, own_namespace), Alerter(os.environ), health_url)
+    except (DeliveryError, ApiError) as error:
         _refuse(error)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import kopf
 
-from envelope_engine.alerts.smtp import Mailer
+from envelope_engine.alerts.delivery import Alerter
 from envelope_operator.api import Api
 from envelope_operator.pipeline_controller import PipelineController
 from envelope_operator.resources import APPLICATIONS, CONFIG_MAPS, MANAGED_BY, PIPELINES, TARGETS, Kind
@@ -19,11 +19,11 @@ TARGET_WORKERS = 4
 
 
 class Dispatcher:
-    def __init__(self, settings: Settings, mailer: Mailer | None) -> None:
+    def __init__(self, settings: Settings, alerter: Alerter) -> None:
         api = Api(connections=PIPELINE_WORKERS + TARGET_WORKERS)
         self.queues = {
             PIPELINES: WorkQueue(PipelineController(api, settings).reconcile, PIPELINE_WORKERS),
-            TARGETS: WorkQueue(TargetController(api, settings, mailer).reconcile, TARGET_WORKERS),
+            TARGETS: WorkQueue(TargetController(api, settings, alerter).reconcile, TARGET_WORKERS),
         }
         # By kind and namespace, each resource's name and the part of it that the other kind depends on.
         self.seen: dict[tuple[Kind, str], dict[str, object]] = defaultdict(dict)
@@ -57,8 +57,8 @@ class Dispatcher:
                 self.queues[other].add((namespace, neighbour))
 
 
-def run_operator(settings: Settings, mailer: Mailer | None, health_url: str | None) -> None:
-    dispatcher, registry = Dispatcher(settings, mailer), kopf.OperatorRegistry()
+def run_operator(settings: Settings, alerter: Alerter, health_url: str | None) -> None:
+    dispatcher, registry = Dispatcher(settings, alerter), kopf.OperatorRegistry()
     options = kopf.OperatorSettings()
     options.posting.enabled = False
     # A watch can die silently behind a load balancer.

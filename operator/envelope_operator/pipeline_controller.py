@@ -7,11 +7,11 @@ from envelope_engine.events.report import TARGETS_KEY
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.pipeline import with_config_inlined
 from envelope_operator import pipeline_decisions as decide
-from envelope_operator.admission import Admitted, admit, manifest_of
+from envelope_operator.admission import Admitted, admit, bindable, manifest_of
 from envelope_operator.api import Api, ApiError
 from envelope_operator.event_posting import post
 from envelope_operator.notices import Notice
-from envelope_operator.render import render_run, targets_text
+from envelope_operator.render import render_alert_targets, render_run, targets_text
 from envelope_operator.reports import read_report
 from envelope_operator.resources import (
     APPLICATIONS,
@@ -21,6 +21,7 @@ from envelope_operator.resources import (
     TARGETS,
     Object,
     digest,
+    is_managed,
     report_name,
     run_name,
 )
@@ -44,9 +45,10 @@ class PipelineController:
         status, notices = PipelineStatus.of(resource), list[Notice]()
         admitted, problem, obstacle = None, None, None
         try:
-            targets = [manifest_of(target) for target in self.api.list(TARGETS, namespace)]
+            targets = self.api.list(TARGETS, namespace)
             manifest = with_config_inlined(manifest_of(resource), partial(self.api.config_data, namespace))
-            admitted = admit(manifest, targets, self.settings)
+            admitted = admit(manifest, bindable(targets), self.settings)
+            self._keep_alert_targets(resource, admitted, targets)
         except ConfigError as error:
             problem = str(error)[:MAX_MESSAGE]
             if status.message != problem:
@@ -72,6 +74,23 @@ class PipelineController:
         # Users' ConfigMaps are not watched, since that would bring every one in the cluster here.
         polls = any(key.startswith("configFrom") for key in resource["spec"])
         return Again.SOON if obstacle or polls else Again.NO
+
+    def _keep_alert_targets(self, resource: Object, admitted: Admitted, existing: list[Object]) -> None:
+        namespace, uid = resource["metadata"]["namespace"], resource["metadata"]["uid"]
+        owned = (
+            t
+            for t in existing
+            if is_managed(t) and any(o["uid"] == uid for o in t["metadata"].get("ownerReferences", []))
+        )
+        stale = {target["metadata"]["name"]: target["spec"] for target in owned}
+        for target in render_alert_targets(resource, admitted):
+            name = target["metadata"]["name"]
+            if (spec := stale.pop(name, None)) is None:
+                self.api.create(TARGETS, target)
+            elif spec != target["spec"]:
+                self.api.replace_spec(TARGETS, target)
+        for name in stale:
+            self.api.delete(TARGETS, namespace, name)
 
     def _observe(self, namespace: str, run: RunStatus, admitted: Admitted | None) -> decide.RunView:
         application = self.api.get(APPLICATIONS, namespace, run.name)

@@ -10,7 +10,7 @@ from envelope_engine.spec.pipeline import PipelineSpec
 from envelope_engine.spec.pods import Pod, SparkPods
 from envelope_operator import resources
 from envelope_operator.admission import Admitted
-from envelope_operator.resources import APPLICATIONS, CONFIG_MAPS, Kind, Object
+from envelope_operator.resources import APPLICATIONS, CONFIG_MAPS, TARGETS, Kind, Object
 from envelope_operator.settings import SPARK_VERSION, Settings
 
 DRIVER_PROGRAM = "local:///opt/envelope/driver.py"
@@ -44,6 +44,29 @@ def render_run(resource: Object, admitted: Admitted, name: str, settings: Settin
         child(CONFIG_MAPS, resources.report_name(name), data={TARGETS_KEY: targets_text(admitted)}),
         child(APPLICATIONS, name, spec=_application(admitted.pipeline.spec, namespace, name, settings)),
     )
+
+
+def render_alert_targets(resource: Object, admitted: Admitted) -> list[Object]:
+    """A DQTarget for each alerting target of a DataQuality file, to keep its alerts' state and show it."""
+    pipeline = resource["metadata"]
+    owner = {
+        "labels": resources.MANAGED_BY,
+        "ownerReferences": [resources.reference_to(resource) | {"controller": True}],
+    }
+    return [
+        {
+            "apiVersion": TARGETS.api_version,
+            "kind": TARGETS.name,
+            "metadata": {
+                "name": f"{pipeline['name'][:200].rstrip('-.')}-{resources.digest(pipeline['uid'] + target.name)[:8]}",
+                "namespace": pipeline["namespace"],
+            }
+            | owner,
+            "spec": target.spec.model_dump(by_alias=True, exclude_unset=True, exclude={"config"}),
+        }
+        for target in admitted.pipeline.targets
+        if target.is_own and target.spec.alerts
+    ]
 
 
 def targets_text(admitted: Admitted) -> str:

@@ -55,3 +55,7 @@ def reference_to(owner: Object) -> Object:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def is_managed(resource: Object) -> bool:
+    return MANAGED_BY.items() <= (resource["metadata"].get("labels") or {}).items()

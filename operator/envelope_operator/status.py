@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from envelope_engine.alerts.policy import AlertState
 from envelope_operator.resources import Object
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed", "Blocked", "Invalid"]
@@ -47,7 +48,7 @@ class Status(Part):
         return cls.model_validate(resource.get("status") or {})
 
     def as_object(self) -> Object:
-        return self.model_dump(exclude_none=True)
+        return self.model_dump(mode="json", exclude_none=True)
 
     def set_conditions(self, generation: int, wanted: Sequence[tuple[str, bool, str, str]], now: datetime) -> None:
         """Each of `wanted` is a type, whether it holds, a reason and a message."""
@@ -120,7 +121,7 @@ class Result(Part):
 
     pipeline: str = about("The pipeline.", ...)
     run: str = about("The run id.", ...)
-    status: Literal["Success", "Failure"] = about("Failure if any watched check failed.", ...)
+    status: Literal["Success", "Failure"] = about("Failure if the run or any watched check failed.", ...)
     failed_checks: list[str] = about("The ids of the failed checks, at most 100.", [])
     time: str = about("When the run ended.", "")
 
@@ -131,6 +132,7 @@ class Alert(Part):
     pipeline: str = about("The pipeline.", ...)
     run: str = about("The run id.", ...)
     time: str | None = about("When the SMTP server took it.")
+    reason: str = about("failing, still failing or recovered.", "failing")
     recipients: list[str] = about("Who it is for.", [])
     refused: list[str] = about("Recipients that the SMTP server refused.", [])
     error: str | None = about("Why it could not be sent yet.")
@@ -142,9 +144,10 @@ class Binding(Part):
     name: str = about("The pipeline.", ...)
     uid: str = about("Its uid.", ...)
     sequence: int = about("The last of its runs that has been dealt with.", 0)
+    told: AlertState | None = about("What people were last told about it.")
     last_result: Result | None = about("Its latest result.")
     last_alert: Alert | None = about("The latest mail about it.")
-    pending_alert: Alert | None = about("A mail that waits for the SMTP server.")
+    pending_alert: Alert | None = about("An alert that waits for a channel to come back.")
 
 
 class TargetStatus(Status):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 
-from envelope_engine.alerts import mail
-from envelope_engine.alerts.smtp import URL_VARIABLE, Mailer, MailError
+from envelope_engine.alerts.delivery import Alerter
+from envelope_engine.alerts.policy import AlertState
 from envelope_engine.events.report import RunReport
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.manifests import Manifest
@@ -19,15 +19,15 @@ from envelope_operator.notices import Notice
 from envelope_operator.reports import read_report
 from envelope_operator.resources import CONFIG_MAPS, PIPELINES, TARGETS, Object, report_name, run_name
 from envelope_operator.settings import Settings
-from envelope_operator.status import Alert, Binding, TargetStatus, timestamp
+from envelope_operator.status import MAX_MESSAGE, Alert, Binding, TargetStatus, timestamp
 from envelope_operator.work_queue import Again
 
 
 class TargetController:
-    def __init__(self, api: Api, settings: Settings, mailer: Mailer | None) -> None:
+    def __init__(self, api: Api, settings: Settings, alerter: Alerter) -> None:
         self.api = api
         self.settings = settings
-        self.mailer = mailer
+        self.alerter = alerter
 
     def reconcile(self, namespace: str, name: str) -> Again:
         resource = self.api.get(TARGETS, namespace, name)
@@ -55,12 +55,16 @@ class TargetController:
             post(self.api, resource, notice)
         return Again.SOON if any(binding.pending_alert for binding in bindings) else Again.NO
 
-    def _unseen_reports(self, binding: Binding, pipeline: Object) -> list[RunReport | None]:
+    def _unseen_reports(self, binding: Binding, pipeline: Object) -> list[RunReport]:
         namespace = pipeline["metadata"]["namespace"]
         runs = [run_name(pipeline, sequence) for sequence in decide.runs_to_look_at(binding, pipeline)]
-        return [read_report(self.api.get(CONFIG_MAPS, namespace, report_name(run)), run) for run in runs]
+        reports = {run: read_report(self.api.get(CONFIG_MAPS, namespace, report_name(run)), run) for run in runs}
+        return [decide.outcome_of(report, run, pipeline) for run, report in reports.items()]
 
     def _problem(self, manifest: Manifest, spec: TargetSpec, resources: Sequence[Object]) -> str | None:
+        if forbidden := self.alerter.forbidden(spec):
+            domains = ", ".join(self.alerter.domains)
+            return f"mailingList: {', '.join(forbidden)} gets no mail; the allowed domains are {domains}"
         pipelines = []
         for resource in resources:
             try:
@@ -74,36 +78,35 @@ class TargetController:
             for pipeline in pipelines:
                 check_target(manifest, pipeline)
             if pipelines and sum(pipeline.is_known for pipeline in pipelines) == len(resources):
-                spec.check_ids_exist({check.id for pipeline in pipelines for check in pipeline.spec.quality.checks})
+                spec.check_ids_exist({name for pipeline in pipelines for name in pipeline.spec.quality.check_ids})
         except ConfigError as error:
             return str(error)
         return None
 
-    def _catch_up(
-        self, binding: Binding, reports: Sequence[RunReport | None], target: Target, namespace: str
-    ) -> list[Notice]:
-        """Stops at a mail that cannot be sent, so that it is tried again and none overtakes it."""
+    def _catch_up(self, binding: Binding, reports: Sequence[RunReport], target: Target, namespace: str) -> list[Notice]:
+        """Stops at an alert that cannot be sent, so that it is tried again and none overtakes it."""
         notices = []
+        refused_before = binding.pending_alert.refused if binding.pending_alert else []
         binding.pending_alert = None
         for report in reports:
             now = datetime.now(UTC)
-            if report:
-                binding.last_result = decide.result_of(report, target, now) or binding.last_result
-            if report and mail.is_due(report, target):
-                alert = Alert(pipeline=binding.name, run=report.run_id, recipients=target.spec.mailing_list)
-                try:
-                    alert.refused = self._send(report, target, namespace)
-                except MailError as error:
-                    binding.pending_alert, alert.error = alert, str(error)
+            binding.last_result = decide.result_of(report, target, now) or binding.last_result
+            delivery = self.alerter.alert(binding.told or AlertState(), report, target, namespace, now)
+            if delivery.reason:
+                binding.told = delivery.state
+                alert = Alert(
+                    pipeline=binding.name,
+                    run=report.run_id,
+                    reason=delivery.reason,
+                    recipients=target.spec.mailing_list,
+                    refused=delivery.refused or refused_before,
+                )
+                if delivery.errors:
+                    binding.pending_alert, alert.error = alert, "; ".join(delivery.errors)[:MAX_MESSAGE]
                     break
-                binding.last_alert, alert.time = alert, timestamp(now)
-                refused = f"; the server refused {', '.join(alert.refused)}" if alert.refused else ""
-                text = f"Mailed {len(alert.recipients) - len(alert.refused)} recipient(s) about {alert.run}{refused}"
+                binding.last_alert, alert.time, refused_before = alert, timestamp(now), []
+                refused = f"; refused: {', '.join(alert.refused)}" if alert.refused else ""
+                text = f"Sent the alert about {alert.run} ({alert.reason}){refused}"
                 notices.append(Notice(f"{alert.run}/alert", "AlertSent", text, now, is_warning=bool(refused)))
             binding.sequence += 1
         return notices
-
-    def _send(self, report: RunReport, target: Target, namespace: str) -> list[str]:
-        if self.mailer is None:
-            raise MailError(f"the operator has no SMTP server; set the chart's smtp.secretName, or {URL_VARIABLE}")
-        return self.mailer.send(mail.compose(report, target, self.mailer.sender, namespace), target.spec.mailing_list)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from envelope_engine.alerts.mail import failing_checks
+from envelope_engine.alerts.policy import failing_checks
 from envelope_engine.alerts.results import watched_checks
 from envelope_engine.events.report import RunReport
 from envelope_engine.spec.targets import Target
@@ -25,15 +25,24 @@ def runs_to_look_at(binding: Binding, pipeline: Object) -> range:
     return range(binding.sequence + 1, run.sequence + run.is_over if run else 0)
 
 
+def outcome_of(report: RunReport | None, run: str, pipeline: Object) -> RunReport:
+    """The report of a run that is over, or one in its place if the driver did not finish its own."""
+    if report and report.status != "Running":
+        return report
+    latest = PipelineStatus.of(pipeline).run
+    cause = latest.message if latest and latest.name == run else "the driver ended without an outcome"
+    return RunReport(run_id=run, status="Failed", error=cause)
+
+
 def result_of(report: RunReport, target: Target, now: datetime) -> Result | None:
-    """None for a run that judged none of the watched checks."""
-    if not watched_checks(report, target.spec):
+    """None for a run that ended well and judged none of the watched checks."""
+    if not watched_checks(report, target.spec) and report.status != "Failed":
         return None
-    failed = [name[:200] for name in failing_checks(report, target)[:100]]
+    failed = [name[:200] for name in failing_checks(report, target.spec)[:100]]
     return Result(
         pipeline=target.pipeline,
         run=report.run_id,
-        status="Failure" if failed else "Success",
+        status="Failure" if failed or report.status == "Failed" else "Success",
         failed_checks=failed,
         time=timestamp(report.finished_at or now),
     )

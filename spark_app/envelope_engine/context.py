@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 
 from pyspark.sql import Column, DataFrame, SparkSession
 
@@ -18,6 +18,8 @@ class Context:
     # The same in every attempt at one run.
     run_id: str
     started_at: datetime
+    # The reference date: today, or `--date`.
+    date: date
     step: str
     warn: Callable[[str], None]
     redact: Callable[[str], str]

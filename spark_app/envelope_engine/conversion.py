@@ -4,6 +4,7 @@ A cast alone is too lenient: Spark reads `12D` as 12.0 and `05:58` as a time tod
 The patterns mean the same in Java and in Rust.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -82,3 +83,14 @@ def _pattern(to: T.DataType) -> str:
         case T.TimestampType() | T.TimestampNTZType():
             return TIMESTAMP
     raise RunError(f"text cannot be read as {to.simpleString()}; use a flat type")
+
+
+def from_joda(pattern: str) -> str:
+    """A Joda datetime pattern as Spark spells it."""
+
+    def respell(letters: re.Match[str]) -> str:
+        if letters[0].startswith("Z"):
+            return "VV" if len(letters[0]) > 2 else "[XXX][XX][X]"
+        return letters[0].lower() if letters[0].startswith("Y") else letters[0]
+
+    return re.sub(r"'[^']*'|Y+|Z+", respell, pattern)

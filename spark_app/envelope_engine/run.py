@@ -12,7 +12,7 @@ from envelope_engine.events.report import BLOCKED, FAILED, INVALID, SUCCEEDED
 from envelope_engine.events.types import EventType
 from envelope_engine.graph.execution import Execution
 from envelope_engine.quality.gate import Gate
-from envelope_engine.quality.target_files import write_target
+from envelope_engine.quality.recording import record_load_checks, record_quality
 from envelope_engine.runtime import choice as runtimes
 from envelope_engine.runtime import machine
 from envelope_engine.runtime.choice import Choice
@@ -32,7 +32,7 @@ class Run:
         self._held: list[list[str]] = []
         self._session: Session | None = None
         self._execution: Execution | None = None
-        self._gate = Gate(pipeline.spec.quality)
+        self._gate = Gate(pipeline)
 
     def to_the_end(self) -> None:
         """Never raises: the outcome is in the recorder's report."""
@@ -68,10 +68,15 @@ class Run:
         try:
             execution = self._stage()
         except Blocked:
-            self._record_quality()
+            record_quality(self.pipeline, self._gate, self.recorder, is_complete=False)
             raise
-        self._record_quality()
+        except RunError:
+            with suppress(RunError):  # The step's failure matters more.
+                record_load_checks(self.pipeline, self._gate, self.recorder)
+            raise
+        record_quality(self.pipeline, self._gate, self.recorder, is_complete=True)
         self._gate.stop_if_blocked()
+        execution.stage_reports()
         execution.publish_all()
 
     def _stage(self) -> Execution:
@@ -92,7 +97,7 @@ class Run:
     def _attempt(self) -> Execution:
         with self.recorder.report() as report:
             report.runtime, report.runtime_reason = self.choice.runtime, self.recorder.redact(self.choice.reason)
-        self._gate = Gate(self.pipeline.spec.quality)
+        self._gate = Gate(self.pipeline)
         self._execution = Execution(self.pipeline, self._context(), self.recorder, self._gate)
         self._execution.stage_all()
         self._release_held()
@@ -106,6 +111,7 @@ class Run:
             self.pipeline.name,
             recorder.run_id,
             recorder.started_at,
+            self.pipeline.date,
             "",
             recorder.warn,
             recorder.redact,
@@ -124,23 +130,6 @@ class Run:
         self.choice = replace(self.choice, may_fall_back=False)
         while self._held:
             self._print(self._held.pop(0))
-
-    def _record_quality(self) -> None:
-        redact = self.recorder.redact
-        measurements, results = self._gate.measurements(), self._gate.results()
-        for result in results.values():
-            result.message, result.description = redact(result.message), redact(result.description)
-        with self.recorder.report() as report:
-            report.metrics = {name: measurement.value for name, measurement in measurements.items()}
-            report.checks = results
-        for name, measurement in measurements.items():
-            if measurement.note:
-                self.recorder.warn(f"metric '{name}': {measurement.note}")
-        judged = self.recorder.snapshot()
-        for target in self.pipeline.targets:
-            if path := write_target(target, judged):
-                with self.recorder.report() as report:
-                    report.targets[target.name] = redact(str(path))
 
     def _fail(self, exit_code: int, error: RunError) -> None:
         self._release_held()

@@ -14,8 +14,8 @@ def plane(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def installation(plane, mailpit_server):
-    installed = Installation(plane, mailpit_server.url, NAMESPACES)
+def installation(plane, mailpit_server, webhook_server):
+    installed = Installation(plane, mailpit_server.url, webhook_server.url, NAMESPACES)
     plane.install_application_crd()
     plane.start_controllers()
     installed.start_operator()

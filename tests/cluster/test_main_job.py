@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import shutil
 import time
 from collections import Counter
@@ -11,8 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support.installation import condition, on_a_volume
-from support.mailpit import Mailpit
+from support.installation import condition, held_until_released, on_a_volume
 from support.pipelines import ROOT, check, manifest, metric, pipeline, read, rows, sql, target, write
 from support.processes import eventually
 
@@ -27,14 +25,6 @@ LIFECYCLE = [
 ]
 FAILING = {"metrics": [metric("rows", "ROW_COUNT", "a")], "checks": [check("many", "GREATER_THAN", "rows", 5)]}
 ALERTS = target(type="SYSTEM", checkList=["many"], mailingList=["team@example.com"])
-
-
-def held_until_released(folder):
-    """A step whose query comes through a pipe, so that its run stays open until the test writes the query."""
-    os.mkfifo(folder / "query.sql")
-    return {"deriver": {"type": "sql", "query.file": "query.sql"}}, lambda query: (folder / "query.sql").write_text(
-        query
-    )
 
 
 def test_the_example_runs_from_apply_to_mail(team, mailpit, tmp_path):
@@ -139,7 +129,7 @@ def test_a_blocking_check_publishes_nothing_and_still_alerts(team, mailpit, tmp_
     status = team.wait("Stalled")
     assert (status["phase"], status["failure"]["exitCode"]) == ("Blocked", 3)
     assert not Path("out").exists()
-    assert "No output was published." in eventually(mailpit.messages)[0].get_body().get_content()
+    assert "No output was published." in eventually(mailpit.messages)[0].get_body(["plain"]).get_content()
 
 
 def test_an_edit_during_a_run_waits_for_it_and_then_runs(team, tmp_path):
@@ -170,22 +160,6 @@ def test_what_only_the_driver_can_validate_stalls_too(team, tmp_path):
     status = team.wait("Stalled")
     assert (status["phase"], status["failure"]["exitCode"]) == ("Invalid", 2)
     assert status["message"].startswith("steps.a.input.path: ${ENVELOPE_SMTP_URL} has no value")
-
-
-def test_an_alert_waits_for_the_smtp_server(team, installation, tmp_path):
-    late = Mailpit(tmp_path)
-    installation.kill_operator()
-    installation.start_operator(ENVELOPE_SMTP_URL=late.url)
-    try:
-        team.apply(pipeline({"a": sql("SELECT 1 AS n")}, quality=FAILING))
-        team.wait("Succeeded")
-        team.apply(ALERTS)
-        assert "did not take the mail" in team.wait("Reconciling", "dqt/watch")["pipelines"][0]["pendingAlert"]["error"]
-        with late:
-            assert "lastAlert" in team.wait("Ready", "dqt/watch")
-            assert len(late.messages()) == 1
-    finally:
-        installation.kill_operator()
 
 
 def test_an_envelope_file_runs_from_a_config_map_with_its_include(team, tmp_path):

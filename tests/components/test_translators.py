@@ -196,7 +196,7 @@ def test_errored_rows_can_be_measured_and_are_warned_of():
     step = read(saved(["1", "x"]), "text", translator={"type": "delimited", "delimiter": ",", "schema": flat(n="int")})
     report = succeed(pipeline({"a": step}, quality={"metrics": [metric("bad", "ROW_COUNT", "a_errored")]}))
     assert report["metrics"] == {"bad": 1}
-    assert report["warnings"] == ["step 'a': 1 row(s) could not be translated and are in a_errored"]
+    assert report["warnings"] == ["step 'a': 1 row(s) were set aside in a_errored"]
 
 
 @pytest.mark.parametrize(

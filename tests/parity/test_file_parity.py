@@ -9,8 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime import allow_list
-from support.parity import comparable, hostile_table
+from envelope_engine.runtime.native_regex import portable
+from envelope_engine.spec.metrics import METRIC_NEEDS
+from support.metric_oracle import PARAMS
+from support.parity import STRINGS, comparable, hostile_table
 from support.pipelines import fail, flat, metric, pipeline, read, sql, succeed, table, text_of, write
 
 pytestmark = pytest.mark.spark
@@ -196,18 +200,29 @@ def test_a_shared_step_gives_the_same_rows():
     on_both(steps | {"c": sql("SELECT x.s, y.t FROM b x JOIN b y ON x.n = y.n", "b") | write()})
 
 
-def test_metrics_agree_on_every_type():
+@pytest.mark.parametrize("names", [["d", "s", "l", "m", "tiny"], ["r", "n", "f", "b", "ds", "day", "ts"]])
+def test_metrics_agree_on_every_type(names):
     pq.write_table(hostile_table(), "in.parquet")
-    names = hostile_table().column_names
-    metrics = [metric(f"{kind} {name}", kind, "a", name) for kind in ("NULL_VALUES", "AVG_NUMBER") for name in names]
-    metrics.append(metric("rows", "ROW_COUNT", "a"))
-    assert {each["name"] for each in metrics} == allow_list.METRICS
+    kinds = {kind: PARAMS.get(kind, {}) for kind in allow_list.METRICS - {"ROW_COUNT", "REFERENTIAL_INTEGRITY"}}
+    metrics = [
+        metric(
+            f"{kind} {name}",
+            kind,
+            "a",
+            *[name, "f"][: max(1, METRIC_NEEDS[kind].columns)],
+            keys=["d", "s"] * (name == "s"),
+            **params,
+        )
+        for kind, params in sorted(kinds.items())
+        for name in names
+        if "DECIMAL" not in kind or name in ("l", "m")
+    ]
     document = pipeline({"a": read("in.parquet")}, quality={"metrics": metrics})
-    spark, native = (succeed(document, runtime=runtime) for runtime in ("spark", "native"))
+    spark, native = (succeed(document, runtime=runtime, day="2025-01-01") for runtime in ("spark", "native"))
     assert native["metrics"].keys() == spark["metrics"].keys()
     for name, value in spark["metrics"].items():
-        assert native["metrics"][name] == (value and pytest.approx(value, rel=1e-9)), name
-    assert native["warnings"] == spark["warnings"]
+        assert native["metrics"][name] == (value and pytest.approx(value, rel=0.05 if "APPROX" in name else 1e-9)), name
+    assert native["metricDetails"] == spark["metricDetails"]
 
 
 def test_usual_spellings_skip_the_checks_and_give_the_same_values():
@@ -225,3 +240,42 @@ def test_usual_spellings_skip_the_checks_and_give_the_same_values():
         (_, fast_types, fast_rows), (_, general_types, general_rows) = results
         assert fast_types == general_types
         assert set(fast_rows) < set(general_rows)
+
+
+def test_regular_expressions_match_the_same_values():
+    values = [
+        *STRINGS,
+        "123",
+        "\u0661\u0662\u0663",
+        "a\r",
+        "a\u2028",
+        "a\x85",
+        "a\x0b",
+        "a\u00a0",
+        "a_1",
+        "1-2",
+        "a.b",
+        "ab",
+        "[a]",
+        "A\n",
+    ]
+    patterns = [
+        r"^\d+$",
+        r"\w*",
+        r"a\s",
+        "a.",
+        r"[^a-z\d]{1,2}",
+        r"(?:a|A)b?|\d-\d",
+        r"[\w.]+",
+        r"\[a\]",
+        r"(a\.)+b",
+        r"[a-z ,;\|]+",
+    ]
+    pq.write_table(pa.table({"s": values}), "in.parquet")
+    metrics = [metric(pattern, "REGEX_VALUES", "a", "s", keys=["s"], regex=pattern) for pattern in patterns]
+    document = pipeline({"a": read("in.parquet")}, quality={"metrics": metrics, "sampleSize": 100})
+    spark, native = (succeed(document, runtime=runtime) for runtime in ("spark", "native"))
+    assert (native["metrics"], native["metricDetails"]) == (spark["metrics"], spark["metricDetails"])
+    for pattern in (r"(?i)a", r"a(?=b)", r"\p{L}", r"\bx", "[a&&b]", "a++", "é", r"(a)\1"):
+        with pytest.raises(NeedsSpark):
+            portable(pattern)

@@ -1,6 +1,7 @@
 """The chart, really installed, with its operator running as a local process under the chart's service account."""
 
 import json
+import os
 from urllib.request import ProxyHandler, build_opener
 
 import yaml
@@ -14,15 +15,17 @@ SYSTEM = "envelope-system"
 
 
 class Installation:
-    def __init__(self, plane, smtp_url, namespaces):
+    def __init__(self, plane, smtp_url, webhook_url, namespaces):
         self.plane = plane
         self.log = plane.folder / "operator.log"
         self.process = None
         for namespace in (SYSTEM, *namespaces):
             plane.kubectl("create", "namespace", namespace)
         plane.kubectl("-n", SYSTEM, "create", "secret", "generic", "smtp", f"--from-literal=url={smtp_url}")
+        plane.kubectl("-n", SYSTEM, "create", "secret", "generic", "hooks", f"--from-literal=team-chat={webhook_url}")
         plane.call(
             *("helm", "install", "envelope-operator", CHART, "-n", SYSTEM, "--set", "smtp.secretName=smtp"),
+            *("--set", "webhooks.secretName=hooks", "--set", "smtp.allowedDomains={example.com}"),
             *("--set-json", f"pipelineNamespaces={json.dumps(namespaces)}"),
         )
 
@@ -85,3 +88,11 @@ def on_a_volume(folder, **more):
 
 def condition(status, kind):
     return next(each for each in status["conditions"] if each["type"] == kind)
+
+
+def held_until_released(folder):
+    """A step whose query comes through a pipe, so that its run stays open until the test writes the query."""
+    os.mkfifo(folder / "query.sql")
+    return {"deriver": {"type": "sql", "query.file": "query.sql"}}, lambda query: (folder / "query.sql").write_text(
+        query
+    )

@@ -13,6 +13,9 @@ FROM_THE_IMAGE = ("JAVA_HOME", "HOME", "LANG", "LC_ALL", "TMPDIR")
 def environment_of(plane, namespace, container, account):
     environment = {name: os.environ[name] for name in FROM_THE_IMAGE if name in os.environ}
     environment |= {"PATH": f"{BIN}:{os.environ['PATH']}", "KUBECONFIG": str(plane.kubeconfig_of(namespace, account))}
+    for source in container.get("envFrom", []):
+        data = plane.get(namespace, "secret", source["secretRef"]["name"])["data"]
+        environment |= {source["prefix"] + key: base64.b64decode(value).decode() for key, value in data.items()}
     for variable in container.get("env", []):
         source = variable.get("valueFrom", {})
         if secret := source.get("secretKeyRef"):

@@ -1,6 +1,7 @@
 """Short ways to write a pipeline, run it in this process and read what it wrote."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
@@ -52,8 +53,9 @@ def flat(**types):
     return {"type": "flat", "field.names": list(types), "field.types": list(types.values())}
 
 
-def metric(identifier, name, step, *columns):
-    return {"id": identifier, "name": name, "config": {"file": step, "columns": list(columns)}}
+def metric(identifier, name, step, *columns, keys=None, **params):
+    config = {"file": step, "columns": list(columns), "params": params, "keyFields": keys}
+    return {"id": identifier, "name": name, "config": {key: value for key, value in config.items() if value}}
 
 
 def check(identifier, subtype, subject, threshold=None, compare=None, **more):
@@ -73,10 +75,16 @@ def loaded(*documents, environment=None, **parameters):
     return load(read_sources([Path(path)]), Surroundings(environment or {}, parameters), Redactor()).pipelines[0]
 
 
-def run(*documents, runtime=None, parameters=(), run_id=None):
+def run(*documents, runtime=None, parameters=(), run_id=None, day=None):
     """The report, after checking that the exit status agrees with it."""
     files = [d for d in documents if isinstance(d, str)] or [save(*documents)]
-    code = run_command(Request(files, parameters, runtime), None, run_id, Path("report.json"), None)
+    code = run_command(
+        Request(files, parameters, runtime, day and datetime.fromisoformat(day)),
+        None,
+        run_id,
+        Path("report.json"),
+        None,
+    )
     report = json.loads(Path("report.json").read_text(encoding="utf-8"))
     assert code == report["exitCode"]
     return report

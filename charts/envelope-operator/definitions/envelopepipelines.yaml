@@ -171,7 +171,7 @@ spec:
                           description: The name that checks use.
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: 'What to measure. One of: ROW_COUNT, NULL_VALUES, AVG_NUMBER.'
+                          description: 'What to measure: see [quality](quality.md#metrics).'
                           x-kubernetes-preserve-unknown-fields: true
                         type:
                           description: 'Follows from the name, so it may be left out. One of: FILE, COLUMN.'
@@ -187,27 +187,108 @@ spec:
                               description: The step.
                               x-kubernetes-preserve-unknown-fields: true
                             columns:
-                              description: The column, for a column metric.
+                              description: The columns, for a column metric.
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                            params:
+                              description: What some metrics need.
+                              type: object
+                              properties:
+                                accuracyError:
+                                  description: The relative error of an approximate metric.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                targetSideNumber:
+                                  description: GET_QUANTILE's fraction, or GET_PERCENTILE's value.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                domain:
+                                  description: 'The allowed values. `domainSet: "a:b"` means the same.'
+                                  type: array
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                compareValue:
+                                  description: The value to count.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                regex:
+                                  description: A Java regular expression for the whole value.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                dateFormat:
+                                  description: A Joda pattern.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                precision:
+                                  description: The most digits.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                scale:
+                                  description: The most digits after the point.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                length:
+                                  description: The most characters.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                targetNumber:
+                                  description: How many values TOP_N ranks.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxCapacity:
+                                  description: 'Has no effect: TOP_N is exact.'
+                                  x-kubernetes-preserve-unknown-fields: true
+                                threshold:
+                                  description: The distance that two columns may have.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                referenceFile:
+                                  description: The step in which each key must exist.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                referenceColumns:
+                                  description: Its key. Unset, the same names.
+                                  type: array
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                expression:
+                                  description: A SQL aggregate that gives a number.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            keyFields:
+                              description: Columns that identify the failing rows to sample.
                               type: array
                               items:
                                 x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-preserve-unknown-fields: true
-                  checks:
-                    description: Conditions on the metrics.
+                  composedMetrics:
+                    description: Formulas over metrics.
                     type: array
                     items:
-                      description: A condition on a metric.
+                      description: A formula over other metrics.
+                      type: object
+                      properties:
+                        id:
+                          description: The name that checks and other formulas use.
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: For people.
+                          x-kubernetes-preserve-unknown-fields: true
+                        description:
+                          description: For people.
+                          x-kubernetes-preserve-unknown-fields: true
+                        formula:
+                          description: Numbers and `$id`s with `+ - * / ^` and brackets.
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                  checks:
+                    description: Conditions on metrics and queries.
+                    type: array
+                    items:
+                      description: A condition on a metric or on a query.
                       type: object
                       properties:
                         id:
                           description: The name in results and in `checkList`.
                           x-kubernetes-preserve-unknown-fields: true
                         type:
-                          description: A snapshot check looks at this run alone.
+                          description: 'Whether it looks at this run, at history or at a query. One of: snapshot, trend, sql.'
                           x-kubernetes-preserve-unknown-fields: true
                         subtype:
-                          description: 'The comparison. One of: GREATER_THAN, LESS_THAN, EQUAL_TO, DIFFER_BY_LT.'
+                          description: 'The condition. One of: GREATER_THAN, LESS_THAN, EQUAL_TO, DIFFER_BY_LT, BASIC_NUMERIC,
+                            AVERAGE_BOUND_FULL_CHECK, AVERAGE_BOUND_UPPER_CHECK, AVERAGE_BOUND_LOWER_CHECK, AVERAGE_BOUND_RANGE_CHECK,
+                            TOP_N_RANK_CHECK, COUNT_EQ_ZERO, COUNT_NOT_EQ_ZERO.'
                           x-kubernetes-preserve-unknown-fields: true
                         name:
                           description: For people.
@@ -237,9 +318,140 @@ spec:
                                 compareMetric:
                                   description: The metric to compare with.
                                   x-kubernetes-preserve-unknown-fields: true
+                                compRule:
+                                  description: 'BASIC_NUMERIC''s comparison. One of: GT, LT, EQ.'
+                                  x-kubernetes-preserve-unknown-fields: true
+                                thresholdUpper:
+                                  description: The highest allowed change from the average, such as 0.2.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                thresholdLower:
+                                  description: The lowest allowed change from it, such as -0.1.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                timewindow:
+                                  description: How many earlier records or days a trend looks at.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                startDate:
+                                  description: The latest date that it looks at.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                targetNumber:
+                                  description: How many ranks to compare.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            rule:
+                              description: 'Whether a trend''s window counts records or days. One of: record, date.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            source:
+                              description: The step that a SQL check reads.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: A SQL check's query, which gives one number.
                               x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-preserve-unknown-fields: true
+                  loadChecks:
+                    description: Conditions on files and columns.
+                    type: array
+                    items:
+                      description: A condition on a step's files or columns, which needs no rows.
+                      type: object
+                      properties:
+                        id:
+                          description: The name in results and in `checkList`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        type:
+                          description: 'The condition. One of: EXIST, ENCODING, FILE_TYPE, EXACT_COLUMN_NUM, MIN_COLUMN_NUM.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        source:
+                          description: The step.
+                          x-kubernetes-preserve-unknown-fields: true
+                        option:
+                          description: 'What is expected: true or false, an encoding, a format or a number.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        blocking:
+                          description: On failure, publish no output and exit with status 3.
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                  postprocessing:
+                    description: Reports to write once the checks are judged.
+                    type: array
+                    items:
+                      description: A report made from a step and the run's results.
+                      type: object
+                      properties:
+                        mode:
+                          description: 'What it does. One of: enrich, transpose_by_key, transpose_by_column, arrange.'
+                          x-kubernetes-preserve-unknown-fields: true
+                        config:
+                          description: What it reads and writes.
+                          type: object
+                          properties:
+                            source:
+                              description: A step, or an earlier postprocessor's `fileName`.
+                              x-kubernetes-preserve-unknown-fields: true
+                            metrics:
+                              description: 'enrich: metrics to add as columns.'
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                            checks:
+                              description: 'enrich: checks whose status to add as columns.'
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                            extra:
+                              description: 'enrich: constants to add as columns.'
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            keyColumns:
+                              description: The columns to keep (by key) or to transpose (by column).
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                            numberOfColumns:
+                              description: 'transpose_by_column: how many key-value pairs.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            columnOrder:
+                              description: 'arrange: each a name, `{name: type}` or `{name: {type: format}}`.'
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                            saveTo:
+                              description: The file.
+                              type: object
+                              properties:
+                                fileFormat:
+                                  description: 'The file''s format. One of: csv, json, parquet.'
+                                  x-kubernetes-preserve-unknown-fields: true
+                                path:
+                                  description: The folder.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                delimiter:
+                                  description: The separator of a CSV file.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                quote:
+                                  description: Its quote character.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                escape:
+                                  description: What escapes a quote. Unset, quotes are doubled.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                quoted:
+                                  description: Quote every value.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                quoteMode:
+                                  description: 'ALL is the same as `quoted`. One of: ALL, MINIMAL, NONE.'
+                                  x-kubernetes-preserve-unknown-fields: true
+                                fileName:
+                                  description: The file's name without its extension. Later postprocessors may read it.
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                  history.path:
+                    description: The folder of the metric history. Trend checks need it.
+                    x-kubernetes-preserve-unknown-fields: true
+                  sampleSize:
+                    description: How many failing rows a metric with `keyFields` samples.
+                    x-kubernetes-preserve-unknown-fields: true
                   allowEarlyPublish:
                     description: Accept blocking checks that are judged only after some outputs are published.
                     x-kubernetes-preserve-unknown-fields: true

@@ -44,6 +44,12 @@ spec:
             - name: ENVELOPE_SMTP_FROM
               value: {{ $.Values.smtp.from | quote }}
             {{- end }}
+            - name: ENVELOPE_SMTP_ALLOWED_DOMAINS
+              value: {{ join "," .Values.smtp.allowedDomains | quote }}
+          {{- with .Values.webhooks.secretName }}
+          envFrom:
+            - {prefix: ENVELOPE_WEBHOOK_, secretRef: {name: {{ . | quote }}}}
+          {{- end }}
           ports:
             - {name: health, containerPort: 8080}
           livenessProbe:

@@ -17,6 +17,10 @@ rules:
   - apiGroups: [envelope.dev]
     resources: [envelopepipelines/status, dqtargets/status]
     verbs: [patch]
+  # For the alerting targets inside a DataQuality file.
+  - apiGroups: [envelope.dev]
+    resources: [dqtargets]
+    verbs: [create, patch, delete]
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
     verbs: [get, list, watch, create]

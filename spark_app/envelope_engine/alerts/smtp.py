@@ -14,7 +14,7 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 TIMEOUT_SECONDS = 20
 
 
-class MailError(Exception):
+class DeliveryError(Exception):
     pass
 
 
@@ -37,7 +37,7 @@ class Mailer:
             if url.scheme not in PORTS or not url.hostname or url.path.strip("/") or url.query or url.fragment:
                 raise ValueError
         except (ValueError, KeyError):
-            raise MailError(
+            raise DeliveryError(
                 f"{URL_VARIABLE} must look like smtp://user:password@host:587, with the scheme {', '.join(PORTS)}, "
                 "and with special characters in the password percent-encoded"
             ) from None
@@ -46,16 +46,22 @@ class Mailer:
         return cls(url.scheme, url.hostname, port, sender, user, unquote(url.password or ""))
 
     def send(self, message: EmailMessage, recipients: Sequence[str]) -> list[str]:
-        """Gives the recipients that the server refused while it accepted others."""
+        """Gives the recipients that the server refused."""
         try:
             with self._connect() as server:
-                if self.scheme == "smtp" and self.host not in LOOPBACK:
+                server.ehlo_or_helo_if_needed()
+                if self.scheme == "smtp" and (self.host not in LOOPBACK or server.has_extn("starttls")):
                     server.starttls(context=ssl.create_default_context())
                 if self.user:
                     server.login(self.user, self.password)
                 return sorted(server.send_message(message, to_addrs=recipients))
+        except smtplib.SMTPRecipientsRefused as error:
+            # Trying again would only hold up later alerts, unless the server said that it might help.
+            if all(code >= 500 for code, _ in error.recipients.values()):
+                return sorted(error.recipients)
+            raise DeliveryError(f"the SMTP server {self.host}:{self.port} put the recipients off") from None
         except (OSError, ValueError) as error:  # smtplib's errors are OSErrors.
-            raise MailError(f"the SMTP server {self.host}:{self.port} did not take the mail: {error}") from None
+            raise DeliveryError(f"the SMTP server {self.host}:{self.port} did not take the mail: {error}") from None
 
     def _connect(self) -> smtplib.SMTP:
         if self.scheme == "smtps":

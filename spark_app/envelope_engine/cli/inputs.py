@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ class Request:
     files: Sequence[str]
     parameters: Sequence[str]
     runtime: RuntimeName | None
+    date: datetime | None = None
 
     def load(self, redactor: Redactor, handed_over: Sequence[Manifest] | None = None) -> Loaded:
         """A driver is `handed_over` its targets by the operator, which has checked them against all their pipelines."""
@@ -30,7 +32,7 @@ class Request:
 
             parameters = trailing_parameters(files.pop()) | parameters
         sources = read_sources([Path(file) for file in files])
-        surroundings = Surroundings(os.environ, parameters)
+        surroundings = Surroundings(os.environ, parameters, (self.date or datetime.now(UTC)).date())
         if handed_over is not None:
             return load_handed_over(sources[0].manifest, handed_over, surroundings, redactor)
         return load(sources, surroundings, redactor)

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need themselves, so that `--help` and `validate` start quickly."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -17,7 +18,7 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
-        help="Manifests, folders of them, or an Envelope file and then its a=1,b=2.",
+        help="Manifests, folders of them, or an Envelope or DataQuality file.",
         show_default=False,
     ),
 ]
@@ -41,13 +42,17 @@ def run(
     run_id: Annotated[
         str | None, typer.Option(metavar="ID", help="Repeat an id to retry its run: nothing is published twice.")
     ] = None,
+    date: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], help="The reference date of results and history. Unset, today."),
+    ] = None,
     report_configmap: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run a pipeline. Exit status: 0 succeeded, 1 failed, 2 invalid configuration, 3 stopped by a blocking check."""
     from envelope_engine.cli.inputs import Request
     from envelope_engine.cli.run_command import run_command
 
-    request = Request(files, parameters or [], runtime)
+    request = Request(files, parameters or [], runtime, date)
     raise typer.Exit(run_command(request, pipeline, run_id, report, report_configmap))
 
 

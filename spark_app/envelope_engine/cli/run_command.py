@@ -1,14 +1,12 @@
 """`envelope run`, on a laptop and as a driver."""
 
-import os
 import re
 import secrets
 import sys
 from pathlib import Path
 
-from envelope_engine.alerts import mail
-from envelope_engine.alerts.smtp import URL_VARIABLE, Mailer, MailError
 from envelope_engine.cli.inputs import Request, print_problems
+from envelope_engine.cli.local_alerts import send_alerts
 from envelope_engine.cli.summary import print_summary
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import FAILED, INVALID, now
@@ -29,7 +27,7 @@ def run_command(
     if configmap:
         return _as_driver(request, recorder, configmap)
     if pipeline := _run(request, name, recorder):
-        _alert(pipeline, recorder)
+        send_alerts(pipeline, recorder)
     outcome = recorder.snapshot()
     if report:
         try:
@@ -69,7 +67,7 @@ def _run(
             report.finish(INVALID, recorder.redact(str(error)))
         return None
     with recorder.report() as report:
-        report.pipeline = pipeline.name
+        report.pipeline, report.date = pipeline.name, pipeline.date
     for warning in loaded.warnings:
         recorder.warn(warning)
     from envelope_engine.run import Run  # Imports pyspark, which an invalid file need not wait for.
@@ -88,21 +86,3 @@ def _one_pipeline(loaded: Loaded, name: str | None) -> Pipeline:
     if name is not None and name not in names:
         raise ConfigError(f"--pipeline: there is no pipeline '{name}'{suggest(name, names)}")
     return loaded.pipelines[names.index(name) if name else 0]
-
-
-def _alert(pipeline: Pipeline, recorder: Recorder) -> None:
-    report = recorder.snapshot()
-    for target in pipeline.targets:
-        if not mail.is_due(report, target):
-            continue
-        recipients = target.spec.mailing_list
-        try:
-            if (mailer := Mailer.from_environment(os.environ)) is None:
-                raise MailError(f"{URL_VARIABLE} is not set")
-            refused = mailer.send(mail.compose(report, target, mailer.sender), recipients)
-        except MailError as error:
-            recorder.warn(f"target '{target.name}': no mail was sent to {', '.join(recipients)}: {error}")
-            continue
-        if refused:
-            recorder.warn(f"target '{target.name}': the SMTP server refused {', '.join(refused)}")
-        print(f"Mailed {', '.join(address for address in recipients if address not in refused)}")

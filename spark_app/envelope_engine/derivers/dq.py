@@ -3,16 +3,17 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from envelope_engine.columns import refuse_clashes
-from envelope_engine.context import Context
+from envelope_engine.columns import column, refuse_clashes
+from envelope_engine.context import Context, Translated
 from envelope_engine.derivers.base import Deriver
 from envelope_engine.errors import RunError
 from envelope_engine.rules.base import RowRule
 from envelope_engine.spec.options.derivers import DqOptions
+from envelope_engine.translators.applying import REASON
 
 
 class DataQualityDeriver(Deriver[DqOptions]):
-    def derive(self, context: Context) -> DataFrame:
+    def derive(self, context: Context) -> DataFrame | Translated:
         options, rows = self.options, context.rows_of(self.options.step)
         rules = {name: rule.create() for name, rule in options.rules.items()}
         if options.scope == "dataset":
@@ -22,9 +23,16 @@ class DataQualityDeriver(Deriver[DqOptions]):
             if not isinstance(rule, RowRule):
                 raise RunError(f"the rule '{name}' judges a whole data set, so it needs scope = dataset")
         refuse_clashes([*rows.columns, options.results_field], "set resultsfield to another name")
-        return rows.withColumn(
-            options.results_field, _by_name({name: rule.passes(context, rows) for name, rule in rules.items()})
-        )
+        passes = {name: rule.passes(context, rows) for name, rule in rules.items()}
+        judged = rows.withColumn(options.results_field, _by_name(passes))
+        strict = [name for name, rule in options.rules.items() if rule.quarantine]
+        if not strict:
+            return judged
+        refuse_clashes([*judged.columns, REASON], "rename it in an earlier step")
+        broken = [F.when(~column(options.results_field)[name], name) for name in strict]
+        reason = F.concat(F.lit("failed the rule "), F.concat_ws(", ", *broken)).alias(REASON)
+        columns = [column(name) for name in judged.columns]
+        return Translated(judged, F.coalesce(*broken).isNotNull(), columns, [*columns, reason])
 
 
 def _by_name(results: dict[str, Column]) -> Column:

@@ -1,6 +1,7 @@
 """The run report: what `--report` writes, and what a driver hands to the operator."""
 
 from datetime import UTC, datetime
+from datetime import date as Date
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
@@ -53,11 +54,27 @@ class CheckResult(Record):
     step: str = ""
     compared_metric: str | None = None
     compared_threshold: float | None = None
+    # Set for a load check alone.
+    expected: str | None = None
     blocking: bool = False
 
     @property
     def failed(self) -> bool:
         return self.status == "Failure"
+
+
+class MetricDetails(Record):
+    name: str
+    step: str
+    columns: list[str] = []
+    params: dict[str, Any] = {}
+    formula: str | None = None
+    # Why there is no value, or what the value leaves out.
+    note: str = ""
+    # The value that a rank of TOP_N stands for.
+    label: str | None = None
+    # The key fields of some failing rows.
+    samples: list[dict[str, str | None]] = []
 
 
 class Progress(Record):
@@ -74,12 +91,14 @@ class RunReport(Record):
     runtime: Literal["spark", "native"] | None = None
     runtime_reason: str | None = None
     started_at: AwareDatetime = Field(default_factory=now)
+    date: Date | None = None
     finished_at: AwareDatetime | None = None
     error: str | None = None
     failed_step: str | None = None
     progress: Progress = Field(default_factory=Progress)
     steps: dict[str, StepReport] = {}
     metrics: dict[str, float | None] = {}
+    metric_details: dict[str, MetricDetails] = {}
     checks: dict[str, CheckResult] = {}
     # The steps whose outputs were published, in order.
     published: list[str] = []

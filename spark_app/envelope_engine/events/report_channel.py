@@ -79,6 +79,8 @@ def bounded(report: RunReport) -> str:
     """The report as JSON that fits a ConfigMap. The outcome and every check's status are always in it."""
     if len(report.events) > MAX_EVENTS:
         report.events = [*report.events[: MAX_EVENTS - 1], *report.events[-1:] * (report.status != "Running")]
+    # Samples and commonest values are the pipeline's data, which stays out of the API server.
+    report.metric_details = {}
     report.error = report.error and report.error[:4000]
     report.runtime_reason = report.runtime_reason and report.runtime_reason[:1000]
     for characters in (1000, 100, 0):

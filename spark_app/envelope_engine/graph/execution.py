@@ -23,7 +23,7 @@ from envelope_engine.graph.progress import StepProgress
 from envelope_engine.graph.publisher import Publisher
 from envelope_engine.graph.scheduler import Job, run_graph
 from envelope_engine.quality.gate import Gate
-from envelope_engine.quality.measuring import measure
+from envelope_engine.quality.postprocessing import stage_reports
 from envelope_engine.spec.graph_rules import check_paths
 from envelope_engine.spec.options.derivers import SqlDeriverOptions
 from envelope_engine.spec.pipeline import Pipeline
@@ -34,7 +34,6 @@ from envelope_engine.udfs.registration import register_udfs
 class Execution:
     def __init__(self, pipeline: Pipeline, context: Context, recorder: Recorder, gate: Gate) -> None:
         self.pipeline = pipeline
-        self.base_context = context
         self.session = context.session
         self.recorder = recorder
         self.gate = gate
@@ -42,6 +41,7 @@ class Execution:
         self.publisher = Publisher(self.graph, recorder)
         self.progress = StepProgress(recorder, self.graph.nodes)
         self.tables: dict[str, DataFrame] = {}
+        self.base_context = replace(context, steps=self.tables)
         self.queries: dict[str, str] = {}
         self.errored_counts: dict[str, Callable[[], int]] = {}
         self.counts_rows = recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
@@ -55,6 +55,13 @@ class Execution:
         for name, count in self.errored_counts.items():
             with blaming(name, self.session):
                 self.progress.count_errored(name, count())
+        self.gate.measure_across_steps(self.base_context)
+
+    def stage_reports(self) -> None:
+        for name, staged in stage_reports(
+            self.base_context, self.gate.quality.postprocessing, self.recorder.snapshot()
+        ):
+            self.publisher.hold_last(name, staged)
 
     def publish_all(self) -> None:
         self._publish(self.publisher.due_at_the_end())
@@ -63,7 +70,8 @@ class Execution:
         return node.step.needs_published_data and self.publisher.follows_unpublished(node)
 
     def publish_before(self, nodes: Sequence[Node]) -> None:
-        self.gate.stop_if_blocked(measured_only=True)
+        self.gate.measure_across_steps(self.base_context)
+        self.gate.stop_if_blocked(self.tables)
         self._publish(self.publisher.due_before(nodes))
 
     def cancel(self) -> None:
@@ -113,8 +121,8 @@ class Execution:
             if step.output:
                 submit(self._job(node, partial(self._stage, step, context)))
             for view in (node.name, node.name + ERRORED):
-                if view in self.tables and self.gate.metrics_of(view):
-                    submit(self._job(node, partial(self._measure, view)))
+                if view in self.tables and self.gate.measures(view):
+                    submit(self._job(node, partial(self.gate.measure, self.base_context, view)))
 
         return then
 
@@ -122,6 +130,7 @@ class Execution:
         started = time.perf_counter_ns()
         if isinstance(step.deriver, SqlDeriverOptions) and step.deriver.literal:
             self.queries[node.name] = step.deriver.literal
+        self.gate.check_files(context)
         made = (
             step.input.create().read(context) if step.input else step.deriver and step.deriver.create().derive(context)
         )
@@ -147,7 +156,7 @@ class Execution:
         return both.where(~made.failed).select(*made.kept)
 
     def _uses(self, node: Node) -> int:
-        measured = sum(bool(self.gate.metrics_of(view)) for view in (node.name, node.name + ERRORED))
+        measured = self.gate.reads_of(node.name)
         printed = isinstance(node.step, DataStep) and node.step.print_data
         return self.readers[node.written_name] + node.step.writes + printed + measured + self.counts_rows
 
@@ -163,6 +172,7 @@ class Execution:
     def _register(self, name: str, rows: DataFrame) -> None:
         self.session.register(name, rows)
         self.tables[name] = rows
+        self.gate.check_columns(name, rows)
 
     def _stage(self, step: DataStep, context: Context) -> None:
         assert step.planner
@@ -173,14 +183,11 @@ class Execution:
         self.publisher.hold(context.step, staged, time.perf_counter_ns() - started)
         self.progress.staged(context.step, staged.rows, staged.location)
 
-    def _measure(self, view: str) -> None:
-        self.gate.record(measure(self.tables[view], self.gate.metrics_of(view)))
-
     def _unroll(self, loop: Node, iterations: list[Iteration]) -> None:
         gone, copies = unroll(self.graph, loop, iterations)
         self.progress.replace(gone, [copy.name for copy in copies])
         if any(copy.step.writes for copy in copies):
-            check_paths(self.graph.as_it_stands(), self.pipeline.targets, str(Path.cwd()))
+            check_paths(self.graph.as_it_stands(), self.pipeline.folders, str(Path.cwd()))
         self._repair(copies)
         self.graph.finish(loop.name)
 

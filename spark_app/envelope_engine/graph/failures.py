@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from envelope_engine.errors import MARK, RunError, RuntimeFailure
+from envelope_engine.errors import MARK, Blocked, RunError, RuntimeFailure
 from envelope_engine.runtime.session import Session
 from envelope_engine.spec.errors import ConfigError
 
@@ -14,7 +14,7 @@ def blaming(step: str, session: Session, queries: Mapping[str, str] | None = Non
     try:
         yield
     except RunError as error:
-        error.step = error.step or step
+        error.step = None if isinstance(error, Blocked) else error.step or step
         raise
     except ConfigError:
         raise

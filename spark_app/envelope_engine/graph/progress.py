@@ -64,7 +64,7 @@ class StepProgress:
         with self.recorder.report() as report:
             report.steps[name].errored_rows = rows
         if rows:
-            self.recorder.warn(f"step '{name}': {rows:,} row(s) could not be translated and are in {name}{ERRORED}")
+            self.recorder.warn(f"step '{name}': {rows:,} row(s) were set aside in {name}{ERRORED}")
 
     def generated(self, name: str, rows: int, nanoseconds: int) -> None:
         with self.recorder.report() as report:

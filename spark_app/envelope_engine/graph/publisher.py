@@ -36,6 +36,11 @@ class Publisher:
     def hold(self, step: str, staged: Staged, nanoseconds: int) -> None:
         self._pending[step] = Pending(staged, nanoseconds)
 
+    def hold_last(self, name: str, staged: Staged) -> None:
+        """For a file that belongs to no step."""
+        self._unpublished[name] = self._started = self._started + 1
+        self.hold(name, staged, 0)
+
     def due_before(self, nodes: Iterable[Node]) -> list[str]:
         """The staged steps that come before these, in order. They count as published from now on."""
         found: dict[str, int] = {}

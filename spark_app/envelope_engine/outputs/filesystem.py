@@ -41,7 +41,7 @@ class FilesystemOutput(Output[FilesystemOutputOptions]):
             for change in changes:
                 written = transaction.staging / "written"
                 partition_by = find_names(change.rows, self.options.partition_by)
-                options = self._spark_options(len(change.rows.columns) - len(partition_by))
+                options = spark_options(self.options, len(change.rows.columns) - len(partition_by))
                 count += context.session.write(change.rows, self.options.format, written, options, partition_by)
                 transaction.add(written)
         except BaseException:
@@ -50,25 +50,25 @@ class FilesystemOutput(Output[FilesystemOutputOptions]):
         overwrite = any(change.mutation is Mutation.OVERWRITE for change in changes)
         return StagedFiles(transaction, overwrite, self.options.path, count)
 
-    def _spark_options(self, width: int) -> FileOptions:
-        options = self.options
-        chosen: dict[str, str | bool | None] = {"compression": options.compression}
-        if options.format != "parquet":
-            chosen["dateFormat"] = options.date_format
-            chosen["timestampFormat"] = options.timestamp_format or f"{TIMESTAMP_FORMAT}XXX"
-            chosen["timestampNTZFormat"] = options.timestamp_format or TIMESTAMP_FORMAT
-        if options.format == "csv":
-            chosen |= {
-                "header": options.header,
-                "sep": options.separator,
-                "quote": options.quote,
-                "escape": options.quote if options.escape is None else options.escape,
-                "escapeQuotes": options.escape_quotes,
-                "quoteAll": options.quote_all,
-                # A lone null would be an empty line, which Spark leaves out.
-                "nullValue": options.null_value or (options.quote * 2 if width == 1 else ""),
-                # Spark trims values by default.
-                "ignoreLeadingWhiteSpace": False,
-                "ignoreTrailingWhiteSpace": False,
-            }
-        return {name: value for name, value in chosen.items() if value is not None}
+
+def spark_options(options: FilesystemOutputOptions, width: int) -> FileOptions:
+    chosen: dict[str, str | bool | None] = {"compression": options.compression}
+    if options.format != "parquet":
+        chosen["dateFormat"] = options.date_format
+        chosen["timestampFormat"] = options.timestamp_format or f"{TIMESTAMP_FORMAT}XXX"
+        chosen["timestampNTZFormat"] = options.timestamp_format or TIMESTAMP_FORMAT
+    if options.format == "csv":
+        chosen |= {
+            "header": options.header,
+            "sep": options.separator,
+            "quote": options.quote,
+            "escape": options.quote if options.escape is None else options.escape,
+            "escapeQuotes": options.escape_quotes,
+            "quoteAll": options.quote_all,
+            # A lone null would be an empty line, which Spark leaves out.
+            "nullValue": options.null_value or (options.quote * 2 if width == 1 else ""),
+            # Spark trims values by default.
+            "ignoreLeadingWhiteSpace": False,
+            "ignoreTrailingWhiteSpace": False,
+        }
+    return {name: value for name, value in chosen.items() if value is not None}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from envelope_engine.events.report import CheckResult
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.spec.quality import Check
+from envelope_engine.spec.checks import Check
 
 COMPARISONS: dict[str, tuple[Callable[[float, float], bool], str]] = {
     "GREATER_THAN": (operator.gt, "greater than"),
@@ -14,36 +14,52 @@ COMPARISONS: dict[str, tuple[Callable[[float, float], bool], str]] = {
 }
 
 
-def judge(check: Check, step: str, measurements: Mapping[str, Measurement]) -> CheckResult:
+def missing_value(check: Check, measurements: Mapping[str, Measurement]) -> str | None:
+    # A ranking may be shorter than asked for.
+    for name in check.metric_ids[:1] if check.subtype == "TOP_N_RANK_CHECK" else check.metric_ids:
+        if measurements[name].value is None:
+            return f"{name} has no value: {measurements[name].note}"
+    return None
+
+
+def result_of(
+    check: Check, step: str, measurements: Mapping[str, Measurement], passed: bool, message: str
+) -> CheckResult:
     params = check.config.params
-    other = measurements[params.compare_metric].value if params.compare_metric else params.threshold
-    value = measurements[check.subjects[0]].value
-    if value is None or other is None:
-        missing = next(name for name in check.metric_ids if measurements[name].value is None)
-        passed, message = False, f"{missing} has no value: {measurements[missing].note}"
-    else:
-        passed, message = _compare(check, value, other)
-        message += "".join(
-            f" ({name}: {measurements[name].note})" for name in check.metric_ids if measurements[name].note
-        )
+    partial = [name for name in check.metric_ids if measurements[name].note and measurements[name].value is not None]
     return CheckResult(
         status="Success" if passed else "Failure",
-        message=message,
-        subtype=check.subtype,
+        message=message + "".join(f" ({name}: {measurements[name].note})" for name in partial),
+        subtype=check.comparison,
         description=check.description,
         step=step,
         compared_metric=params.compare_metric,
-        compared_threshold=other,
+        compared_threshold=measurements[params.compare_metric].value if params.compare_metric else params.threshold,
         blocking=check.blocking,
     )
+
+
+def judge_count(check: Check, count: Measurement) -> tuple[bool, str]:
+    if count.value is None:
+        return False, f"the query has no value: {count.note}"
+    wants_zero = check.subtype == "COUNT_EQ_ZERO"
+    return (
+        count.value == 0
+    ) == wants_zero, f"the query gave {show(count.value)}; it must {'' if wants_zero else 'not '}be 0"
+
+
+def judge_snapshot(check: Check, measurements: Mapping[str, Measurement]) -> tuple[bool, str]:
+    params = check.config.params
+    other = measurements[params.compare_metric].value if params.compare_metric else params.threshold
+    return _compare(check, measurements[check.subjects[0]].value or 0.0, other or 0.0)
 
 
 def _compare(check: Check, value: float, other: float) -> tuple[bool, str]:
     params = check.config.params
     subject = f"{check.subjects[0]} is {show(value)}"
     compared = f"{params.compare_metric} ({show(other)})" if params.compare_metric else show(other)
-    if check.subtype in COMPARISONS:
-        holds, words = COMPARISONS[check.subtype]
+    if check.comparison in COMPARISONS:
+        holds, words = COMPARISONS[check.comparison]
         passed = holds(value, other)
         return passed, f"{subject}, {'' if passed else 'not '}{words} {compared}"
     if other == 0:

@@ -1,50 +1,147 @@
-"""Collects a run's measurements, and decides whether its outputs may be published."""
+"""Collects a run's measurements, judges its checks, and decides whether its outputs may be published."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-from envelope_engine.errors import Blocked
+from pyspark.sql import DataFrame
+
+from envelope_engine.context import Context
+from envelope_engine.errors import Blocked, RunError
 from envelope_engine.events.report import CheckResult
-from envelope_engine.quality.checks import judge
+from envelope_engine.graph.failures import blaming
+from envelope_engine.quality import checks, load_checks
+from envelope_engine.quality.history import History
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.spec.quality import Check, Metric, Quality
+from envelope_engine.quality.measuring import measure, query_count
+from envelope_engine.quality.trends import judge_trend
+from envelope_engine.spec.checks import Check
+from envelope_engine.spec.formulas import evaluate
+from envelope_engine.spec.metrics import ComposedMetric, Metric
+from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.spec.steps import ERRORED
 
 
 class Gate:
-    def __init__(self, quality: Quality) -> None:
-        self.quality = quality
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.quality = quality = pipeline.spec.quality
+        self.graph = pipeline.graph
+        self.date = pipeline.date
+        self.history = History(quality.history, pipeline.name) if quality.history else None
+        self.load_results: dict[str, CheckResult] = {}
         self._measured: dict[str, Measurement] = {}
-        self._step_of = {metric.id: metric.config.file for metric in quality.metrics}
+        self._queried: dict[str, Measurement] = {}
         self._by_step: dict[str, list[Metric]] = defaultdict(list)
+        # These read more than one step, so they wait until nothing runs.
+        self._late = [metric for metric in quality.metrics if len(metric.steps) > 1]
         for metric in quality.metrics:
-            self._by_step[metric.config.file].append(metric)
+            if len(metric.steps) == 1:
+                self._by_step[metric.config.file].append(metric)
 
-    def metrics_of(self, step: str) -> list[Metric]:
-        return self._by_step.get(step, [])
+    def measures(self, view: str) -> bool:
+        return view in self._by_step
 
-    def record(self, measurements: Mapping[str, Measurement]) -> None:
-        self._measured.update(measurements)
+    def reads_of(self, step: str) -> int:
+        """Roughly how many times quality reads the step."""
+        views = (step, step + ERRORED)
+        metrics = [metric for view in views for metric in self._by_step.get(view, [])]
+        own_scans = sum(m.name in ("TOP_N", "DUPLICATE_VALUES") or bool(m.config.key_fields) for m in metrics)
+        late = [view for metric in self._late for view in metric.steps] + [c.config.source for c in self.quality.checks]
+        reports = [each.config.source for each in self.quality.postprocessing]
+        return sum(map(self.measures, views)) + own_scans + sum(view in views for view in late + reports)
+
+    def measure(self, context: Context, view: str) -> None:
+        self._measured.update(measure(context, context.steps[view], self._by_step[view], self.quality.sample_size))
+
+    def measure_across_steps(self, context: Context) -> None:
+        """Whatever has not been measured yet and whose steps have run."""
+        for metric in self._late:
+            if metric.id not in self._measured and all(view in context.steps for view in metric.steps):
+                with blaming(metric.config.file, context.session):
+                    self._measured.update(
+                        measure(context, context.steps[metric.config.file], [metric], self.quality.sample_size)
+                    )
+        for check in self.quality.checks:
+            if check.config.query and check.id not in self._queried and check.config.source in context.steps:
+                self._queried[check.id] = query_count(context, check.config.query)
+
+    def check_files(self, context: Context) -> None:
+        """Before the step reads them. A blocking failure stops the run at once, since reading might fail."""
+        for check in self.quality.load_checks:
+            step, pattern = self.graph.files_behind(check.source) if check.is_about_files else (None, "")
+            if step == context.step:
+                self.load_results[check.id] = load_checks.check_files(check, context, pattern)
+        _stop_for(dict(self.load_results))
+
+    def check_columns(self, view: str, rows: DataFrame) -> None:
+        for check in self.quality.load_checks:
+            if check.source == view and not check.is_about_files:
+                self.load_results[check.id] = load_checks.check_columns(check, len(rows.columns))
 
     def measurements(self) -> dict[str, Measurement]:
-        return {
-            name: self._measured.get(name) or Measurement(None, f"the step '{step}' did not run")
-            for name, step in self._step_of.items()
+        found = {
+            name: self._measured.get(name) or _did_not_run(metric.steps)
+            for metric in self.quality.metrics
+            for name in metric.result_ids
         }
+        for composed in self.quality.composed_in_order:
+            found[composed.id] = _compose(composed, found)
+        return found
 
-    def results(self, checks: list[Check] | None = None) -> dict[str, CheckResult]:
+    def results(self) -> dict[str, CheckResult]:
         measurements = self.measurements()
-        chosen = self.quality.checks if checks is None else checks
-        return {check.id: judge(check, self._step_of[check.subjects[0]], measurements) for check in chosen}
+        loads = {
+            check.id: self.load_results.get(check.id)
+            or load_checks.result_of(check, False, _did_not_run([check.source]).note)
+            for check in self.quality.load_checks
+        }
+        return loads | {check.id: self._judge(check, measurements) for check in self.quality.checks}
 
-    def stop_if_blocked(self, measured_only: bool = False) -> None:
-        """Before an early publish, `measured_only` passes over the checks whose steps are still to run."""
-        blocking = [
-            check
-            for check in self.quality.checks
-            if check.blocking and (not measured_only or self._measured.keys() >= set(check.metric_ids))
-        ]
-        if failed := [
-            f"'{name}' ({result.message})" for name, result in self.results(blocking).items() if result.failed
-        ]:
-            more = f" and {len(failed) - 3} more" if len(failed) > 3 else ""
-            raise Blocked(f"stopped by the blocking check {', '.join(failed[:3])}{more}")
+    def stop_if_blocked(self, steps_so_far: Collection[str] | None = None) -> None:
+        """Before an early publish, the checks on steps that are still to run are passed over."""
+        steps = {check.id: self.quality.steps_of(check) for check in self.quality.checks}
+        steps |= {check.id: [check.source] for check in self.quality.load_checks}
+        results = self.results().items()
+        _stop_for(
+            {name: r for name, r in results if steps_so_far is None or all(s in steps_so_far for s in steps[name])}
+        )
+
+    def _judge(self, check: Check, measurements: Mapping[str, Measurement]) -> CheckResult:
+        steps = self.quality.steps_of(check)
+        if check.type == "sql":
+            passed, message = checks.judge_count(check, self._queried.get(check.id) or _did_not_run(steps))
+        elif missing := checks.missing_value(check, measurements):
+            passed, message = False, missing
+        elif self.history and check.type == "trend":
+            try:
+                passed, message = judge_trend(check, measurements, self.history, self.date)
+            except RunError as error:
+                passed, message = False, error.cause
+        else:
+            passed, message = checks.judge_snapshot(check, measurements)
+        return checks.result_of(check, ", ".join(steps), measurements, passed, message)
+
+
+def _did_not_run(steps: list[str]) -> Measurement:
+    return Measurement(None, "the step " + " or ".join(f"'{step}'" for step in steps) + " did not run")
+
+
+def _compose(metric: ComposedMetric, known: Mapping[str, Measurement]) -> Measurement:
+    for name in metric.references:
+        if known[name].value is None:
+            cause = known[name].note
+            return replace(known[name], note=cause if " has no value: " in cause else f"{name} has no value: {cause}")
+    try:
+        return Measurement.of(evaluate(metric.formula, {name: known[name].value or 0.0 for name in metric.references}))
+    except ZeroDivisionError:
+        return Measurement(None, "its formula divides by zero")
+    except (OverflowError, ValueError):
+        return Measurement(None, "a power in its formula has no real, finite result")
+
+
+def _stop_for(results: Mapping[str, CheckResult]) -> None:
+    if failed := [
+        f"'{name}' ({result.message})" for name, result in results.items() if result.blocking and result.failed
+    ]:
+        more = f" and {len(failed) - 3} more" if len(failed) > 3 else ""
+        raise Blocked(f"stopped by the blocking check {', '.join(failed[:3])}{more}")

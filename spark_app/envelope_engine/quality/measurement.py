@@ -1,8 +1,11 @@
 """A metric's result. A failure is a value, so that it does not take other metrics down."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, SupportsFloat
+
+NOT_FINITE = "the data or the result holds NaN or infinity"
 
 
 @dataclass(frozen=True)
@@ -10,8 +13,11 @@ class Measurement:
     value: float | None
     # Why there is no value, or what the value leaves out.
     note: str = ""
+    # The value that a rank of TOP_N stands for.
+    label: str | None = None
+    samples: Sequence[dict[str, str | None]] = ()
 
     @classmethod
     def of(cls, number: SupportsFloat, note: str = "") -> Self:
         value = float(number)
-        return cls(value, note) if math.isfinite(value) else cls(None, "the data holds NaN or infinity")
+        return cls(value, note) if math.isfinite(value) else cls(None, NOT_FINITE)

@@ -1,27 +1,102 @@
-"""Computes all the metrics of a step in one scan."""
+"""Measuring a step: one scan for all its plain aggregates, and one broken metric never takes the others down."""
 
 from collections.abc import Sequence
-from itertools import islice
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from envelope_engine.columns import aggregate
-from envelope_engine.errors import RunError
+from envelope_engine.columns import column, find_field
+from envelope_engine.context import Context
+from envelope_engine.errors import NeedsSpark, RunError
+from envelope_engine.graph.failures import failure_from
+from envelope_engine.quality import number_metrics, row_metrics, text_metrics  # noqa: F401 (they fill METRICS)
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.quality.metrics import METRICS, Aggregation
-from envelope_engine.spec.quality import Metric
+from envelope_engine.quality.metrics import METRICS, Planned
+from envelope_engine.quality.scan import Scan
+from envelope_engine.spec.metrics import Metric
+
+MAX_SAMPLED_CHARACTERS = 200
 
 
-def measure(rows: DataFrame, metrics: Sequence[Metric]) -> dict[str, Measurement]:
+def measure(context: Context, rows: DataFrame, metrics: Sequence[Metric], sample_size: int) -> dict[str, Measurement]:
+    try:
+        return _together(context, rows, metrics, sample_size)
+    except NeedsSpark:
+        raise
+    except Exception as error:
+        # If the rows themselves cannot be computed, that is the step's failure and not a metric's.
+        _compute(rows)
+        context.session.needs_spark(f"a metric that failed here: {failure_from(error, None, context.session).cause}")
+    return _by_halves(context, rows, metrics, sample_size)
+
+
+def _by_halves(
+    context: Context, rows: DataFrame, metrics: Sequence[Metric], sample_size: int
+) -> dict[str, Measurement]:
+    """Finds the broken ones in few scans."""
     results: dict[str, Measurement] = {}
-    planned: dict[str, Aggregation] = {}
+    middle = (len(metrics) + 1) // 2
+    for half in filter(None, (metrics[:middle], metrics[middle:])):
+        try:
+            results |= _together(context, rows, half, sample_size)
+        except Exception as error:
+            broken = Measurement(None, failure_from(error, None, context.session).cause)
+            results |= (
+                _by_halves(context, rows, half, sample_size)
+                if len(half) > 1
+                else dict.fromkeys(half[0].result_ids, broken)
+            )
+    return results
+
+
+def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], sample_size: int) -> dict[str, Measurement]:
+    scan = Scan(context, rows)
+    results: dict[str, Measurement] = {}
+    plans: list[tuple[Metric, Planned]] = []
     for metric in metrics:
         try:
-            planned[metric.id] = METRICS[metric.name](rows, metric.config)
+            for name in metric.config.key_fields:
+                find_field(rows, name)
+            plans.append((metric, METRICS[metric.name](scan, metric.config)))
+        except NeedsSpark:
+            raise
         except RunError as error:
-            results[metric.id] = Measurement(None, error.cause)
-    if aggregates := [pair for each in planned.values() for pair in each.aggregates]:
-        values = iter(aggregate(rows, aggregates))
-        for name, aggregation in planned.items():
-            results[name] = aggregation.finish(*islice(values, len(aggregation.aggregates)))
+            results |= dict.fromkeys(metric.result_ids, Measurement(None, error.cause))
+    scan.run()
+    for metric, planned in plans:
+        found = planned.finish()
+        if isinstance(found, Measurement) and planned.failing and metric.config.key_fields:
+            found = replace(found, samples=_sample(context, planned.failing(), metric.config.key_fields, sample_size))
+        results |= dict(zip(metric.result_ids, [found] if isinstance(found, Measurement) else found, strict=True))
     return results
+
+
+def _sample(context: Context, failing: DataFrame, keys: Sequence[str], size: int) -> list[dict[str, str | None]]:
+    texts = [context.session.text_of(find_field(failing, name)).alias(f"k{index}") for index, name in enumerate(keys)]
+    found = failing.select(*texts).orderBy(*(f"k{index}" for index in range(len(keys)))).limit(size).collect()
+    return [
+        {name: value and value[:MAX_SAMPLED_CHARACTERS] for name, value in zip(keys, row, strict=True)} for row in found
+    ]
+
+
+def _compute(rows: DataFrame) -> None:
+    unique = rows.toDF(*(f"c{index}" for index in range(len(rows.columns))))
+    unique.agg(F.count(F.lit(1)), *(F.max(F.length(column(name).cast("string"))) for name in unique.columns)).collect()
+
+
+def query_count(context: Context, query: str) -> Measurement:
+    """The one number that a SQL check's query gives."""
+    try:
+        found = list(context.session.as_text(context.session.sql(query), 2))
+    except NeedsSpark:
+        raise
+    except Exception as error:
+        cause = failure_from(error, None, context.session).cause
+        context.session.needs_spark(f"a SQL check that failed here: {cause}")
+        return Measurement(None, cause)
+    try:
+        [[text]] = found
+        return Measurement.of(float(text or ""))
+    except ValueError:
+        return Measurement(None, "the query must give one row with one number")

@@ -1,58 +1,42 @@
-"""The metrics. Each declares its aggregates, and `measuring.py` computes all those of a step in one scan."""
+"""The table of metrics. Each asks a scan for its aggregates, and says how to finish once the scan has run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from envelope_engine import conversion
-from envelope_engine.columns import Aggregate, column, find_column, find_field
-from envelope_engine.errors import RunError
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.spec.quality import MetricConfig, MetricName
+from envelope_engine.quality.scan import Scan, Value
+from envelope_engine.spec.metrics import MetricConfig
 
 
 @dataclass(frozen=True)
-class Aggregation:
-    aggregates: list[Aggregate]
-    # Takes the aggregates' values, in order.
-    finish: Callable[..., Measurement]
+class Planned:
+    # One measurement, or one for each rank.
+    finish: Callable[[], Measurement | Sequence[Measurement]]
+    # The rows to sample, for a metric that some rows fail.
+    failing: Callable[[], DataFrame] | None = None
 
 
-def row_count(rows: DataFrame, config: MetricConfig) -> Aggregation:
-    return Aggregation([(F.count, F.lit(1))], Measurement.of)
+Planner = Callable[[Scan, MetricConfig], Planned]
+METRICS: dict[str, Planner] = {}
 
 
-def null_values(rows: DataFrame, config: MetricConfig) -> Aggregation:
-    return Aggregation([(F.count, F.when(find_column(rows, config.columns[0]).isNull(), 1))], Measurement.of)
+def metric(name: str) -> Callable[[Planner], Planner]:
+    def register(planner: Planner) -> Planner:
+        METRICS[name] = planner
+        return planner
+
+    return register
 
 
-def avg_number(rows: DataFrame, config: MetricConfig) -> Aggregation:
-    field = find_field(rows, config.columns[0])
-    number = _as_number(field)
-
-    def finish(average: Any, numbers: int, values: int) -> Measurement:
-        skipped = f"{values - numbers:,} of {values:,} values are not numbers" if values > numbers else ""
-        if not numbers:
-            return Measurement(None, skipped or f"the column '{field.name}' has no values")
-        return Measurement.of(average, skipped)
-
-    return Aggregation([(F.avg, number), (F.count, number), (F.count, column(field.name))], finish)
+def counting(scan: Scan, counted: Value, failing: Column | None, note: Callable[[], str] = str) -> Planned:
+    """The number of rows that meet a condition."""
+    count = scan.count_where(counted)
+    return Planned(
+        lambda: Measurement.of(count(), note()), None if failing is None else lambda: scan.rows.where(failing)
+    )
 
 
-def _as_number(field: T.StructField) -> Column:
-    if isinstance(field.dataType, T.StringType):
-        return conversion.convert(column(field.name), T.DoubleType())
-    if not isinstance(field.dataType, T.NumericType):
-        raise RunError(f"the column '{field.name}' holds {field.dataType.simpleString()}, not numbers")
-    return column(field.name).cast("double")
-
-
-METRICS: dict[MetricName, Callable[[DataFrame, MetricConfig], Aggregation]] = {
-    "ROW_COUNT": row_count,
-    "NULL_VALUES": null_values,
-    "AVG_NUMBER": avg_number,
-}
+def unless(passing: Value) -> Column:
+    return ~passing.column.eqNullSafe(True)

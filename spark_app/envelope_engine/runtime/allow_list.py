@@ -41,7 +41,15 @@ COMPONENTS: dict[tuple[str, str], dict[str, set[object] | None]] = {
 DATA_STEP: dict[str, set[object] | None] = dict.fromkeys(
     ("dependencies", "input", "deriver", "planner", "output", "print_data", "print_limit"), ANY
 )
-METRICS = {"ROW_COUNT", "NULL_VALUES", "AVG_NUMBER"}
+METRICS = {
+    *("ROW_COUNT", "NULL_VALUES", "EMPTY_VALUES", "COMPLETENESS", "FRESHNESS", "TOP_N", "REFERENTIAL_INTEGRITY"),
+    *("DISTINCT_VALUES", "APPROXIMATE_DISTINCT_VALUES", "DUPLICATE_VALUES", "COLUMN_EQ", "DAY_DISTANCE"),
+    *("MIN_NUMBER", "MAX_NUMBER", "SUM_NUMBER", "AVG_NUMBER", "STD_NUMBER", "CASTED_NUMBER", "FORMATTED_NUMBER"),
+    *("SUM_DECIMAL_NUMBER", "AVG_DECIMAL_NUMBER", "STD_DECIMAL_NUMBER", "CO-MOMENT", "COVARIANCE", "COVARIANCE_BESSEL"),
+    *("MEDIAN_VALUE", "FIRST_QUANTILE", "THIRD_QUANTILE", "GET_QUANTILE", "GET_PERCENTILE"),
+    *("NUMBER_IN_DOMAIN", "NUMBER_OUT_DOMAIN", "NUMBER_VALUES", "STRING_IN_DOMAIN", "STRING_OUT_DOMAIN"),
+    *("STRING_VALUES", "MIN_STRING", "MAX_STRING", "AVG_STRING", "FORMATTED_STRING", "FORMATTED_DATE", "REGEX_VALUES"),
+}
 
 
 def off_the_list(pipeline: Pipeline) -> Iterator[str]:
@@ -60,6 +68,8 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
     for metric in spec.quality.metrics:
         if metric.name not in METRICS:
             yield f"the metric {metric.name}"
+    if spec.quality.postprocessing:
+        yield "quality.postprocessing is set"
     if late := pipeline.graph.after_early_publish():
         yield f"steps.{min(late)} waits for an output to be published"
     if version("pysail") != PROVEN_SAIL_VERSION:

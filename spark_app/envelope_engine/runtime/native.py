@@ -6,16 +6,18 @@ import threading
 from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from pysail.spark import SparkConnectServer
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.connect.session import SparkSession as ConnectSession
-from pyspark.sql.types import StructType
+from pyspark.sql.types import StructField, StructType
 
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime import machine, native_files, native_text, native_writers
+from envelope_engine.runtime.native_regex import portable
 from envelope_engine.runtime.native_sql import Table, rewrite
 from envelope_engine.runtime.native_stream import Stream
 from envelope_engine.runtime.native_types import check_schema
@@ -75,6 +77,21 @@ class NativeSession(Session):
         self, rows: DataFrame, file_format: str, folder: Path, options: FileOptions, partition_by: Sequence[str]
     ) -> int:
         return native_writers.write(self._stream(rows), file_format, folder, options)
+
+    def text_of(self, field: StructField) -> Column:
+        return native_text.as_text(field)
+
+    def regex(self, java_pattern: str) -> str:
+        return portable(java_pattern)
+
+    def quantile(self, value: Column, fraction: float, error: float) -> Column:
+        """Exact. Sail's approximation gives values between those of the data, with no bound on its error."""
+        name = cast(Any, value)._expr._unparsed_identifier
+        return F.expr(f"percentile_disc({fraction:.17e}) WITHIN GROUP (ORDER BY `{name}`)")
+
+    def approximate_distinct(self, value: Column, error: float) -> Column:
+        """Sail's sketch has one size, whose error is 0.8%."""
+        return F.approx_count_distinct(value) if error >= 0.01 else F.count_distinct(value)
 
     def sql(self, query: str) -> DataFrame:
         rewritten = rewrite(query, self._tables)

@@ -1,5 +1,6 @@
 """What components may ask of a runtime, beyond DataFrame expressions."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,10 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql.types import StructType
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType
+
+from envelope_engine.columns import column
 
 FileOptions = Mapping[str, str | bool | int]
 
@@ -43,6 +47,23 @@ class Session(ABC):
         self, rows: DataFrame, file_format: str, folder: Path, options: FileOptions, partition_by: Sequence[str]
     ) -> int:
         """Write into a new folder, and give the number of rows. Files sort by name into the rows' order."""
+
+    def text_of(self, field: StructField) -> Column:
+        """As Spark casts the column to a string."""
+        return column(field.name).cast("string")
+
+    def regex(self, java_pattern: str) -> str:
+        """The pattern for `rlike` that matches the same whole values."""
+        return java_pattern
+
+    def quantile(self, value: Column, fraction: float, error: float) -> Column:
+        """An aggregate: one of the values, whose rank is within `error` of the fraction."""
+        return F.percentile_approx(value, fraction, max(10_000, math.ceil(1 / error)))
+
+    def approximate_distinct(self, value: Column, error: float) -> Column:
+        """An aggregate whose relative standard deviation is at most `error`."""
+        # A finer sketch needs thousands of columns, and is then slower than an exact count.
+        return F.approx_count_distinct(value, error) if error >= 0.01 else F.count_distinct(value)
 
     @abstractmethod
     def sql(self, query: str) -> DataFrame: ...

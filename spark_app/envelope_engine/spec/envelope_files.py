@@ -1,8 +1,11 @@
-"""An Envelope configuration file as the sections of a specification."""
+"""An Envelope or DataQuality file as the sections of a specification."""
 
+from collections.abc import Collection
+from datetime import date
 from pathlib import Path
 from typing import Any
 
+from envelope_engine.spec import dataquality_files
 from envelope_engine.spec.config_files import read_config
 from envelope_engine.spec.errors import ConfigError, nearest
 from envelope_engine.spec.files import ConfigFormat
@@ -15,15 +18,18 @@ STEP_KEYS = {"input", "deriver", "planner", "output", "dependencies"}
 VALIDATION_SWITCH = {"validation.enabled"}
 
 
-def read_envelope_file(text: str, file_format: ConfigFormat, folder: Path, layers: Layers, warnings: list[str]) -> Tree:
+def read_file(
+    today: date, text: str, file_format: ConfigFormat, folder: Path, layers: Layers, warnings: list[str]
+) -> Tree:
     tree = _without_validation_switch(read_config(text, file_format, folder, layers, warnings), warnings)
-    if "Sources" in tree and "steps" not in tree:
-        raise ConfigError("DataQuality files are not supported yet; put their metrics and checks under spec.quality")
-    layers.referenced.update(name for name in layers.parameters if name.partition(".")[0] in SECTIONS)
+    sections = dataquality_files.SECTIONS if "Sources" in tree and "steps" not in tree else SECTIONS
+    layers.referenced.update(name for name in layers.parameters if name.partition(".")[0] in sections)
     known = {name.partition(".")[0] for name in (*layers.referenced, *layers.parameters)}
     for name, value in tree.items():
-        if name not in SECTIONS and name.partition(".")[0] not in known:
-            warnings.append(_unused(name, value))
+        if name not in sections and name.partition(".")[0] not in known:
+            warnings.append(_unused(name, value, sections))
+    if sections is not SECTIONS:
+        return dataquality_files.translate(tree, today, warnings)
     return {name: tree[name] for name in SECTIONS if name in tree}
 
 
@@ -35,9 +41,9 @@ def trailing_parameters(text: str) -> Tree:
         raise error.within("the parameters after the file") from None
 
 
-def _unused(name: str, value: Any) -> str:
+def _unused(name: str, value: Any, sections: Collection[str]) -> str:
     """Other top-level keys are the file's variables. One that nothing uses may be a mistake."""
-    if section := nearest(name, SECTIONS, cutoff=0.8):
+    if section := nearest(name, sections, cutoff=0.8):
         raise ConfigError(f"{name}: unknown key; did you mean '{section}'?")
     if isinstance(value, dict) and STEP_KEYS & value.keys():
         raise ConfigError(f"{name}: unknown key; it looks like a step, so check that it stands inside 'steps {{ }}'")

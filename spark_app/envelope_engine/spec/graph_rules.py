@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from pathlib import PurePath
 
@@ -15,7 +15,6 @@ from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.quality import Quality
 from envelope_engine.spec.step_graph import StepGraph, producer_of
 from envelope_engine.spec.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep
-from envelope_engine.spec.targets import Target
 
 STEP_NAME = re.compile(r"[^\x00-\x1f`]{1,200}")
 
@@ -27,15 +26,16 @@ def check_graph(graph: StepGraph, quality: Quality) -> None:
             _references(graph),
             _decisions(graph),
             _loops(graph),
-            _metrics(graph, quality),
+            _quality_steps(graph, quality),
             _gate(graph, quality),
             _purpose(graph, quality),
         )
     )
 
 
-def check_paths(graph: StepGraph, targets: Sequence[Target], working_dir: str) -> None:
-    _refuse(_overwrites(graph, targets, working_dir))
+def check_paths(graph: StepGraph, folders: Mapping[str, str], working_dir: str) -> None:
+    """`folders` are those that the run writes besides its steps' outputs, by what they are."""
+    _refuse(_overwrites(graph, folders, working_dir))
 
 
 def _refuse(problems: Iterator[str]) -> None:
@@ -126,25 +126,39 @@ def _loops(graph: StepGraph) -> Iterator[str]:
         yield f"steps: with its loops unrolled the pipeline has {total:,} steps, more than the limit of {MAX_STEPS:,}"
 
 
-def _metrics(graph: StepGraph, quality: Quality) -> Iterator[str]:
+def _quality_steps(graph: StepGraph, quality: Quality) -> Iterator[str]:
     looped = {name for body in graph.loops().values() for name in body}
-    for index, metric in enumerate(quality.metrics):
-        if problem := _unreadable(graph, metric.config.file, None, looped):
-            yield f"quality.metrics[{index}].config.file: {problem}"
+    named = [(f"metrics[{i}].config.file", metric.config.file) for i, metric in enumerate(quality.metrics)]
+    named += [
+        (f"metrics[{i}].config.params.referenceFile", m.steps[1]) for i, m in enumerate(quality.metrics) if m.steps[1:]
+    ]
+    named += [(f"checks[{i}].config.source", c.config.source) for i, c in enumerate(quality.checks) if c.config.source]
+    named += [(f"loadChecks[{i}].source", check.source) for i, check in enumerate(quality.load_checks)]
+    reports = set()
+    for index, each in enumerate(quality.postprocessing):
+        if each.config.source and each.config.source not in reports:
+            named.append((f"postprocessing[{index}].config.source", each.config.source))
+        reports.add(each.config.save_to.file_name)
+    for key, view in named:
+        if problem := _unreadable(graph, view, None, looped):
+            yield f"quality.{key}: {problem}"
+    for index, check in enumerate(quality.load_checks):
+        if check.is_about_files and check.source in graph.steps and not graph.files_behind(check.source)[0]:
+            yield f"quality.loadChecks[{index}].source: {check.type} needs a step that reads files"
 
 
 def _gate(graph: StepGraph, quality: Quality) -> Iterator[str]:
-    blocking = [check for check in quality.checks if check.blocking is True]
+    blocking = {check.id: quality.steps_of(check) for check in quality.checks if check.blocking is True}
+    blocking |= {check.id: [check.source] for check in quality.load_checks if check.blocking is True}
     if quality.allow_early_publish or not blocking:
         return
     late = graph.after_early_publish()
-    views = {metric.id: metric.config.file for metric in quality.metrics}
-    for check in blocking:
-        for view in (views[metric] for metric in check.metric_ids if metric in views):
+    for check, views in blocking.items():
+        for view in views:
             producer = producer_of(view, graph.steps)
             if producer in late or (producer is None and any(view.startswith(f"{name}_") for name in late)):
                 yield (
-                    f"quality.checks: the blocking check '{check.id}' measures '{view}', which runs only after an "
+                    f"quality.checks: the blocking check '{check}' measures '{view}', which runs only after an "
                     "earlier output is published; check an earlier step, or set quality.allowEarlyPublish: true"
                 )
 
@@ -155,17 +169,17 @@ def _purpose(graph: StepGraph, quality: Quality) -> Iterator[str]:
         or (isinstance(step, DataStep) and (step.writes or step.print_data or step.print_schema))
         for step in graph.steps.values()
     )
-    if not (quality.metrics or any(acts)):
+    if not (quality.metrics or quality.check_ids or quality.postprocessing or any(acts)):
         yield "steps: the pipeline has nothing to write, check or print; add an output, a check or print.data.enabled"
 
 
-def _overwrites(graph: StepGraph, targets: Sequence[Target], working_dir: str) -> Iterator[str]:
+def _overwrites(graph: StepGraph, folders: Mapping[str, str], working_dir: str) -> Iterator[str]:
     """An overwrite replaces a whole folder, so nothing else that the run keeps may lie in it."""
 
     def absolute(path: str) -> PurePath:
         return PurePath(os.path.normpath(PurePath(working_dir, path)))
 
-    kept = [(absolute(target.folder), f"the target '{target.name}'", "") for target in targets if target.folder]
+    kept = [(absolute(folder), what, "") for what, folder in folders.items()]
     overwriters: dict[PurePath, list[str]] = defaultdict(list)
     for name, step in graph.steps.items():
         if isinstance(step, DataStep) and step.output and step.planner:

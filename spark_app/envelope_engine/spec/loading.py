@@ -76,7 +76,7 @@ def load(sources: Sequence[Source], surroundings: Surroundings, redactor: Redact
         bound = [p for p in pipelines if any(t.name == target.manifest.name for t in p.targets)]
         if bound:
             with blaming(target.place):
-                read_target(target.manifest).check_ids_exist({c.id for p in bound for c in p.spec.quality.checks})
+                read_target(target.manifest).check_ids_exist({name for p in bound for name in p.spec.quality.check_ids})
         elif pipelines:
             warnings.append(f"{target.place}: the target '{target.manifest.name}' matches none of these pipelines")
     return Loaded(pipelines, [redactor(warning) for warning in warnings])
@@ -88,6 +88,13 @@ def load_handed_over(
     """One pipeline of a cluster. Errors name no file, since the user wrote none."""
     pipeline = read_pipeline(manifest, surroundings, redactor).bind(targets)
     check_outputs_last(pipeline)
+    if alerting := [target for target in pipeline.targets if target.is_own and target.spec.alerts]:
+        seen = read_pipeline(manifest, Surroundings(environment=None), Redactor()).targets
+        if [target.spec.mailing_list for target in alerting] != [t.spec.mailing_list for t in seen if t.spec.alerts]:
+            raise ConfigError(
+                "Targets: the operator sends the mail, and cannot read a mailing list that depends on an include or "
+                "on the environment; move it to a DQTarget"
+            )
     return Loaded([pipeline], pipeline.notes())
 
 

@@ -1,9 +1,9 @@
 """From an EnvelopePipeline manifest to a resolved, validated pipeline."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,17 @@ from envelope_engine.spec.files import ConfigFormat, format_of
 from envelope_engine.spec.graph_rules import check_graph, check_paths
 from envelope_engine.spec.layers import Layers, Substitution
 from envelope_engine.spec.manifests import NAME, Manifest
-from envelope_engine.spec.model import Model, Name, Named, Reading, TextMap, key
+from envelope_engine.spec.model import Model, Name, Named, Reading, TextMap, is_deferred, key
 from envelope_engine.spec.options.udfs import UdfOptions
 from envelope_engine.spec.placeholders import fill
 from envelope_engine.spec.pods import IMAGE_WORKING_DIR, SparkPods
 from envelope_engine.spec.quality import Quality
 from envelope_engine.spec.redaction import Redactor
-from envelope_engine.spec.step_graph import StepGraph, loop_body
-from envelope_engine.spec.steps import AnyStep, step_type
+from envelope_engine.spec.step_graph import StepGraph
+from envelope_engine.spec.step_trees import loops_around_steps, steps_by_name, substitute_step
+from envelope_engine.spec.steps import AnyStep
 from envelope_engine.spec.targets import Target, TargetSpec
-from envelope_engine.spec.tree import Tree, by_name, flatten, map_text
+from envelope_engine.spec.tree import Tree, flatten, map_text
 
 NOT_SUBSTITUTED = ("parameters", "spark", "config", "configFormat")
 
@@ -66,6 +67,8 @@ class Surroundings:
     # None for the operator, which must not read its own environment, files or plugins on a user's behalf.
     environment: Mapping[str, str] | None
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    # The reference date of results and history.
+    date: date = field(default_factory=lambda: datetime.now(UTC).date())
 
 
 @dataclass(frozen=True)
@@ -84,12 +87,20 @@ class Pipeline:
     nanoseconds_to_read: int
     # False where only the driver can read the steps and checks.
     is_known: bool
-    targets: list[Target] = field(default_factory=list)
+    date: date
+    # Those of a DataQuality file, and then those that are bound.
+    targets: list[Target]
+
+    @property
+    def folders(self) -> dict[str, str]:
+        """What the run writes besides its steps' outputs."""
+        own = {f"quality.{key}": path for key, path in self.spec.quality.files().items()}
+        return own | {f"the target '{target.name}'": target.folder for target in self.targets if target.folder}
 
     def bind(self, manifests: Sequence[Manifest]) -> "Pipeline":
         """With the targets that choose this pipeline. Their paths may use its parameters."""
         complete = self.substitution.layers.is_complete
-        targets = []
+        targets = list(self.targets)
         for manifest in manifests:
             if read_target(manifest).binds(self.name, self.labels):
                 try:
@@ -99,10 +110,11 @@ class Pipeline:
                     raise error.within(f"target '{manifest.name}'") from None
                 targets.append(Target(manifest.name, spec, self.name))
         _check_target_files(targets)
+        bound = replace(self, targets=targets)
         check_paths(
-            self.graph, targets, str(Path.cwd()) if complete else self.spec.spark.working_dir or IMAGE_WORKING_DIR
+            self.graph, bound.folders, str(Path.cwd()) if complete else self.spec.spark.working_dir or IMAGE_WORKING_DIR
         )
-        return replace(self, targets=targets)
+        return bound
 
     def notes(self) -> list[str]:
         """Warnings about parameters, which are known only once the targets are bound too."""
@@ -113,9 +125,34 @@ class Pipeline:
 def read_target(manifest: Manifest) -> TargetSpec:
     limits.check_tree(manifest.spec)
     spec = TargetSpec.read(manifest.spec, Reading(defer=True))
-    if any("${" in address for address in spec.mailing_list):
+    return _alerts_are_plain(spec)
+
+
+def _alerts_are_plain(spec: TargetSpec) -> TargetSpec:
+    if is_deferred(spec.mailing_list):
         raise ConfigError("mailingList: write the addresses out; the operator sends the mail and has no parameters")
+    if is_deferred(
+        [spec.type, spec.repeat_interval, *spec.check_list, *(vars(spec.webhook).values() if spec.webhook else ())]
+    ):
+        raise ConfigError("only 'id' and 'config' may use parameters; the operator sends the alerts and has none")
     return spec
+
+
+def _own_targets(written: object, pipeline: str, quality: Quality, reading: Reading) -> list[Target]:
+    """The `Targets` of a DataQuality file."""
+    if not isinstance(written, list) or not all(isinstance(entry, dict) for entry in written):
+        raise ConfigError("Targets: expected a list of sections")
+    targets: list[Target] = []
+    for index, entry in enumerate(written):
+        try:
+            spec = _alerts_are_plain(TargetSpec.read(entry | {"pipelineRef": {"name": pipeline}}, reading))
+            spec.check_ids_exist(quality.check_ids)
+        except ConfigError as error:
+            raise error.within(f"Targets[{index}]") from None
+        name = spec.id or spec.type
+        taken = any(target.name == name for target in targets)
+        targets.append(Target(f"{name}-{index}" if taken else name, spec, pipeline, is_own=True))
+    return targets
 
 
 def with_config_inlined(manifest: Manifest, config_map: Callable[[str], Tree | None]) -> Manifest:
@@ -140,11 +177,12 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     document = {name: value for name, value in written.items() if name not in NOT_SUBSTITUTED}
     substitution = Substitution(layers, document, surroundings.parameters)
     resolved = substitution.apply({name: value for name, value in document.items() if name != "steps"}, "")
-    from_file = _read_config(manifest, written, layers, warnings) if "config" in written else {}
-    steps = _by_name(document.get("steps", (from_file or {}).get("steps", {})))
-    loops_around = _loops_around(steps)
+    from_file = _read_config(surroundings.date, manifest, written, layers, warnings) if "config" in written else {}
+    own_targets = (from_file or {}).pop("targets", [])
+    steps = steps_by_name(document.get("steps", (from_file or {}).get("steps", {})))
+    loops_around = loops_around_steps(steps)
     if "config" not in written:
-        steps = {name: _substitute(name, step, loops_around[name], substitution) for name, step in steps.items()}
+        steps = {name: substitute_step(name, step, loops_around[name], substitution) for name, step in steps.items()}
     resolved = _over(resolved, from_file or {}) | {"steps": steps}
     redactor.hide_written_secrets(resolved | {"parameters": dict(layers.parameters)})
 
@@ -170,6 +208,8 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
         warnings,
         elapsed,
         from_file is not None,
+        surroundings.date,
+        _own_targets(own_targets, manifest.name, spec.quality, reading),
     )
 
 
@@ -181,16 +221,16 @@ def _gather(manifest: Manifest) -> Tree:
         raise ConfigError(str(error)) from None
 
 
-def _read_config(manifest: Manifest, written: Tree, layers: Layers, warnings: list[str]) -> Tree | None:
+def _read_config(today: date, manifest: Manifest, written: Tree, layers: Layers, warnings: list[str]) -> Tree | None:
     """None where only the driver can read it."""
-    from envelope_engine.spec.envelope_files import read_envelope_file  # pyparsing is slow to import.
+    from envelope_engine.spec.envelope_files import read_file  # pyparsing is slow to import.
     from envelope_engine.spec.hocon_resolution import Unknowable
 
     if "steps" in written:
         raise ConfigError("set only one of 'steps', 'config' and 'configFrom'")
     given = PipelineSpec.read({name: written.get(name) for name in ("config", "configFormat")})
     try:
-        return read_envelope_file(given.config or "", given.config_format, manifest.folder, layers, warnings)
+        return read_file(today, given.config or "", given.config_format, manifest.folder, layers, warnings)
     except Unknowable:
         return None
 
@@ -225,41 +265,6 @@ def _pods_tree(written: Tree, parameters: Mapping[str, Any]) -> Tree:
     """The operator renders pods, so only parameters apply. Other `${...}` may be a sidecar's shell."""
     tree: Tree = map_text(written.get("spark", {}), lambda _, text: fill(text, parameters.get))
     return tree
-
-
-def _by_name(written: object) -> Tree:
-    try:
-        steps = by_name(written)
-    except ValueError as error:
-        raise ConfigError(f"steps: {error}") from None
-    if not isinstance(steps, dict):
-        raise ConfigError("steps: expected the steps by name, as in 'steps: {my_step: {...}}'")
-    if len(steps) > limits.MAX_STEPS:
-        raise ConfigError(f"steps: {len(steps):,} steps are more than the limit of {limits.MAX_STEPS:,}")
-    return steps
-
-
-def _substitute(name: str, step: object, loops: Sequence[Tree], substitution: Substitution) -> object:
-    later = {str(loop["parameter"]) for loop in loops if "parameter" in loop}
-    return substitution.apply_to_step(step, f"steps.{name}", later, open_ended=any("step" in loop for loop in loops))
-
-
-def _loops_around(steps: Tree) -> dict[str, list[Tree]]:
-    """For each step, the loops that repeat it. It is needed before the steps are typed."""
-    sections = {name: step for name, step in steps.items() if isinstance(step, dict)}
-    dependents: dict[str, list[str]] = defaultdict(list)
-    for name, step in sections.items():
-        if isinstance(step.get("dependencies"), list):
-            for parent in step["dependencies"]:
-                dependents[str(parent)].append(name)
-    loops = {name for name, step in sections.items() if step_type(step) == "loop"}
-    if len(loops) > limits.MAX_LOOPS:
-        raise ConfigError(f"steps: {len(loops):,} loops are more than the limit of {limits.MAX_LOOPS}")
-    around: dict[str, list[Tree]] = defaultdict(list)
-    for loop in loops:
-        for name in loop_body(loop, dependents, loops.__contains__):
-            around[name].append(sections[loop])
-    return around
 
 
 def _check_target_files(targets: Sequence[Target]) -> None:

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Iterator
+from datetime import date
 from typing import Annotated, Any, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -21,7 +22,7 @@ INTRODUCTION = """<!-- Generated from the models by `make generate`. -->
 
 Every key may be written dotted (`query.literal: x`) or nested (`query: {literal: x}`). An unknown key is an error.
 Types and the values listed here may be in any letter case. `[]` marks the items of a list."""
-SCALARS = {bool: "boolean", int: "integer", float: "number", str: "text"}
+SCALARS = {bool: "boolean", int: "integer", float: "number", str: "text", date: "date"}
 LIMITS = {
     "Bytes in a configuration, with its includes": limits.MAX_CONFIG_BYTES,
     "Levels of nesting": limits.MAX_DEPTH,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from envelope_engine.spec.errors import MAX_PROBLEMS, ConfigError, suggest
-from envelope_engine.spec.steps import ERRORED, LoopStep, Step
+from envelope_engine.spec.steps import ERRORED, DataStep, LoopStep, Step
 
 
 def loop_body(loop: str, dependents: Mapping[str, Iterable[str]], is_loop: Callable[[str], bool]) -> list[str]:
@@ -67,8 +67,17 @@ class StepGraph:
 
     def no_such_step(self, name: str) -> str:
         if name.removesuffix(ERRORED) in self.steps:
-            return f"there is no step '{name}', because '{name.removesuffix(ERRORED)}' has no translator"
+            return f"there is no step '{name}', because '{name.removesuffix(ERRORED)}' sets no rows aside"
         return f"there is no step '{name}'{suggest(name, self.steps)}"
+
+    def files_behind(self, name: str) -> tuple[str | None, str]:
+        """The input step that a step takes all its rows from, and that input's path."""
+        step = self.steps.get(name)
+        while isinstance(step, DataStep) and not step.input and len(self.parents[name]) == 1:
+            name = self.parents[name][0]
+            step = self.steps[name]
+        paths = list(step.input.files().values()) if isinstance(step, DataStep) and step.input else []
+        return (name, paths[0]) if paths else (None, "")
 
     def runs_before(self, earlier: str, later: str) -> bool:
         return bool(self._ancestors[later] & self._bit[earlier])

@@ -19,7 +19,7 @@ def check_outputs_last(pipeline: Pipeline) -> None:
         if isinstance(handler, OutputHandlerOptions):
             outputs[f"application.event-handlers[{index}].output"] = handler.output
     paths = {f"{at}.{key}": path for at, output in outputs.items() if output for key, path in output.files().items()}
-    paths |= {f"target '{target.name}': config.path": target.folder for target in pipeline.targets if target.folder}
+    paths |= pipeline.folders
     if problems := [f"{key}: {why}" for key, path in paths.items() if (why := why_it_would_vanish(path, spec))]:
         raise ConfigError(*problems)
 

@@ -1,6 +1,5 @@
 """Typing the pieces of a text message."""
 
-import re
 from collections.abc import Sequence
 
 from pyspark.sql import Column
@@ -11,14 +10,12 @@ from envelope_engine import conversion
 from envelope_engine.columns import column
 from envelope_engine.translators.base import Translation
 
-JODA_ONLY = re.compile(r"'[^']*'|Y+|Z+")
-
 
 def typed_fields(
     schema: StructType, texts: Sequence[Column], joda_formats: Sequence[str] | None, error: Column
 ) -> Translation:
     """Empty text is null. `error` is the message's own, and comes before any field's."""
-    formats = conversion.Formats(timestamps=[JODA_ONLY.sub(_for_spark, pattern) for pattern in joda_formats or []])
+    formats = conversion.Formats(timestamps=[conversion.from_joda(pattern) for pattern in joda_formats or []])
     fields, errors = {}, [error]
     for field, text in zip(schema, texts, strict=True):
         if field.dataType == StringType():
@@ -30,9 +27,3 @@ def typed_fields(
         )
         errors.append(F.when(conversion.does_not_fit(text, column(field.name)), misfit))
     return Translation(fields, F.coalesce(*errors))
-
-
-def _for_spark(letters: re.Match[str]) -> str:
-    if letters[0].startswith("Z"):
-        return "VV" if len(letters[0]) > 2 else "[XXX][XX][X]"
-    return letters[0].lower() if letters[0].startswith("Y") else letters[0]

@@ -185,6 +185,20 @@ class ExcludeOptions(DeriverOptions):
         return {"compare": self.compare, "with": self.others}
 
 
+@built_in("join", "derivers.join:JoinDeriver")
+class JoinOptions(DeriverOptions):
+    """Joins the two dependencies as DataQuality does: their other columns get the prefixes `l_` and `r_`."""
+
+    fields: Names = key("field.names", "The fields that both have.")
+    how: Literal[
+        "inner", "left", "left_outer", "right", "right_outer", "outer", "full", "full_outer", "leftsemi", "leftanti"
+    ] = key(None, "The kind of join.", "inner")
+
+    def check_dependencies(self, dependencies: list[str]) -> None:
+        if len(dependencies) != 2:
+            raise ValueError(f"join needs two data steps in 'dependencies', not {len(dependencies)}")
+
+
 @built_in("translate", "derivers.translate:TranslateDeriver")
 class TranslateOptions(OneStepOptions):
     """Replaces a field with those that a translator finds in it. Other rows go to `<step>_errored`."""
@@ -236,6 +250,10 @@ class DqOptions(OneStepOptions):
     rules: Named[RuleOptions] = key(None, "The rules by name.", min_length=1)
     results_field: Name = key("resultsfield", "The field to add, in row scope.", "results")
 
+    @property
+    def has_errored(self) -> bool:
+        return any(rule.quarantine or rule.is_opaque for rule in self.rules.values())
+
     def steps_named(self) -> dict[str, str]:
         named = {
             f"rules.{name}.{at}": step for name, rule in self.rules.items() for at, step in rule.steps_named().items()
@@ -247,4 +265,6 @@ class DqOptions(OneStepOptions):
         for name, rule in self.rules.items():
             if rule.dataset_only and self.scope == "row":
                 raise ValueError(f"the rule '{name}' is of type {rule.type}, which needs scope = dataset")
+            if rule.quarantine is True and self.scope == "dataset":
+                raise ValueError(f"the rule '{name}' can quarantine rows only with scope = row")
         return self

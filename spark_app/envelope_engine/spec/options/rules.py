@@ -14,6 +14,8 @@ class RuleOptions(Options):
     kind = "rule"
     dataset_only: ClassVar[bool] = False
 
+    quarantine: bool = key(None, "In row scope, send the rows that fail this rule to `<step>_errored`.", False)
+
     def steps_named(self) -> dict[str, str]:
         return {}
 

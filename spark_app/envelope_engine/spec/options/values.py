@@ -8,6 +8,17 @@ from pydantic import AfterValidator
 
 from envelope_engine.spec.model import Model, is_deferred
 
+UNITS = {
+    "ns nano nanos nanosecond nanoseconds": 1e-9,
+    "us micro micros microsecond microseconds": 1e-6,
+    "ms milli millis millisecond milliseconds": 1e-3,
+    "s second seconds": 1,
+    "m minute minutes": 60,
+    "h hour hours": 3600,
+    "d day days": 86_400,
+}
+SECONDS = {"": 1e-3} | {unit: seconds for names, seconds in UNITS.items() for unit in names.split()}
+
 
 def _local_path(path: str) -> str:
     if not path.strip() or "\0" in path:
@@ -32,7 +43,7 @@ def _separator(text: str) -> str:
     return "\t" if text == r"\t" else text
 
 
-def _encoding(name: str) -> str:
+def known_encoding(name: str) -> str:
     try:
         "".encode(codecs.lookup(name).name)
     except LookupError:
@@ -46,10 +57,20 @@ def _memory(text: str) -> str:
     return text
 
 
+def seconds_of(duration: str) -> float:
+    """As Typesafe Config reads a duration, and also several parts as in 1h30m."""
+    parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]+)?) *([a-z]*) *", duration)
+    if (
+        "".join(map("".join, parts)) != duration.replace(" ", "")
+        or not parts
+        or any(unit not in SECONDS for _, unit in parts)
+    ):
+        raise ValueError(f"expected a duration such as 10s, 5 minutes or a number of milliseconds, not '{duration}'")
+    return sum(float(number) * SECONDS[unit] for number, unit in parts)
+
+
 def _duration(text: str) -> str:
-    units = "ns|us|ms|s|m|h|d|(?:nano|micro|milli)(?:second)?s?|(?:second|minute|hour|day)s?"
-    if not re.fullmatch(rf"[0-9]+(?:\.[0-9]+)? *(?:{units})?", text):
-        raise ValueError(f"expected a duration such as 10s, 5 minutes or a number of milliseconds, not '{text}'")
+    seconds_of(text)
     return text
 
 
@@ -58,7 +79,7 @@ Duration = Annotated[str, AfterValidator(_duration)]
 LocalPath = Annotated[str, AfterValidator(_local_path)]
 Character = Annotated[str, AfterValidator(_character)]
 Separator = Annotated[str, AfterValidator(_separator)]
-Encoding = Annotated[str, AfterValidator(_encoding)]
+Encoding = Annotated[str, AfterValidator(known_encoding)]
 
 
 def check_formats(options: Model, file_format: str) -> None:

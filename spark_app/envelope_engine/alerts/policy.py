@@ -1,0 +1,43 @@
+"""When to alert: when what fails changes, again after an interval, and once on recovery. Pure."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from envelope_engine.alerts.results import watched_checks
+from envelope_engine.events.report import Record, RunReport
+from envelope_engine.spec.targets import TargetSpec
+
+Reason = Literal["failing", "still failing", "recovered"]
+
+
+class AlertState(Record):
+    """What a target's people were last told about one pipeline."""
+
+    format_version: Literal[1] = Field(default=1, description="The version of this record.")
+    failing: str = Field(default="", description="A hash of what was failing. Empty if nothing was.")
+    since: AwareDatetime | None = Field(default=None, description="When they were told.")
+    run: str = Field(default="", description="The run whose alert has reached only some of the channels.")
+    reached: list[str] = Field(default=[], description="Those channels.")
+
+
+def failing_checks(report: RunReport, target: TargetSpec) -> list[str]:
+    return [name for name, result in watched_checks(report, target).items() if result.failed]
+
+
+def fingerprint(report: RunReport, target: TargetSpec) -> str:
+    """A run that failed counts too, since its checks may never have been judged."""
+    failing, stopped = sorted(failing_checks(report, target)), report.status == "Failed"
+    return hashlib.sha256(repr((failing, stopped)).encode()).hexdigest()[:16] if failing or stopped else ""
+
+
+def reason_to_alert(state: AlertState, report: RunReport, target: TargetSpec, now: datetime) -> Reason | None:
+    failing = fingerprint(report, target)
+    if not failing:
+        # A blocked run is no recovery: it published nothing.
+        return "recovered" if state.failing and report.status == "Succeeded" else None
+    if failing != state.failing:
+        return "failing"
+    return "still failing" if (now - (state.since or now)).total_seconds() >= target.repeat_seconds else None

@@ -1,0 +1,70 @@
+"""What an alert says, whichever channel carries it."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+from envelope_engine.alerts.policy import Reason, failing_checks
+from envelope_engine.alerts.results import watched_checks
+from envelope_engine.events.report import CheckResult, RunReport
+from envelope_engine.spec.targets import Target
+
+MAX_LISTED = 50
+
+
+@dataclass(frozen=True)
+class Wording:
+    # The same for a resend, so that receivers can drop the copy.
+    id: str
+    reason: Reason
+    pipeline: str
+    run: str
+    title: str
+    failed: dict[str, CheckResult]
+    paragraphs: list[str]
+
+    @classmethod
+    def of(cls, reason: Reason, report: RunReport, target: Target, namespace: str | None) -> Self:
+        """The pipeline's name comes from the target, never from the report."""
+        pipeline = f"{namespace}/{target.pipeline}" if namespace else target.pipeline
+        watched, failing = watched_checks(report, target.spec), failing_checks(report, target.spec)
+        if reason == "recovered":
+            summary = f"recovered; all {len(watched)} checks passed"
+        elif failing:
+            summary = f"{len(failing)} of {len(watched)} checks failed: {', '.join(failing)}"
+        else:
+            summary = "the run failed"
+        paragraphs = [f"... and {len(failing) - MAX_LISTED} more."] * (len(failing) > MAX_LISTED)
+        paragraphs.append(f"Run {report.run_id}: {_outcome(report, bool(failing))}")
+        if location := report.targets.get(target.name):
+            paragraphs.append(f"The results are in {location}.")
+        return cls(
+            hashlib.sha256(f"{pipeline}\0{target.name}\0{report.run_id}".encode()).hexdigest()[:32],
+            reason,
+            pipeline,
+            report.run_id,
+            _one_line(f"[Envelope] {pipeline}: {'still failing; ' * (reason == 'still failing')}{summary}"),
+            {name: watched[name] for name in failing[:MAX_LISTED]},
+            paragraphs,
+        )
+
+    @property
+    def lines(self) -> list[str]:
+        checks = [
+            f"- {name}: {check.message}" + f" ({check.description})" * bool(check.description)
+            for name, check in self.failed.items()
+        ]
+        return [*checks, *self.paragraphs]
+
+
+def _outcome(report: RunReport, has_failures: bool) -> str:
+    if report.status == "Succeeded":
+        return "these checks are not blocking, so its outputs were published." if has_failures else "it succeeded."
+    published = f"Published: {', '.join(report.published)}." if report.published else "No output was published."
+    # A driver that was killed could not say what it had published.
+    return f"it stopped: {report.error}. {published if report.exit_code is not None else ''}".strip()
+
+
+def _one_line(text: str) -> str:
+    # `=?` would start an encoded word, which mail readers decode, line breaks and all.
+    return " ".join("".join(c if c.isprintable() else " " for c in text).replace("=?", "= ?").split())[:200]

@@ -1,0 +1,88 @@
+"""Putting a run's quality results in its report, its history and its targets' files."""
+
+import io
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from envelope_engine.alerts.results import NUMBER_COLUMNS, as_csv, result_table
+from envelope_engine.events.recorder import Recorder
+from envelope_engine.events.report import MetricDetails, RunReport
+from envelope_engine.outputs.single_file import replace_file
+from envelope_engine.quality.gate import Gate
+from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.spec.targets import Target
+
+
+def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder, is_complete: bool) -> None:
+    """A run that ended before all its steps had run adds nothing to the history."""
+    redact, quality = recorder.redact, pipeline.spec.quality
+    measurements, results = gate.measurements(), gate.results()
+    details = {
+        name: MetricDetails(
+            name=metric.name,
+            step=metric.config.file,
+            columns=metric.config.columns,
+            params=redact.tree(metric.config.params.model_dump(by_alias=True, exclude_unset=True)),
+        )
+        for metric in quality.metrics
+        for name in metric.result_ids
+    }
+    for composed in quality.composed:
+        steps = ", ".join(quality.steps_by_metric[composed.id])
+        details[composed.id] = MetricDetails(name=composed.name, step=steps, formula=redact(composed.formula))
+    for name, found in measurements.items():
+        details[name].note, details[name].label, details[name].samples = (
+            redact(found.note),
+            found.label,
+            list(found.samples),
+        )
+        if found.note and not (details[name].name == "TOP_N" and not name.endswith("_1")):
+            recorder.warn(f"metric '{name}': {found.note}")
+    for result in results.values():
+        result.message, result.description = redact(result.message), redact(result.description)
+    with recorder.report() as report:
+        report.metrics = {name: measurements[name].value for name in details}
+        report.metric_details, report.checks = details, results
+    _write_targets(pipeline.targets, recorder)
+    if gate.history and is_complete:
+        gate.history.record(pipeline.date, recorder.run_id, measurements)
+
+
+def record_load_checks(pipeline: Pipeline, gate: Gate, recorder: Recorder) -> None:
+    """For a run whose steps failed. A failed load check is often why."""
+    if gate.load_results:
+        with recorder.report() as report:
+            report.checks = {
+                n: r.model_copy(update={"message": recorder.redact(r.message)}) for n, r in gate.load_results.items()
+            }
+        _write_targets([target for target in pipeline.targets if target.spec.type == "LOAD-CHECKS"], recorder)
+
+
+def _write_targets(targets: list[Target], recorder: Recorder) -> None:
+    judged = recorder.snapshot()
+    for target in targets:
+        if (config := target.spec.config) and target.folder:
+            suffix = f"-{judged.run_id}" if config.savemode == "append" else ""
+            path = Path(target.folder, f"{target.file_stem}{suffix}.{config.file_format}")
+            replace_file(path, _content(judged, target, config.file_format), f"target '{target.name}'")
+            with recorder.report() as report:
+                report.targets[target.name] = recorder.redact(str(path))
+
+
+def _content(report: RunReport, target: Target, file_format: str) -> bytes:
+    columns, rows = result_table(report, target.spec)
+    if file_format == "csv":
+        return as_csv(columns, rows, target.spec.config).encode()
+    records = [dict(zip(columns, row, strict=True)) for row in rows]
+    if file_format == "json":
+        return "".join(json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records).encode()
+    types = dict.fromkeys(NUMBER_COLUMNS, pa.float64()) | dict.fromkeys(("execDate", "sourceDate", "date"), pa.date32())
+    types["columnNames"] = pa.list_(pa.string())
+    buffer = io.BytesIO()
+    pq.write_table(
+        pa.Table.from_pylist(records, pa.schema((name, types.get(name, pa.string())) for name in columns)), buffer
+    )
+    return buffer.getvalue()

@@ -1,0 +1,130 @@
+"""Metrics of rows, nulls, keys and time."""
+
+import operator
+from datetime import UTC, datetime, time, timedelta
+from functools import reduce
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from envelope_engine import conversion
+from envelope_engine.columns import find_column
+from envelope_engine.errors import RunError
+from envelope_engine.quality.measurement import Measurement
+from envelope_engine.quality.metrics import Planned, counting, metric
+from envelope_engine.quality.scan import Scan, Value
+from envelope_engine.spec.metrics import MetricConfig
+
+
+@metric("ROW_COUNT")
+def row_count(scan: Scan, config: MetricConfig) -> Planned:
+    count = scan.count_rows()
+    return Planned(lambda: Measurement.of(count()))
+
+
+@metric("NULL_VALUES")
+def null_values(scan: Scan, config: MetricConfig) -> Planned:
+    value = scan.raw(config.columns[0])
+    rows, filled = scan.count_rows(), scan.count(value)
+    return Planned(lambda: Measurement.of(rows() - filled()), lambda: scan.rows.where(value.column.isNull()))
+
+
+@metric("COMPLETENESS")
+def completeness(scan: Scan, config: MetricConfig) -> Planned:
+    rows, filled = scan.count_rows(), scan.count(scan.raw(config.columns[0]))
+    failing = null_values(scan, config).failing
+    return Planned(
+        lambda: Measurement.of(filled() / rows()) if rows() else Measurement(None, "there are no rows"), failing
+    )
+
+
+@metric("EMPTY_VALUES")
+def empty_values(scan: Scan, config: MetricConfig) -> Planned:
+    empty = scan.text(config.columns[0]).then("empty", lambda text: text == "")
+    return counting(scan, empty, empty.column)
+
+
+def identity(scan: Scan, name: str) -> Value:
+    """Fractions are told apart by their text, as in DataQuality, so that every NaN is the same one."""
+    return scan.text(name) if isinstance(scan.field(name).dataType, T.DoubleType | T.FloatType) else scan.raw(name)
+
+
+@metric("DISTINCT_VALUES")
+def distinct_values(scan: Scan, config: MetricConfig) -> Planned:
+    count = scan.ask(F.count_distinct, identity(scan, config.columns[0]))
+    return Planned(lambda: Measurement.of(count()))
+
+
+@metric("APPROXIMATE_DISTINCT_VALUES")
+def approximate_distinct_values(scan: Scan, config: MetricConfig) -> Planned:
+    count = scan.ask(scan.session.approximate_distinct, scan.text(config.columns[0]), error=config.params.accuracy)
+    return Planned(lambda: Measurement.of(count()))
+
+
+@metric("DUPLICATE_VALUES")
+def duplicate_values(scan: Scan, config: MetricConfig) -> Planned:
+    """Rows beyond the first of each key. Null counts as a value."""
+    keys = [identity(scan, name).column for name in config.columns]
+    names = [f"\ue000key{index}" for index in range(len(keys))]
+    keyed = scan.rows.select("*", *(key.alias(name) for key, name in zip(keys, names, strict=True)))
+    repeated = keyed.groupBy(*names).agg(F.count(F.lit(1)).alias("\ue000rows")).where(F.col("\ue000rows") > 1)
+
+    def failing() -> DataFrame:
+        theirs = repeated.select(*(F.col(name).alias(f"{name}r") for name in names))
+        return keyed.join(theirs, [F.col(name).eqNullSafe(F.col(f"{name}r")) for name in names], "left_semi")
+
+    return Planned(lambda: Measurement.of(repeated.agg(F.sum(F.col("\ue000rows") - 1)).collect()[0][0] or 0), failing)
+
+
+@metric("REFERENTIAL_INTEGRITY")
+def referential_integrity(scan: Scan, config: MetricConfig) -> Planned:
+    """Rows whose key the other step lacks. As with a foreign key, one with a null part is not checked."""
+    other = scan.context.rows_of(config.params.reference_step)
+    names = config.params.reference_columns or config.columns
+    theirs = other.select(*(find_column(other, name).alias(f"\ue000{index}") for index, name in enumerate(names)))
+    keys = [scan.raw(name).column for name in config.columns]
+    kinds = [scan.field(name).dataType for name in config.columns]
+    if kinds != [field.dataType for field in theirs.schema] or T.DoubleType() in kinds:
+        scan.session.needs_spark("REFERENTIAL_INTEGRITY between different types or on doubles")
+    complete = scan.rows.where(reduce(operator.and_, (key.isNotNull() for key in keys)))
+    orphans = complete.join(theirs, [key == F.col(f"\ue000{index}") for index, key in enumerate(keys)], "left_anti")
+    return Planned(lambda: Measurement.of(orphans.count()), lambda: orphans)
+
+
+@metric("FRESHNESS")
+def freshness(scan: Scan, config: MetricConfig) -> Planned:
+    """Hours from the newest value to the run's start or, for another reference date, to that date's end."""
+    name, context = config.columns[0], scan.context
+    kind = scan.field(name).dataType
+    if not isinstance(kind, T.StringType | T.DateType | T.TimestampType | T.TimestampNTZType):
+        raise RunError(f"the column '{name}' holds {kind.simpleString()}, not dates or timestamps")
+
+    def microseconds(value: Column) -> Column:
+        return F.unix_micros(
+            conversion.convert(value, T.TimestampType()) if kind == T.StringType() else value.cast("timestamp")
+        )
+
+    moments = scan.raw(name).then("moment", microseconds)
+    newest, parsed, values = scan.ask(F.max, moments), scan.count(moments), scan.count(scan.raw(name))
+    end_of_day = datetime.combine(context.date + timedelta(days=1), time(), UTC)
+    now = context.started_at if context.date == context.started_at.date() else end_of_day
+
+    def finish() -> Measurement:
+        note = f"{values() - parsed():,} of {values():,} values are not ISO 8601 times" if values() > parsed() else ""
+        if newest() is None:
+            return Measurement(None, note or f"the column '{name}' has no values")
+        return Measurement.of((now.timestamp() - newest() / 1e6) / 3600, note)
+
+    return Planned(finish)
+
+
+@metric("CUSTOM_SQL")
+def custom_sql(scan: Scan, config: MetricConfig) -> Planned:
+    expression = F.expr(config.params.expression or "")
+    if not isinstance(scan.rows.agg(expression).schema[0].dataType, T.NumericType | T.NullType):
+        raise RunError("the expression does not give a number")
+    value = scan.ask(lambda: expression)
+    return Planned(
+        lambda: Measurement(None, "the expression gave null") if value() is None else Measurement.of(value())
+    )

@@ -1,0 +1,93 @@
+"""Collects the aggregates that a step's metrics ask for, and computes each once, all in one scan."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from envelope_engine import conversion
+from envelope_engine.columns import column, find_field
+from envelope_engine.context import Context
+from envelope_engine.errors import RunError
+
+# An aggregate's value, once the scan has run.
+Later = Callable[[], Any]
+INFINITY = float("inf")
+
+
+@dataclass(frozen=True)
+class Value:
+    """An expression over the step's rows. Equal keys mean equal expressions."""
+
+    key: Hashable
+    column: Column
+
+    def then(self, name: Hashable, change: Callable[[Column], Column]) -> "Value":
+        return Value((self.key, name), change(self.column))
+
+
+class Scan:
+    def __init__(self, context: Context, rows: DataFrame) -> None:
+        self.context = context
+        self.session = context.session
+        self.rows = rows
+        self._inputs: dict[Hashable, tuple[str, Column]] = {}
+        self._aggregates: dict[Hashable, Column] = {}
+        self._results: dict[Hashable, Any] = {}
+
+    def field(self, name: str) -> T.StructField:
+        return find_field(self.rows, name)
+
+    def raw(self, name: str) -> Value:
+        return Value(self.field(name).name, column(self.field(name).name))
+
+    def text(self, name: str) -> Value:
+        field = self.field(name)
+        return (
+            self.raw(name)
+            if field.dataType == T.StringType()
+            else Value(("text", field.name), self.session.text_of(field))
+        )
+
+    def number(self, name: str) -> Value:
+        """A double, or null for text that is not a number."""
+        kind = self.field(name).dataType
+        if kind == T.StringType():
+            return self.raw(name).then("number", lambda text: conversion.convert(text, T.DoubleType()))
+        if not isinstance(kind, T.NumericType):
+            raise RunError(f"the column '{name}' holds {kind.simpleString()}, not numbers")
+        # A float's digits, not its bits: 0.1 stays 0.1.
+        source = self.text(name) if kind == T.FloatType() else self.raw(name)
+        return source.then("number", lambda value: value.cast("double"))
+
+    def finite(self, name: str) -> Value:
+        """Without NaN and infinity, and with 0.0 for -0.0. The runtimes would order those differently."""
+        if isinstance(self.field(name).dataType, T.IntegralType | T.DecimalType):
+            return self.number(name)
+        return self.number(name).then("finite", lambda number: F.when(F.abs(number) < INFINITY, number + 0.0))
+
+    def ask(self, function: Callable[..., Column], *values: Value, **options: Any) -> Later:
+        """Each input becomes a column first, so that it is computed once however many aggregates take it."""
+        key = (function, *(value.key for value in values), *options.items())
+        if key not in self._aggregates:
+            names = (self._inputs.setdefault(v.key, (f"\ue000{len(self._inputs)}", v.column))[0] for v in values)
+            self._aggregates[key] = function(*map(F.col, names), **options)
+        return lambda: self._results[key]
+
+    def count(self, value: Value) -> Later:
+        return self.ask(F.count, value)
+
+    def count_where(self, condition: Value) -> Later:
+        return self.count(condition.then("true", lambda holds: F.when(holds, 1)))
+
+    def count_rows(self) -> Later:
+        return self.count(Value(("rows",), F.lit(1)))
+
+    def run(self) -> None:
+        if self._aggregates:
+            inputs = self.rows.select("*", *(value.alias(name) for name, value in self._inputs.values()))
+            named = (aggregate.alias(f"a{index}") for index, aggregate in enumerate(self._aggregates.values()))
+            self._results = dict(zip(self._aggregates, inputs.agg(*named).collect()[0], strict=True))

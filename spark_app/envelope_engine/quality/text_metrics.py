@@ -1,0 +1,123 @@
+"""Metrics of values as text. Null never passes."""
+
+from collections.abc import Callable
+from functools import partial
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from envelope_engine import conversion
+from envelope_engine.quality.measurement import Measurement
+from envelope_engine.quality.metrics import METRICS, Planned, counting, metric, unless
+from envelope_engine.quality.scan import Scan, Value
+from envelope_engine.spec.metrics import MetricConfig
+
+
+def _lengths(scan: Scan, config: MetricConfig) -> Value:
+    return scan.text(config.columns[0]).then("length", F.length)
+
+
+def _length(function: Callable[[Column], Column], scan: Scan, config: MetricConfig) -> Planned:
+    value, empty = scan.ask(function, _lengths(scan, config)), f"the column '{config.columns[0]}' has no values"
+    return Planned(lambda: Measurement(None, empty) if value() is None else Measurement.of(value()))
+
+
+def _in_domain(inside: bool, scan: Scan, config: MetricConfig) -> Planned:
+    params = config.params
+    domain = tuple(params.domain if params.domain is not None else [params.compare_value or ""])
+
+    def holds(text: Column) -> Column:
+        found = text.isin(*domain) if domain else F.lit(False)
+        return text.isNotNull() & (found if inside else ~found)
+
+    counted = scan.text(config.columns[0]).then((inside, domain), holds)
+    return counting(scan, counted, None if params.domain is None else unless(counted) if inside else counted.column)
+
+
+METRICS.update(
+    MIN_STRING=partial(_length, F.min),
+    MAX_STRING=partial(_length, F.max),
+    AVG_STRING=partial(_length, F.avg),
+    STRING_IN_DOMAIN=partial(_in_domain, True),
+    STRING_OUT_DOMAIN=partial(_in_domain, False),
+    STRING_VALUES=partial(_in_domain, True),
+)
+
+
+def _passing(scan: Scan, condition: Value) -> Planned:
+    return counting(scan, condition, unless(condition))
+
+
+@metric("FORMATTED_STRING")
+def formatted_string(scan: Scan, config: MetricConfig) -> Planned:
+    most = config.params.length or 0
+    return _passing(scan, _lengths(scan, config).then(("<=", most), lambda length: length <= most))
+
+
+@metric("REGEX_VALUES")
+def regex_values(scan: Scan, config: MetricConfig) -> Planned:
+    whole = rf"\A(?:{scan.session.regex(config.params.regex or '')})\z"
+    return _passing(scan, scan.text(config.columns[0]).then(whole, lambda text: text.rlike(whole)))
+
+
+def _moments(scan: Scan, name: str, joda_format: str) -> Value:
+    """Null where the text is not in the format."""
+    if joda_format == "yyyy-MM-dd":
+        return scan.text(name).then(
+            "iso date",
+            lambda text: F.when(text.rlike(r"\A[0-9]{4}-[0-9]{2}-[0-9]{2}\z"), text.try_cast(T.DateType())).cast(
+                "timestamp"
+            ),
+        )
+    scan.session.needs_spark(f"the date format {joda_format}")
+    return scan.text(name).then(
+        joda_format, lambda text: F.try_to_timestamp(text, F.lit(conversion.from_joda(joda_format)))
+    )
+
+
+@metric("FORMATTED_DATE")
+def formatted_date(scan: Scan, config: MetricConfig) -> Planned:
+    moments = _moments(scan, config.columns[0], config.params.date_format or "")
+    return _passing(scan, moments.then("parsed", lambda moment: moment.isNotNull()))
+
+
+@metric("COLUMN_EQ")
+def column_eq(scan: Scan, config: MetricConfig) -> Planned:
+    left, right = (scan.text(name) for name in config.columns)
+    return _passing(scan, left.then(("=", right.key), lambda text: text == right.column))
+
+
+@metric("DAY_DISTANCE")
+def day_distance(scan: Scan, config: MetricConfig) -> Planned:
+    """Rows whose dates are fewer than `threshold` whole days apart."""
+    left, right = (_moments(scan, name, config.params.date_format or "") for name in config.columns)
+    days = F.floor(F.abs(F.unix_micros(left.column) - F.unix_micros(right.column)) / 86_400e6)
+    return _passing(
+        scan, Value((left.key, right.key, config.params.threshold), days < int(config.params.threshold or 0))
+    )
+
+
+@metric("LEVENSHTEIN_DISTANCE")
+def levenshtein_distance(scan: Scan, config: MetricConfig) -> Planned:
+    """Rows whose trimmed, upper-case values differ in at most `threshold` of the longer one's characters."""
+    left, right = (F.upper(F.trim(scan.text(name).column)) for name in config.columns)
+    share = F.levenshtein(left, right) / F.greatest(F.length(left), F.length(right), F.lit(1))
+    return _passing(
+        scan, Value(("edits", *config.columns, config.params.threshold), share <= (config.params.threshold or 0))
+    )
+
+
+@metric("TOP_N")
+def top_n(scan: Scan, config: MetricConfig) -> Planned:
+    """The share of each of the commonest values. Ties go by the value, so that a ranking is repeatable."""
+    text, top = scan.text(config.columns[0]), config.params.top
+    values = scan.count(scan.raw(config.columns[0]))
+    counted = scan.rows.select(text.column.alias("value")).where("value IS NOT NULL").groupBy("value").count()
+
+    def finish() -> list[Measurement]:
+        ranked = counted.orderBy(F.desc("count"), "value").limit(top).collect()
+        absent = Measurement(None, f"the column has only {len(ranked)} different value(s)")
+        return [Measurement(count / values(), label=value) for value, count in ranked] + [absent] * (top - len(ranked))
+
+    return Planned(finish)
