@@ -26,7 +26,7 @@ def operator(folder: Path) -> None:
     example["spec"]["spark"] = on_a_volume(folder)
     (folder / "cluster").mkdir()
     with ControlPlane(folder / "cluster") as plane:
-        installation = Installation(plane, "smtp://127.0.0.1:1", ["latency", "runs"])
+        installation = Installation(plane, "smtp://127.0.0.1:1", "http://127.0.0.1:1", ["latency", "runs"])
         plane.install_application_crd()
         installation.start_operator()
         try:
