@@ -36,6 +36,13 @@ def test_parquet_passes_through_whole():
     assert on_both({"a": read("in é.parquet") | write()}) == comparable(odd_names)
 
 
+@pytest.mark.parametrize("kind", [pa.large_string(), pa.string_view()])
+def test_parquet_text_in_arrows_other_layouts(kind):
+    values = ["é", None, "", " 12 ", "longer than twelve bytes"]
+    pq.write_table(pa.table({"s": pa.array(values, kind)}), "in.parquet")
+    assert on_both({"a": read("in.parquet") | write()}) == comparable(pa.table({"s": values}))
+
+
 def test_a_folder_of_parquet_files():
     Path("in").mkdir()
     for name in ("a.parquet", "no-extension", "_hidden"):

@@ -62,7 +62,8 @@ def _check_parquet(paths: list[Path]) -> None:
 
 
 def _is_plain(arrow: Any) -> bool:
-    plain = (pa.string(), pa.large_string(), pa.bool_(), pa.float64(), pa.date32(), pa.timestamp("us", "UTC"))
+    text = (pa.string(), pa.large_string(), pa.string_view())
+    plain = (*text, pa.bool_(), pa.float64(), pa.date32(), pa.timestamp("us", "UTC"))
     return bool(arrow in plain or pa.types.is_signed_integer(arrow) or pa.types.is_decimal128(arrow))
 
 
