@@ -60,6 +60,7 @@ def render_alert_targets(resource: Object, admitted: Admitted) -> list[Object]:
             "metadata": {
                 "name": f"{pipeline['name'][:200].rstrip('-.')}-{resources.digest(pipeline['uid'] + target.name)[:8]}",
                 "namespace": pipeline["namespace"],
+                "annotations": {resources.OWN_NAME_ANNOTATION: target.name},
             }
             | owner,
             "spec": target.spec.model_dump(by_alias=True, exclude_unset=True, exclude={"config"}),

@@ -12,6 +12,8 @@ Object = dict[str, Any]
 MANAGED_BY = {"app.kubernetes.io/managed-by": "envelope-operator"}
 PIPELINE_LABEL = f"{GROUP}/pipeline"
 RUN_LABEL = f"{GROUP}/run"
+# On a DQTarget made from a DataQuality file: its name in that file, and so in the reports.
+OWN_NAME_ANNOTATION = f"{GROUP}/name-in-file"
 HASH_ANNOTATION = f"{GROUP}/spec-hash"
 
 

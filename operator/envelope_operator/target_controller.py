@@ -17,7 +17,15 @@ from envelope_operator.api import Api
 from envelope_operator.event_posting import post
 from envelope_operator.notices import Notice
 from envelope_operator.reports import read_report
-from envelope_operator.resources import CONFIG_MAPS, PIPELINES, TARGETS, Object, report_name, run_name
+from envelope_operator.resources import (
+    CONFIG_MAPS,
+    OWN_NAME_ANNOTATION,
+    PIPELINES,
+    TARGETS,
+    Object,
+    report_name,
+    run_name,
+)
 from envelope_operator.settings import Settings
 from envelope_operator.status import MAX_MESSAGE, Alert, Binding, TargetStatus, timestamp
 from envelope_operator.work_queue import Again
@@ -43,6 +51,7 @@ class TargetController:
             bindings = [decide.binding_for(before, pipeline) for pipeline in pipelines]
             reports = [self._unseen_reports(*pair) for pair in zip(bindings, pipelines, strict=True)]
             problem = self._problem(manifest, spec, pipelines)
+            name = resource["metadata"].get("annotations", {}).get(OWN_NAME_ANNOTATION, name)
             # No read is left that could fail after a mail has gone out.
             for binding, unseen in zip(bindings, reports, strict=True):
                 notices += self._catch_up(binding, unseen, Target(name, spec, binding.name), namespace)

@@ -11,7 +11,7 @@ from support.processes import eventually
 
 pytestmark = pytest.mark.cluster
 
-QUALITY = {"metrics": [metric("m", "MAX_NUMBER", "a", "n")], "checks": [check("low", "LESS_THAN", "m", 2)]}
+QUALITY = {"metrics": [metric("m", "MAX_NUMBER", "a", "total")], "checks": [check("low", "LESS_THAN", "m", 2)]}
 
 
 def watch(**more):
@@ -19,7 +19,7 @@ def watch(**more):
 
 
 def run_with(team, value):
-    team.apply(pipeline({"a": sql(f"SELECT {value} AS n")}, quality=QUALITY))
+    team.apply(pipeline({"a": sql(f"SELECT {value} AS total")}, quality=QUALITY))
     return team.wait("Succeeded")["run"]["name"]
 
 
