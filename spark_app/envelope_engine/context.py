@@ -54,3 +54,5 @@ class Translated:
     # The columns of each.
     kept: Sequence[Column]
     errored: Sequence[Column]
+    # If not, there is nothing to count.
+    can_fail: bool = True

@@ -146,7 +146,10 @@ class Execution:
 
     def _split(self, node: Node, made: Translated) -> DataFrame:
         """Translates once: the rows are kept for several uses, and for a single one errors are counted on the way."""
-        if self._uses(node) > 1 or self.replaced_early or self.session.varies(made.rows):
+        count: Callable[[], int]
+        if not made.can_fail:
+            both, count = made.rows, lambda: 0
+        elif self._uses(node) > 1 or self.replaced_early or self.session.varies(made.rows):
             pinned = self.session.pin(made.rows)
             both, count = pinned, pinned.where(made.failed).count
         else:

@@ -43,4 +43,4 @@ def apply_translator(context: Context, options: TranslatorOptions, rows: DataFra
         both = both.withColumn(RAW, F.when(failed, column(RAW)))
     kept = [message.alias(name) if name == "_value" and options.append_raw else column(name) for name in names]
     original = [column(RAW).alias(name) if name == field.name else column(name) for name in rows.columns]
-    return Translated(both, failed, kept, [*original, column(ERROR).alias(REASON)])
+    return Translated(both, failed, kept, [*original, column(ERROR).alias(REASON)], can_fail=options.type != "raw")
