@@ -230,3 +230,10 @@ def test_dq_dataset_rules():
 )
 def test_dq_refuses_rules_that_cannot_mean_what_they_say(rule, message):
     assert message in fail(deriving("dq", scope="row", rules={"r": rule}), code=2)
+
+
+def test_join_prefixes_the_other_columns_and_never_matches_null():
+    sources, keys = {"people": PEOPLE, "pets": PETS}, {"field.names": ["id"]}
+    assert derived("join", sources, **keys) == [(1, "Ana", "cat"), (1, "Ana", "dog")]
+    assert table().column_names == ["id", "l_full.name", "r_pet"]
+    assert derived("join", sources, how="leftanti", **keys) == [(2, "Bo"), (2, "Bo"), (None, "Cy")]

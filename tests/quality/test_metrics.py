@@ -138,3 +138,12 @@ def test_all_plain_aggregates_of_a_step_share_one_scan():
     before = max(records_read(), default=-1)
     assert len(measured({"x": ["1"] * 1000, "y": ["2"] * 1000}, metrics, "spark")["metrics"]) > 40
     assert sum(records for stage, records in records_read().items() if stage > before) == 1000
+
+
+def test_positions_choose_columns_whatever_they_are_called(runtime):
+    metrics = [metric(name, "MAX_NUMBER", "a", "label") for name in ("second", "third")]
+    for position, each in enumerate(metrics, start=1):
+        each["config"]["positions"] = [position]
+    report = measured({"label": [1], "other": [2]}, metrics, runtime)
+    assert report["metrics"] == {"second": 2, "third": None}
+    assert "there is no position 2" in report["metricDetails"]["third"]["note"]

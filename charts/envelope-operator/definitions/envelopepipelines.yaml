@@ -191,6 +191,11 @@ spec:
                               type: array
                               items:
                                 x-kubernetes-preserve-unknown-fields: true
+                            positions:
+                              description: Their places from 0. Then `columns` only labels them.
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
                             params:
                               description: What some metrics need.
                               type: object

@@ -14,7 +14,7 @@ from envelope_engine.quality import number_metrics, row_metrics, text_metrics  #
 from envelope_engine.quality.measurement import Measurement
 from envelope_engine.quality.metrics import METRICS, Planned
 from envelope_engine.quality.scan import Scan
-from envelope_engine.spec.metrics import Metric
+from envelope_engine.spec.metrics import Metric, MetricConfig
 
 MAX_SAMPLED_CHARACTERS = 200
 
@@ -58,7 +58,7 @@ def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], samp
         try:
             for name in metric.config.key_fields:
                 find_field(rows, name)
-            plans.append((metric, METRICS[metric.name](scan, metric.config)))
+            plans.append((metric, METRICS[metric.name](scan, _by_position(rows, metric.config))))
         except NeedsSpark:
             raise
         except RunError as error:
@@ -70,6 +70,15 @@ def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], samp
             found = replace(found, samples=_sample(context, planned.failing(), metric.config.key_fields, sample_size))
         results |= dict(zip(metric.result_ids, [found] if isinstance(found, Measurement) else found, strict=True))
     return results
+
+
+def _by_position(rows: DataFrame, config: MetricConfig) -> MetricConfig:
+    if not config.positions:
+        return config
+    names = rows.columns
+    if max(config.positions) >= len(names):
+        raise RunError(f"there is no position {max(config.positions)}: the {len(names)} column(s) count from 0")
+    return config.model_copy(update={"columns": [names[position] for position in config.positions]})
 
 
 def _sample(context: Context, failing: DataFrame, keys: Sequence[str], size: int) -> list[dict[str, str | None]]:

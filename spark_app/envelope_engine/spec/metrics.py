@@ -1,7 +1,6 @@
 """Metrics, in DataQuality's shapes."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -80,12 +79,11 @@ class MetricParams(Model):
 class MetricConfig(Model):
     """What a metric measures."""
 
-    refused: ClassVar[Mapping[str, str]] = {
-        "positions": "name the columns instead; with no header they are _c0, _c1, ..."
-    }
-
     file: Name = key(None, "The step.")
     columns: list[Name] = key(None, "The columns, for a column metric.", [])
+    positions: list[Annotated[int, Field(ge=0)]] = key(
+        None, "Their places from 0. Then `columns` only labels them.", []
+    )
     params: MetricParams = Field(default_factory=MetricParams, description="What some metrics need.")
     key_fields: list[Name] = key("keyFields", "Columns that identify the failing rows to sample.", [])
 
@@ -123,6 +121,8 @@ class Metric(Model):
         if given != needs.columns and not (needs.columns == MANY and given):
             wanted = "one or more" if needs.columns == MANY else needs.columns
             raise ValueError(f"{self.name} takes {wanted} of 'config.columns', not {given}")
+        if self.config.positions and len(self.config.positions) != given:
+            raise ValueError("'config.positions' must be as many as 'config.columns'")
         if self.type not in (None, kind := "COLUMN" if given else "FILE"):
             raise ValueError(f"{self.name} is a {kind} metric, not {self.type}")
         params.require(f"in 'config.params' by {self.name}", *needs.required)

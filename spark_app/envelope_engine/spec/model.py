@@ -180,7 +180,7 @@ def _describe(error: ErrorDetails, path: str, with_hint: bool) -> str:
     elif error["type"] == "list_type":
         cause = f"expected a list such as [a, b], not {_sketch(given)}"
     elif error["type"] == "string_type" and isinstance(given, bool):
-        cause = "expected text; put it in quotes, because YAML reads yes, no, on and off as true or false"
+        cause = "expected text; put it in quotes, because YAML reads y, n, yes, no, on and off as true or false"
     else:
         cause = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {_sketch(given)}"
     return f"{path}: {cause}" if path else cause
