@@ -15,7 +15,9 @@ sys.path.append(str(ROOT / "tests"))
 
 from support.control_plane import ControlPlane  # noqa: E402
 from support.installation import Installation, Namespace, on_a_volume  # noqa: E402
+from support.mailpit import Mailpit  # noqa: E402
 from support.spark_operator_stand_in import APPLICATIONS, SparkOperatorStandIn  # noqa: E402
+from support.webhook_receiver import WebhookReceiver  # noqa: E402
 
 PIPELINES = ("envelope.dev", "v1alpha1", "latency", "envelopepipelines")
 
@@ -25,8 +27,8 @@ def operator(folder: Path) -> None:
     example, _ = yaml.safe_load_all((ROOT / "examples/orders/pipeline.yaml").read_text())
     example["spec"]["spark"] = on_a_volume(folder)
     (folder / "cluster").mkdir()
-    with ControlPlane(folder / "cluster") as plane:
-        installation = Installation(plane, "smtp://127.0.0.1:1", "http://127.0.0.1:1", ["latency", "runs"])
+    with ControlPlane(folder / "cluster") as plane, Mailpit(folder) as mailpit, WebhookReceiver() as webhook:
+        installation = Installation(plane, mailpit.url, webhook.url, ["latency", "runs"])
         plane.install_application_crd()
         installation.start_operator()
         try:
