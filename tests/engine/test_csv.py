@@ -203,3 +203,11 @@ def test_inference_says_why_dates_and_numbers_in_other_spellings_stay_text():
         "set date-format or timestamp-format",
         "in.csv: the column 'price' stays text, since values like '7,25' have a decimal comma or a thousands separator",
     ]
+
+
+@pytest.mark.parametrize("line", [2, 100, 200])
+def test_a_ragged_row_is_found_in_whichever_chunk_it_lies(line, monkeypatch):
+    monkeypatch.setattr("envelope_engine.inputs.text_files.CHUNK_BYTES", 64)
+    lines = ["a,b\n", *["1,2\n"] * 199]
+    lines[line - 1] = "1,2,3\n"
+    assert f"line {line}: the row has 3 fields" in fail(reading("".join(lines)))

@@ -3,7 +3,9 @@
 A file that does not match is not wrong. It only takes the slower, general way.
 """
 
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +17,7 @@ from envelope_engine.spec.options.inputs import FilesystemInputOptions
 
 SEPARATORS = (",", ";", "\t", "|")
 MAX_COLUMNS = 500
+CHUNKS_AT_ONCE = 4
 LEAP_YEAR = "[12][0-9](?:0[48]|[2468][048]|[13579][26])|2000"
 DAY = "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
 DATE = f"(?:[12][0-9]{{3}}-(?:{DAY})|(?:{LEAP_YEAR})-02-29)"
@@ -86,14 +89,18 @@ def _value_of(kind: T.DataType, separator: str) -> str | None:
 
 
 def _every_line_matches(path: Path, row: str, skip_header: bool) -> bool:
+    """RE2 releases the interpreter's lock, so a few chunks are matched while the next is read."""
     line_end = None
-    for chunk in text_files.utf8_chunks(path):
-        is_first = line_end is None
-        line_end = line_end or (r"\r\n" if chunk[: chunk.find(b"\n")].endswith(b"\r") else r"\n")
-        header = rf"[^\r\n]*{line_end}" if skip_header and is_first else ""
-        if not _matches(chunk, rf"\A{header}(?:(?:{row})?{line_end})*(?:{row})?\z"):
-            return False
-    return True
+    with ThreadPoolExecutor(CHUNKS_AT_ONCE) as pool:
+        pending: deque[Future[bool]] = deque()
+        for chunk in text_files.utf8_chunks(path):
+            is_first = line_end is None
+            line_end = line_end or (r"\r\n" if chunk[: chunk.find(b"\n")].endswith(b"\r") else r"\n")
+            header = rf"[^\r\n]*{line_end}" if skip_header and is_first else ""
+            pending.append(pool.submit(_matches, chunk, rf"\A{header}(?:(?:{row})?{line_end})*(?:{row})?\z"))
+            if len(pending) == CHUNKS_AT_ONCE and not pending.popleft().result():
+                return False
+        return all(match.result() for match in pending)
 
 
 def _matches(chunk: bytes, pattern: str) -> bool:
