@@ -155,3 +155,11 @@ def test_printing(runtime, capsys):
     succeed(pipeline({"a": read("in.csv"), "b": query | PRINT | {"print.data.limit": 2}}), runtime=runtime)
     expected = "Rows of step 'b':\ns      d\n-----  ------------\na      1.23456785E7\nb\\x1b  NULL\n\n"
     assert capsys.readouterr().out.startswith(expected)
+
+
+def test_a_native_run_starts_none_of_the_threads_that_pysparks_finalizers_wait_for(monkeypatch):
+    asked = []
+    iterator = "pyspark.sql.connect.client.reattach.ExecutePlanResponseReattachableIterator"
+    monkeypatch.setattr(f"{iterator}._get_or_create_release_thread_pool", lambda *_: asked.append(True))
+    succeed(pipeline({"a": sql("SELECT 1 AS n") | write()}), runtime="native")
+    assert not asked

@@ -54,6 +54,8 @@ class NativeSession(Session):
         # A proxy from the environment must never see this connection.
         os.environ["no_grpc_proxy"] = host  # noqa: SIM112
         self._connect = ConnectSession.builder.remote(f"sc://{host}:{port}").create()
+        # Reattaching needs a global thread pool, which any session's finalizer joins under a lock: that can deadlock.
+        self._connect.client.disable_reattachable_execute()
         self._connect.conf.set("spark.sql.session.timeZone", "UTC")
         self._connect.conf.set("spark.sql.ansi.enabled", "true")
         # Recording where each expression was built is slow.
