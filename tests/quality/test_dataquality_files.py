@@ -103,3 +103,14 @@ def test_a_file_runs_as_it_is(mailpit, monkeypatch):
 )
 def test_mistakes_are_explained(extra, message):
     assert message in fail(saved(SOURCES + REST + extra), code=2)
+
+
+@pytest.mark.spark
+def test_a_source_takes_the_mode_that_the_error_suggests():
+    Path("ragged.csv").write_text("a,b\nc,d\ne,f,g\n")
+    text = """
+    Sources: [{ id = a, type = HDFS, path = ragged.csv, fileType = csv, MODE }]
+    Metrics: [{ id: n, name: ROW_COUNT, config.file: a }]
+    """
+    assert "set mode to PERMISSIVE" in fail(saved(text.replace(", MODE", "")))
+    assert succeed(saved(text.replace("MODE", "mode = PERMISSIVE")))["metrics"] == {"n": 3}

@@ -39,6 +39,7 @@ class Source(Model):
     delimiter: Name | None = None
     quote: str | None = None
     escape: str | None = None
+    mode: Name | None = None
     date: Text | None = None
     columns: list[SourceColumn] | Name | None = key("schema", "", None)
     field_lengths: Names | None = key("fieldLengths", "", None)
@@ -98,6 +99,7 @@ def _file_steps(source: Source, today: date, warnings: list[str]) -> Tree:
             "separator": source.delimiter,
             "quote": source.quote,
             "escape": source.escape,
+            "mode": source.mode,
         }
         reading |= _csv_schema(source)
     elif source.columns:
