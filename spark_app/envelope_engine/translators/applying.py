@@ -23,7 +23,9 @@ def apply_translator(context: Context, options: TranslatorOptions, rows: DataFra
         raise RunError(f"the {options.type} translator needs a {wanted} field, and '{field.name}' is {found}")
 
     translator = options.create()
-    is_text = not options.takes_bytes and options.type != "raw"
+    # `raw` passes any message on, null included.
+    can_fail = options.type != "raw"
+    is_text = can_fail and not options.takes_bytes
     parsed = rows.withColumn(PARSED, translator.parse(context, raw.cast("string") if is_text else raw))
     translation = translator.translate(context, column(PARSED))
     names = [*others, *translation.fields, *["_value"] * options.append_raw]
@@ -33,7 +35,7 @@ def apply_translator(context: Context, options: TranslatorOptions, rows: DataFra
     error, message = translation.error, column(RAW)
     if is_text:
         error = F.when(~F.is_valid_utf8(message.cast("string")), "the message is not UTF-8 text").otherwise(error)
-    if options.type != "raw":
+    if can_fail:
         error = F.when(message.isNull(), "the message is null").otherwise(error)
     fields = [value.alias(name) for name, value in translation.fields.items()]
     both = parsed.select(*map(column, others), *fields, raw.alias(RAW), column(PARSED))
@@ -43,4 +45,4 @@ def apply_translator(context: Context, options: TranslatorOptions, rows: DataFra
         both = both.withColumn(RAW, F.when(failed, column(RAW)))
     kept = [message.alias(name) if name == "_value" and options.append_raw else column(name) for name in names]
     original = [column(RAW).alias(name) if name == field.name else column(name) for name in rows.columns]
-    return Translated(both, failed, kept, [*original, column(ERROR).alias(REASON)], can_fail=options.type != "raw")
+    return Translated(both, failed, kept, [*original, column(ERROR).alias(REASON)], can_fail)
