@@ -286,3 +286,14 @@ def test_regular_expressions_match_the_same_values():
     for pattern in (r"(?i)a", r"a(?=b)", r"\p{L}", r"\bx", "[a&&b]", "a++", "é", r"(a)\1"):
         with pytest.raises(NeedsSpark):
             portable(pattern)
+
+
+def test_keys_of_every_type_are_matched_and_sampled_alike():
+    pq.write_table(hostile_table(), "in.parquet")
+    pq.write_table(hostile_table(2), "known.parquet")
+    names = [field.name for field in hostile_table().schema if field.type != pa.float64()]
+    metrics = [metric(name, "REFERENTIAL_INTEGRITY", "a", name, keys=[name], referenceFile="b") for name in names]
+    document = pipeline({"a": read("in.parquet"), "b": read("known.parquet")}, quality={"metrics": metrics})
+    spark, native = (succeed(document, runtime=runtime) for runtime in ("spark", "native"))
+    assert spark["metrics"]["s"] > 0
+    assert (native["metrics"], native["metricDetails"]) == (spark["metrics"], spark["metricDetails"])
