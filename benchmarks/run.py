@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md: run.py [example | quality | steps | operator | components [NAME...]]."""
+"""Prints the tables of docs/performance.md: run.py [example | quality | history | upsert | steps | operator | components [NAME...]]."""
 
 import sys
 import tempfile
@@ -9,10 +9,13 @@ from whole_process import example, many_steps
 from cluster import operator
 from components import components
 from quality import quality
+from stores import history, upsert
 
 SUITES = {
     "example": example,
     "quality": quality,
+    "history": history,
+    "upsert": upsert,
     "steps": many_steps,
     "operator": operator,
     "components": lambda folder: components(folder, sys.argv[2:]),

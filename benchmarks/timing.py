@@ -1,11 +1,43 @@
 """Timing rivals in turn within one run, and checking that they did the same work."""
 
 import statistics
+import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
+import psutil
+
+
+class Process:
+    """A command to time. It notes the most memory that it and its children held together."""
+
+    def __init__(self, folder: Path, *parts: object, prepare: Callable[[], None] = lambda: None) -> None:
+        self.folder, self.parts, self.prepare = folder, [str(part) for part in parts], prepare
+        self._peak = 0
+
+    def __call__(self) -> None:
+        with tempfile.TemporaryFile("w+") as log:
+            process = psutil.Popen(self.parts, cwd=self.folder, stdout=log, stderr=log)
+            watcher = threading.Thread(target=self._watch, args=[process], daemon=True)
+            watcher.start()
+            if process.wait():
+                log.seek(0)
+                raise SystemExit(log.read()[-3000:])
+
+    def _watch(self, process: psutil.Process) -> None:
+        while process.is_running():
+            with suppress(psutil.Error):
+                self._peak = max(self._peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
+            time.sleep(0.1)
+
+    def peak(self) -> str:
+        """Since it was last asked."""
+        found, self._peak = self._peak, 0
+        return f"{found / 2**30:.1f} GB"
 
 
 def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
@@ -13,6 +45,8 @@ def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, l
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():
+            if isinstance(work, Process):
+                work.prepare()
             started = time.perf_counter()
             work()
             seconds[name].append(time.perf_counter() - started)

@@ -1,10 +1,12 @@
 import os
+import socket
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import tools
+from support import seaweed, tools
 from support.mailpit import Mailpit
+from support.postgres import Postgres
 from support.webhook_receiver import WebhookReceiver
 
 settings.register_profile(
@@ -14,11 +16,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def isolated(request, tmp_path, monkeypatch):
-    """Each test has its own working directory, and none can reach the developer's mail server or cluster."""
+def isolated(request, tmp_path, monkeypatch, refusing_port):
+    """Each test has its own working directory, and none can reach the developer's mail server, cloud or cluster."""
     monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith("ENVELOPE_")]:
+    for name in [name for name in os.environ if name.startswith(("ENVELOPE_", "AWS_", "PG"))]:
         monkeypatch.delenv(name)
+    for name, value in seaweed.environment(f"http://127.0.0.1:{refusing_port}").items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("KUBECONFIG", os.devnull)
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     if request.node.get_closest_marker("spark"):
@@ -26,8 +30,44 @@ def isolated(request, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def refusing_port():
+    """Held by the tests, and never listening."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch):
+    """An empty database, with its password in DB_PASSWORD."""
+    monkeypatch.setenv("DB_PASSWORD", postgres_server.password)
+    with postgres_server.database() as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with seaweed.Seaweed(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, isolated, monkeypatch):
+    """An empty prefix in a bucket."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.endpoint)
+    return s3_server.new_prefix()
+
+
+@pytest.fixture(scope="session")
 def java():
     tools.ensure_java()
+    tools.fetch_jars()
 
 
 @pytest.fixture(params=["native", pytest.param("spark", marks=pytest.mark.spark)])

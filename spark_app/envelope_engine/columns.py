@@ -1,5 +1,6 @@
 """Referring to columns by the names that users write, whatever characters they hold."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -16,6 +17,12 @@ Aggregate = tuple[Callable[[Column], Column], Column]
 
 def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def qualified(name: str) -> str:
+    """A table's dotted name, whose parts may already be in backticks, with each part quoted."""
+    parts = re.findall(r"`((?:[^`]|``)+)`|([^.]+)", name)
+    return ".".join(f"`{ticked}`" if ticked else quoted(plain) for ticked, plain in parts)
 
 
 def column(name: str) -> Column:

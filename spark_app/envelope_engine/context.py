@@ -1,11 +1,13 @@
 """What a component is given to do its work."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from pyspark.sql import Column, DataFrame, SparkSession
 
+from envelope_engine.destination import Destination
 from envelope_engine.errors import RunError
 from envelope_engine.runtime.session import Session
 from envelope_engine.spec.errors import suggest
@@ -29,6 +31,17 @@ class Context:
     dependencies: Mapping[str, DataFrame] = field(default_factory=dict)
     # The rows of all steps so far.
     steps: Mapping[str, DataFrame] = field(default_factory=dict)
+    # For a planner: the table that its output holds, if it is one.
+    table: Destination | None = None
+    # The number of the micro-batch.
+    batch: int = 0
+    # By address, the version at which an input read what an output of this run overwrites.
+    versions_read: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def writer(self) -> str:
+        """The same in every attempt at this step of this run. With `batch`, it identifies a publish."""
+        return hashlib.sha256(f"{self.pipeline}\0{self.run_id}\0{self.step}".encode()).hexdigest()[:20]
 
     @property
     def spark(self) -> SparkSession:

@@ -2,11 +2,13 @@
 
 from envelope_engine.context import Context, Translated
 from envelope_engine.derivers.base import Deriver
+from envelope_engine.destination import Destination
 from envelope_engine.errors import RunError
 from envelope_engine.events.base import EventHandler
 from envelope_engine.events.types import Event, EventType
 from envelope_engine.inputs.base import Input
 from envelope_engine.outputs.base import Output, Staged
+from envelope_engine.outputs.tables import Conflict, Table, TableOutput
 from envelope_engine.planners.base import Change, Planner
 from envelope_engine.rules.base import DatasetRule, RowRule
 from envelope_engine.schemas.base import Schema
@@ -14,23 +16,27 @@ from envelope_engine.spec.model import key
 from envelope_engine.spec.options.derivers import DeriverOptions, OneStepOptions
 from envelope_engine.spec.options.handlers import HandlerOptions
 from envelope_engine.spec.options.inputs import InputOptions
-from envelope_engine.spec.options.outputs import OutputOptions
+from envelope_engine.spec.options.outputs import OutputOptions, TableOutputOptions
 from envelope_engine.spec.options.planners import Mutation, PlannerOptions
 from envelope_engine.spec.options.rules import RuleOptions
 from envelope_engine.spec.options.schemas import SchemaOptions
 from envelope_engine.spec.options.tasks import TaskOptions
+from envelope_engine.spec.options.time_models import TimeModelOptions
 from envelope_engine.spec.options.translators import TranslatorOptions
 from envelope_engine.spec.options.udfs import UdfOptions
 from envelope_engine.tasks.base import Task
+from envelope_engine.time_models.base import TimeModel
 from envelope_engine.translators.base import Translation, Translator
 from envelope_engine.udfs.base import Udf
 
 __all__ = [
     "Change",
+    "Conflict",
     "Context",
     "DatasetRule",
     "Deriver",
     "DeriverOptions",
+    "Destination",
     "Event",
     "EventHandler",
     "EventType",
@@ -49,8 +55,13 @@ __all__ = [
     "Schema",
     "SchemaOptions",
     "Staged",
+    "Table",
+    "TableOutput",
+    "TableOutputOptions",
     "Task",
     "TaskOptions",
+    "TimeModel",
+    "TimeModelOptions",
     "Translated",
     "Translation",
     "Translator",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from envelope_engine import storage
 from envelope_engine.context import Context
 from envelope_engine.errors import Blocked, NeedsSpark, RunError, RuntimeFailure
 from envelope_engine.events.recorder import Recorder
@@ -36,6 +37,7 @@ class Run:
 
     def to_the_end(self) -> None:
         """Never raises: the outcome is in the recorder's report."""
+        storage.configure(self.pipeline.spec.application.spark_conf)
         self._announce()
         try:
             self._run()

@@ -118,13 +118,13 @@ def publish(run_id, overwrite, crash_at=None, can_exchange=True):
         for name in ("rename", "replace", "unlink", "rmdir"):
             setattr(os, name, dying(getattr(os, name)))
         folder_module._exchange = dying(folder_module._exchange) if can_exchange else lambda *_: False
-    transaction = Transaction(Folder("out"), run_id, "step")
+    transaction = Transaction(Folder("out"), f"{run_id}x")
     for part in range(3):
         file = transaction.staging / "written" / f"p={part}" / "part.txt"
         file.parent.mkdir(parents=True)
         file.write_text(run_id)
     transaction.add(transaction.staging / "written")
-    transaction.publish(overwrite)
+    transaction.publish("all" if overwrite else "none")
     transaction.close()
 
 

@@ -84,7 +84,9 @@ def test_a_file_runs_as_it_is(mailpit, monkeypatch):
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        ('Sources += { id = "T", type = "TABLE", database = "D" }', "databases, Hive and HBase are not supported yet"),
+        ('Sources += { id = "T", type = "TABLE", database = "D", table = t }', "there is no database 'D'"),
+        ('Sources += { id = "T", type = "TABLE", database = "D" }', "'table' is required with type TABLE"),
+        ('Sources += { id = "T", type = "HBASE", table = "t", columns = [a] }', "HBase is not supported"),
         (
             'Sources += { id = "T", type = "HDFS", path = p, filetype = csv }',
             "Sources[3].filetype: unknown key; did you",

@@ -30,7 +30,7 @@ def typesafe(java):
     context = spark_context("tests", {})
     jvm, gateway = context._jvm, context._gateway
     urls = gateway.new_array(jvm.java.net.URL, 1)
-    urls[0] = jvm.java.io.File(str(jars.fetch(TYPESAFE, TOOLS / "jars"))).toURI().toURL()
+    urls[0] = jvm.java.io.File(str(jars.fetch([TYPESAFE], TOOLS / "jars")[0])).toURI().toURL()
     factory = jvm.java.net.URLClassLoader(urls).loadClass("com.typesafe.config.ConfigFactory")
     signature = gateway.new_array(jvm.java.lang.Class, 1)
     signature[0] = jvm.java.io.File("").getClass()

@@ -29,10 +29,10 @@ def test_an_invalid_pipeline_exits_2_and_names_file_key_and_cause(case, capsys):
     [
         (ONE | read("a.csv"), "set exactly one of 'input' and 'deriver'"),
         (ONE | {"planner": {"type": "append"}}, "a planner needs an output"),
-        (ONE | write(planner="upsert"), "the upsert planner is not supported yet"),
+        (ONE | write(planner="upsert"), "the upsert planner does not suit the filesystem output"),
         (ONE | write(file_format="parket"), "unknown value 'parket'; did you mean 'parquet'?"),
         (ONE | write(header=True), "'header' cannot be used with format parquet"),
-        (ONE | write("s3a://bucket/out"), "'s3a:' paths are not supported"),
+        (ONE | write("ftp://host/out"), "'ftp:' paths are not supported"),
         (ONE | write("."), "would delete the working directory"),
         (ONE | {"dependencies": "b"}, "expected a list such as [a, b], not 'b'"),
         (ONE | {"print": {"data": {"enable": True}}}, "did you mean 'print.data.enabled'?"),

@@ -11,12 +11,14 @@ TOOLS = Path(__file__).parents[2] / ".tools"
 PACKAGES = {
     "cluster": ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm=4", "etcd"],
     "mail": ["mailpit=1"],
+    "postgres": ["postgresql=18"],
+    "s3": ["seaweedfs=4"],
     "java": ["openjdk=17"],
 }
 
 
-def installed(group):
-    prefix = TOOLS / group
+def installed(group, folder=TOOLS):
+    prefix = folder / group
     stamp = prefix / "packages.txt"
     if not stamp.exists() or stamp.read_text().split() != PACKAGES[group]:
         shutil.rmtree(prefix, ignore_errors=True)
@@ -44,9 +46,17 @@ def ensure_java():
         os.environ["JAVA_HOME"] = str(installed("java") / "lib" / "jvm")
 
 
+def fetch_jars():
+    """The tests share one JVM, which takes its class path when it starts."""
+    from envelope_engine.runtime import jars
+
+    jars.provide(jars.CONNECTORS)
+
+
 if __name__ == "__main__":
-    installed("cluster")
-    installed("mail")
+    for group in PACKAGES.keys() - {"java"}:
+        installed(group)
     ensure_java()
+    fetch_jars()
     # rattler's threads can crash an interpreter that is shutting down.
     os._exit(0)

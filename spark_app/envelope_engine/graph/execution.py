@@ -22,6 +22,7 @@ from envelope_engine.graph.loops import Iteration, iterations_of, unroll
 from envelope_engine.graph.progress import StepProgress
 from envelope_engine.graph.publisher import Publisher
 from envelope_engine.graph.scheduler import Job, run_graph
+from envelope_engine.planners.base import Change
 from envelope_engine.quality.gate import Gate
 from envelope_engine.quality.postprocessing import stage_reports
 from envelope_engine.spec.graph_rules import check_paths
@@ -46,6 +47,7 @@ class Execution:
         self.errored_counts: dict[str, Callable[[], int]] = {}
         self.counts_rows = recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
         self.readers = shaping.count_readers(pipeline.graph)
+        self.overwritten = shaping.Overwritten()
         self.replaced_early = shaping.replaced_early(pipeline.graph)
 
     def stage_all(self) -> None:
@@ -131,6 +133,8 @@ class Execution:
         if isinstance(step.deriver, SqlDeriverOptions) and step.deriver.literal:
             self.queries[node.name] = step.deriver.literal
         self.gate.check_files(context)
+        for output in self.overwritten.read_by(step):
+            context.versions_read.setdefault(output.addresses()[0], output.create().version(context))
         made = (
             step.input.create().read(context) if step.input else step.deriver and step.deriver.create().derive(context)
         )
@@ -161,7 +165,9 @@ class Execution:
     def _uses(self, node: Node) -> int:
         measured = self.gate.reads_of(node.name)
         printed = isinstance(node.step, DataStep) and node.step.print_data
-        return self.readers[node.written_name] + node.step.writes + printed + measured + self.counts_rows
+        return (
+            self.readers[node.written_name] + shaping.reads_to_write(node.step) + printed + measured + self.counts_rows
+        )
 
     def _should_pin(self, node: Node, step: DataStep, rows: DataFrame) -> bool:
         if step.cache or shaping.reads_from(step, self.replaced_early):
@@ -181,8 +187,12 @@ class Execution:
         assert step.planner
         assert step.output
         started = time.perf_counter_ns()
-        changes = step.planner.create().plan(context, self.tables[context.step])
-        staged = step.output.create().stage(context, changes)
+        planner, rows = step.planner.create(), self.tables[context.step]
+
+        def plan(within: Context) -> list[Change]:
+            return [shaping.spread(step, change) for change in planner.plan(within, rows)]
+
+        staged = step.output.create().stage_plan(context, plan)
         self.publisher.hold(context.step, staged, time.perf_counter_ns() - started)
         self.progress.staged(context.step, staged.rows, staged.location)
 
@@ -206,12 +216,18 @@ class Execution:
             if isinstance(node.step, DataStep) and node.step.output and not node.step.output.is_opaque:
                 with blaming(node.name, self.session):
                     node.step.output.create().repair()
+                self.overwritten.note(node.step)
 
     def _publish(self, steps: Sequence[str]) -> None:
         def publish() -> None:
             for step in steps:
                 with blaming(step, self.session):
                     self.publisher.publish(step)
+                # What this run has written itself is no other writer's change.
+                for address in (
+                    shaping.addresses_written(self.graph.nodes[step].step) if step in self.graph.nodes else ()
+                ):
+                    self.base_context.versions_read.pop(address, None)
 
         # Ctrl-C reaches only the main thread, which then waits here. So it never leaves some outputs behind.
         with ThreadPoolExecutor(1) as worker:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from envelope_engine import storage
 from envelope_engine.errors import MARK, Blocked, RunError, RuntimeFailure
 from envelope_engine.runtime.session import Session
 from envelope_engine.spec.errors import ConfigError
@@ -29,6 +30,8 @@ def failure_from(error: Exception, step: str | None, session: Session) -> RunErr
         if len(marked := cause.split(MARK)) > 3:
             return RunError(marked[2], marked[1])
         return RuntimeFailure(cause, step)
+    if cause := storage.explain(error):
+        return RunError(cause, step)
     if isinstance(error, OSError) and error.strerror:
         return RunError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror, step)
     return RuntimeFailure(f"{type(error).__name__}: {error}", step)

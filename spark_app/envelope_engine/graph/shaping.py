@@ -4,17 +4,20 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import PurePath
 
 from pyspark.sql import DataFrame
 
-from envelope_engine.columns import find_column
+from envelope_engine.columns import column, find_column
 from envelope_engine.context import Context
+from envelope_engine.planners.base import Change
 from envelope_engine.spec.options.derivers import SqlDeriverOptions
+from envelope_engine.spec.options.outputs import OutputOptions
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.step_graph import StepGraph
-from envelope_engine.spec.steps import DataStep, LoopStep
+from envelope_engine.spec.steps import DataStep, LoopStep, Step
 
 TABLE_MENTION = re.compile(r"(?:\bfrom|\bjoin|,)\s*`?(\w+)(?![\w.])", re.IGNORECASE)
 ROWS_THAT_SET_WIDTHS = 200
@@ -35,22 +38,53 @@ def count_readers(graph: StepGraph) -> Counter[str]:
     return readers
 
 
+def reads_to_write(step: Step) -> int:
+    """A planner that goes by key checks the keys, looks them up, and then plans."""
+    if not (isinstance(step, DataStep) and step.planner):
+        return 0
+    return 1 if step.planner.emits <= {Mutation.INSERT, Mutation.OVERWRITE} else 3
+
+
+def addresses_written(step: Step) -> list[str]:
+    return step.output.addresses() if isinstance(step, DataStep) and step.output else []
+
+
+def _overwrites(step: Step) -> bool:
+    return isinstance(step, DataStep) and step.planner is not None and Mutation.OVERWRITE in step.planner.emits
+
+
 def replaced_early(graph: StepGraph) -> list[PurePath]:
-    """Folders that may be overwritten while the run still needs rows that it read from them."""
+    """What may change while the run still needs rows that it read from there."""
     if not graph.after_early_publish():
         return []
-    writers = (step for step in graph.steps.values() if isinstance(step, DataStep))
-    return [
-        _fixed_part(path)
-        for step in writers
-        if step.output and step.planner and Mutation.OVERWRITE in step.planner.emits
-        for path in step.output.files().values()
-    ]
+    writers = (step for step in graph.steps.values() if isinstance(step, DataStep) and step.output)
+    # An input keeps to the files or the version that it found, but asks a database or a metastore again.
+    changing = (step for step in writers if _overwrites(step) or (step.output and step.output.type in ("jdbc", "hive")))
+    return [_fixed_part(address) for step in changing for address in addresses_written(step)]
 
 
 def reads_from(step: DataStep, folders: Iterable[PurePath]) -> bool:
-    paths = [_fixed_part(path) for path in step.input.files().values()] if step.input else []
+    paths = _places_read(step)
     return any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in folders for path in paths)
+
+
+class Overwritten:
+    """The outputs that the run overwrites."""
+
+    def __init__(self) -> None:
+        self._outputs: dict[PurePath, OutputOptions] = {}
+
+    def note(self, step: DataStep) -> None:
+        if step.output and _overwrites(step):
+            self._outputs |= dict.fromkeys(map(_fixed_part, step.output.addresses()), step.output)
+
+    def read_by(self, step: DataStep) -> list[OutputOptions]:
+        places = (place for path in _places_read(step) for place in (path, *path.parents))
+        return [self._outputs[place] for place in places if place in self._outputs]
+
+
+def _places_read(step: DataStep) -> list[PurePath]:
+    return [_fixed_part(address) for address in step.input.addresses()] if step.input else []
 
 
 def _fixed_part(path: str) -> PurePath:
@@ -66,6 +100,14 @@ def partition(step: DataStep, rows: DataFrame) -> DataFrame:
     if columns:
         return rows.repartition(*columns)
     return rows.coalesce(step.coalesce) if step.coalesce else rows
+
+
+def spread(step: DataStep, change: Change) -> Change:
+    if step.partitioner is None or not change.key:
+        return change
+    key = [column(name) for name in (change.key[:1] if step.partitioner.type == "uuid" else change.key)]
+    rows = change.rows.repartition(*key) if step.partitioner.type == "hash" else change.rows.repartitionByRange(*key)
+    return replace(change, rows=rows)
 
 
 def print_step(step: DataStep, rows: DataFrame, context: Context) -> None:

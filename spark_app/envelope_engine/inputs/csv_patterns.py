@@ -6,7 +6,6 @@ A file that does not match is not wrong. It only takes the slower, general way.
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +13,7 @@ from pyspark.sql import types as T
 
 from envelope_engine.inputs import text_files
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.storage import Location
 
 SEPARATORS = (",", ";", "\t", "|")
 MAX_COLUMNS = 500
@@ -35,7 +35,7 @@ USUAL: dict[T.DataType, str] = {
 }
 
 
-def has_full_rows(path: Path, options: FilesystemInputOptions, separator: str, width: int) -> bool:
+def has_full_rows(path: Location, options: FilesystemInputOptions, separator: str, width: int) -> bool:
     """Whether it is UTF-8 with one row of `width` values on each line, none of them an empty row."""
     if not _applies(path, options, separator, width):
         return False
@@ -47,7 +47,9 @@ def has_full_rows(path: Path, options: FilesystemInputOptions, separator: str, w
     return _every_line_matches(path, start + f"[{separator}]{value}" * (width - 2), skip_header=False)
 
 
-def has_usual_values(path: Path, options: FilesystemInputOptions, separator: str, types: Sequence[T.DataType]) -> bool:
+def has_usual_values(
+    path: Location, options: FilesystemInputOptions, separator: str, types: Sequence[T.DataType]
+) -> bool:
     """Whether every value is empty or a usual spelling of its column's type, so that a bare cast reads it."""
     values = [_value_of(kind, separator) for kind in types]
     if (
@@ -60,7 +62,7 @@ def has_usual_values(path: Path, options: FilesystemInputOptions, separator: str
     return _every_line_matches(path, f"[{separator}]".join(map(str, values)), skip_header=options.header)
 
 
-def _applies(path: Path, options: FilesystemInputOptions, separator: str, width: int) -> bool:
+def _applies(path: Location, options: FilesystemInputOptions, separator: str, width: int) -> bool:
     usual_dialect = options.quote == '"' and options.escape in (None, '"') and not options.comment
     readable = text_files.is_utf8(options.encoding) and path.suffix not in text_files.HADOOP_CODECS
     return (
@@ -88,7 +90,7 @@ def _value_of(kind: T.DataType, separator: str) -> str | None:
     return usual and f'(?:{usual}|"(?:{usual})?")?'
 
 
-def _every_line_matches(path: Path, row: str, skip_header: bool) -> bool:
+def _every_line_matches(path: Location, row: str, skip_header: bool) -> bool:
     """RE2 releases the interpreter's lock, so a few chunks are matched while the next is read."""
     line_end = None
     with ThreadPoolExecutor(CHUNKS_AT_ONCE) as pool:

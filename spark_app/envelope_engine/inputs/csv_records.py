@@ -4,10 +4,10 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from envelope_engine.errors import RunError
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.storage import Location
 
 # Private-use characters stand in for what the csv module cannot take: long separators and escapes inside quotes only.
 LONG_SEPARATOR, ESCAPED = "\ue000", "\ue001"
@@ -29,7 +29,7 @@ class Record:
 class Records:
     """Empty lines and comments are passed over."""
 
-    def __init__(self, path: Path, lines: Iterable[str], separator: str, options: FilesystemInputOptions) -> None:
+    def __init__(self, path: Location, lines: Iterable[str], separator: str, options: FilesystemInputOptions) -> None:
         self.path = path
         self.lines = lines
         self.separator = separator

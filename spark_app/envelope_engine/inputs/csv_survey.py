@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 from envelope_engine.errors import RunError
 from envelope_engine.inputs import text_files
@@ -18,6 +17,7 @@ from envelope_engine.inputs.csv_patterns import SEPARATORS, has_full_rows
 from envelope_engine.inputs.csv_records import Record, Records
 from envelope_engine.runtime.session import Session
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.storage import Location
 
 SAMPLE_ROWS = 30
 ENCODING_CURE = "set encoding to the one it was saved in, such as windows-1252 or UTF-16, or save it as UTF-8"
@@ -36,8 +36,8 @@ class Layout:
     # Typed as `a, b, c`: a space after each separator, which is no part of the values.
     is_spaced: bool = False
     sample: list[list[str]] = field(default_factory=list)
-    empty_rows: Counter[Path] = field(default_factory=Counter)
-    mixed_line_ends: Path | None = None
+    empty_rows: Counter[Location] = field(default_factory=Counter)
+    mixed_line_ends: Location | None = None
 
 
 class Survey:
@@ -48,9 +48,9 @@ class Survey:
         self.declared = declared
         self.strict = options.mode == "FAILFAST"
         self.layout = Layout(options.separator or ",", width=len(declared))
-        self.first: Path | None = None
+        self.first: Location | None = None
 
-    def of(self, paths: Sequence[Path]) -> Layout:
+    def of(self, paths: Sequence[Location]) -> Layout:
         for path in paths:
             with text_files.reading(path, self.options.encoding, ENCODING_CURE):
                 if self.first is None and not self.options.separator:
@@ -65,17 +65,17 @@ class Survey:
             )
         return self.layout
 
-    def _records(self, path: Path, separator: str) -> Records:
+    def _records(self, path: Location, separator: str) -> Records:
         lines = text_files.lines(self.session, path, self.options.encoding, "strict" if self.strict else "replace")
         return Records(path, lines, separator, self.options)
 
-    def _widths(self, path: Path, separator: str) -> list[int]:
+    def _widths(self, path: Location, separator: str) -> list[int]:
         with suppress(RunError):
             rows = (record for record in self._records(path, separator) if not record.is_blank)
             return [len(record.fields) for record in islice(rows, SAMPLE_ROWS)]
         return []
 
-    def _find_separator(self, path: Path) -> str:
+    def _find_separator(self, path: Location) -> str:
         by_comma = self._widths(path, ",")
         if by_comma and by_comma[0] > 1 and len(set(by_comma)) == 1 and len(self.declared) in (0, by_comma[0]):
             return ","
@@ -93,7 +93,7 @@ class Survey:
             raise RunError(f"{path} seems to be separated by {shown}, not by commas; set separator to the right one")
         return likely[0]
 
-    def _check_head(self, path: Path) -> None:
+    def _check_head(self, path: Location) -> None:
         sample = list(islice(self._records(path, self.layout.separator), SAMPLE_ROWS))
         rows = [record for record in sample if not record.is_blank]
         if not rows:
@@ -119,7 +119,7 @@ class Survey:
             self.layout.is_spaced = True
             self.options = self.options.model_copy(update={"ignore_leading_ws": True})
 
-    def _check_header(self, path: Path, names: list[str], sample: list[Record], rows: list[Record]) -> None:
+    def _check_header(self, path: Location, names: list[str], sample: list[Record], rows: list[Record]) -> None:
         where = f"{path}, line {rows[0].line}"
         if len(sample[0].fields) > 1 and sample[0] is not rows[0]:
             raise RunError(f"{path}, line {sample[0].line}: an empty row stands above the header; {TITLE_CURE}")
@@ -142,7 +142,7 @@ class Survey:
             raise RunError(f"{where}: the header has the schema's columns in another order; list them as the file does")
         self.layout.names = known or names
 
-    def _check_rows(self, path: Path) -> None:
+    def _check_rows(self, path: Location) -> None:
         layout = self.layout
         records = self._records(path, layout.separator)
         for record in records:

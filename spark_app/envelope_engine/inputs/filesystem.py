@@ -3,7 +3,6 @@
 from collections import defaultdict, deque
 from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 
 import fastavro
 from pyspark.sql import DataFrame
@@ -18,6 +17,7 @@ from envelope_engine.inputs.listing import list_files
 from envelope_engine.runtime.session import FileSet
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.storage import Location
 from envelope_engine.translators.applying import apply_translator
 
 
@@ -59,7 +59,7 @@ class FilesystemInput(Input[FilesystemInputOptions]):
         return reduce(lambda rows, more: rows.unionByName(more, allowMissingColumns=True), parts)
 
 
-def avro_schema_of(path: Path) -> str:
+def avro_schema_of(path: Location) -> str:
     try:
         with path.open("rb") as file:
             return str(fastavro.reader(file).metadata["avro.schema"])

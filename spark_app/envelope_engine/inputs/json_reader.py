@@ -4,7 +4,6 @@ import io
 import json
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
@@ -14,6 +13,7 @@ from envelope_engine.errors import RunError
 from envelope_engine.inputs import text_files
 from envelope_engine.runtime.session import FileSet, Session
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.storage import Location
 
 # Spark parses such a document whole, in one task.
 MAX_DOCUMENT_CHARACTERS = 256 << 20
@@ -42,7 +42,7 @@ def read_json(
         raise
 
 
-def _may_hide_rows(path: Path) -> bool:
+def _may_hide_rows(path: Location) -> bool:
     """Spark reads the first object of a line and drops any others, as when two files were joined without a line end."""
     if path.suffix in text_files.HADOOP_CODECS:
         return False
@@ -50,7 +50,7 @@ def _may_hide_rows(path: Path) -> bool:
         return any(OBJECT_AFTER_OBJECT.search(chunk) for chunk in text_files.utf8_chunks(path))
 
 
-def _check_lines(session: Session, paths: Iterable[Path]) -> None:
+def _check_lines(session: Session, paths: Iterable[Location]) -> None:
     for path in paths:
         with text_files.reading(path):
             for number, line in enumerate(text_files.lines(session, path), 1):
@@ -58,7 +58,7 @@ def _check_lines(session: Session, paths: Iterable[Path]) -> None:
                     raise RunError(f"{path}, line {number}: {_problem(error)}")
 
 
-def _is_document(session: Session, path: Path, strict: bool) -> bool | None:
+def _is_document(session: Session, path: Location, strict: bool) -> bool | None:
     """Whether the file is one value that spans lines. None for an empty file."""
     with text_files.reading(path):
         lines = enumerate(text_files.lines(session, path, errors="strict" if strict else "replace"), 1)
@@ -75,7 +75,7 @@ def _is_document(session: Session, path: Path, strict: bool) -> bool | None:
     return error is None
 
 
-def _rest(path: Path, lines: Iterable[str]) -> str:
+def _rest(path: Location, lines: Iterable[str]) -> str:
     text = io.StringIO()
     for line in lines:
         text.write(line)
@@ -86,7 +86,7 @@ def _rest(path: Path, lines: Iterable[str]) -> str:
     return text.getvalue()
 
 
-def _parse_error(path: Path, text: str) -> json.JSONDecodeError | None:
+def _parse_error(path: Location, text: str) -> json.JSONDecodeError | None:
     try:
         json.loads(text, object_pairs_hook=len, parse_int=len)  # The hooks keep it from building the values.
     except json.JSONDecodeError as error:

@@ -4,53 +4,77 @@ import glob
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from envelope_engine import storage
 from envelope_engine.errors import RunError
+from envelope_engine.outputs.folder import Folder
 from envelope_engine.runtime.session import FileSet
 from envelope_engine.spec.errors import nearest
+from envelope_engine.spec.options.values import S3
+from envelope_engine.storage import Location
 
 ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 MAX_ALTERNATIVES = 10_000
 
 
 def list_files(pattern: str, warn: Callable[[str], None]) -> FileSet:
-    if Path(pattern).exists():
-        roots = [Path(pattern)]
-        if roots[0].is_file() and _is_hidden(roots[0]):
+    given = storage.locate(pattern)
+    Folder(pattern).settle()
+    if given.exists():
+        roots = [given]
+        if given.is_file() and _is_hidden(given.name):
             raise RunError(f"Spark skips files whose names start with '_' or '.'; rename {pattern}")
     else:
-        matches = {Path(match) for each in _expand(pattern) for match in glob.glob(each)}  # noqa: PTH207
-        roots = sorted(match for match in matches if not _is_hidden(match))
+        matches = {match for each in _expand(pattern) for match in _glob(given, each)}
+        roots = [storage.locate(match) for match in sorted(matches) if not _is_hidden(PurePath(match).name)]
     if not roots:
         raise RunError(_nothing_at(pattern))
-    roots = [root.parent.resolve() / root.name if root.is_file() else root.resolve() for root in roots]
-    paths = [path for root in roots for path in _files_under(root, warn)]
+    roots = list(map(_resolved, roots))
+    paths = [path for files in storage.each(lambda root: _files_under(root, warn), roots) for path in files]
     if len(roots) > 1:
-        if any(path.parent not in roots and path not in roots for path in paths):
+        matched = set(map(str, roots))
+        if any(str(path.parent) not in matched and str(path) not in matched for path in paths):
             raise RunError(f"{pattern} matches several partitioned folders; read each in its own step")
         return FileSet(paths)
     partitions = defaultdict(set)
     for path in paths:
-        for folder in path.relative_to(roots[0]).parts[:-1]:
+        for folder in storage.within(path, roots[0]).split("/")[:-1]:
             name, _, value = folder.partition("=")
             partitions[name].add(value)
     return FileSet(paths, roots[0] if partitions else None, dict(partitions))
 
 
-def _files_under(path: Path, warn: Callable[[str], None]) -> Iterator[Path]:
-    if not path.is_dir():
-        yield path
-        return
-    for child in sorted(path.iterdir()):
-        if child.is_dir() and "=" not in child.name and not _is_hidden(child):
-            warn(f"the subfolder {child} is not read; end the path with /* to read subfolders")
-        elif not _is_hidden(child):
-            yield from _files_under(child, warn)
+def _glob(like: Location, pattern: str) -> list[str]:
+    if isinstance(like, Path):
+        return glob.glob(pattern)  # noqa: PTH207
+    return [S3 + key for key in like.fs.glob(pattern)]
 
 
-def _is_hidden(path: Path) -> bool:
-    return path.name.startswith(".") or (path.name.startswith("_") and "=" not in path.name)
+def _resolved(path: Location) -> Location:
+    if not isinstance(path, Path):
+        return path
+    return path.parent.resolve() / path.name if path.is_file() else path.resolve()
+
+
+def _files_under(path: Location, warn: Callable[[str], None]) -> list[Location]:
+    return list(_walk(path, warn)) if path.is_dir() else [path]
+
+
+def _walk(folder: Location, warn: Callable[[str], None]) -> Iterator[Location]:
+    for name, is_folder in sorted(storage.entries(folder).items()):
+        if _is_hidden(name):
+            continue
+        if not is_folder:
+            yield folder / name
+        elif "=" in name:
+            yield from _walk(folder / name, warn)
+        else:
+            warn(f"the subfolder {folder / name} is not read; end the path with /* to read subfolders")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def _expand(pattern: str) -> list[str]:
@@ -68,7 +92,8 @@ def _expand(pattern: str) -> list[str]:
 
 
 def _nothing_at(pattern: str) -> str:
-    path = Path(pattern)
-    if path.parent.is_dir() and (match := nearest(path.name, (child.name for child in path.parent.iterdir()), 0.8)):
+    path = storage.locate(pattern)
+    if path.parent.is_dir() and (match := nearest(path.name, storage.entries(path.parent), 0.8)):
         return f"there is no file at {pattern}; did you mean {path.with_name(match)}?"
-    return f"there is no file at {pattern}" + ("" if path.is_absolute() else f" (relative to {Path.cwd()})")
+    is_relative = isinstance(path, Path) and not path.is_absolute()
+    return f"there is no file at {pattern}" + (f" (relative to {Path.cwd()})" if is_relative else "")

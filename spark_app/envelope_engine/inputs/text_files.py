@@ -4,18 +4,21 @@ import bz2
 import codecs
 import gzip
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any
 
+from envelope_engine import storage
 from envelope_engine.errors import RunError
 from envelope_engine.runtime.session import FileSet, Session
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.files import read_text
+from envelope_engine.storage import Location
 
 # Hadoop's own framings, which only its codecs read.
 HADOOP_CODECS = (".deflate", ".lz4", ".snappy", ".zst")
+UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 CHUNK_BYTES = 8 << 20
 
 
@@ -23,34 +26,37 @@ def is_utf8(encoding: str) -> bool:
     return codecs.lookup(encoding).name == "utf-8"
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    if path.suffix == ".gz":
-        return cast(IO[bytes], gzip.open(path))
-    return cast(IO[bytes], bz2.open(path)) if path.suffix == ".bz2" else path.open("rb")
+@contextmanager
+def open_bytes(path: Location) -> Iterator[IO[bytes]]:
+    unpack: Callable[[IO[bytes]], Any] = UNPACKERS.get(path.suffix, nullcontext)
+    with storage.open_bytes(path) as file, unpack(file) as unpacked:
+        yield unpacked
 
 
 @contextmanager
-def reading(path: Path, encoding: str = "UTF-8", cure: str = "save it as UTF-8") -> Iterator[None]:
+def reading(path: Location, encoding: str = "UTF-8", cure: str = "save it as UTF-8") -> Iterator[None]:
     try:
         yield
     except UnicodeError:
         raise RunError(f"{path} is not {encoding} text; {cure}") from None
     except (OSError, EOFError) as error:
-        raise RunError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise RunError(
+            f"{path} cannot be read: {storage.explain(error) or getattr(error, 'strerror', None) or error}"
+        ) from None
 
 
-def lines(session: Session, path: Path, encoding: str = "UTF-8", errors: str = "strict") -> Iterator[str]:
+def lines(session: Session, path: Location, encoding: str = "UTF-8", errors: str = "strict") -> Iterator[str]:
     """With their line ends, and without a byte-order mark."""
     if path.suffix in HADOOP_CODECS:
         session.needs_spark(f"the compressed file {path.name}")
         for row in session.read("text", FileSet([path]), None, {}).selectExpr("binary(value)").toLocalIterator():
             yield bytes(row[0]).decode(encoding, errors) + "\n"
         return
-    with io.TextIOWrapper(open_bytes(path), "utf-8-sig" if is_utf8(encoding) else encoding, errors, newline="") as file:
-        yield from file
+    with open_bytes(path) as file:
+        yield from io.TextIOWrapper(file, "utf-8-sig" if is_utf8(encoding) else encoding, errors, newline="")
 
 
-def utf8_chunks(path: Path) -> Iterator[bytes]:
+def utf8_chunks(path: Location) -> Iterator[bytes]:
     """Whole lines at a time, checked to be UTF-8, and without a byte-order mark."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     with open_bytes(path) as file:

@@ -3,136 +3,188 @@
 Work happens in `.<name>.envelope`, beside the folder and so on its filesystem:
 
     <key>.staging/   files being written, by the process that holds <key>.lock
-    <key>.append/    files of a committed append that have yet to be moved in
+    commit.json      the moves and removals of a publish that is decided, but perhaps not yet carried out
     previous/        the old folder, between the two renames of an overwrite that cannot be an exchange
     publish.lock     held while the folder changes
 
-`<key>` stands for the run and the step. It is part of every published file's name, which is how a retry knows.
+`<key>` stands for the publish. It is part of every published file's name, which is how a retry knows.
 """
 
 import ctypes
 import errno
-import hashlib
 import os
+import posixpath
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
+from envelope_engine import storage
 from envelope_engine.errors import RunError
-from envelope_engine.outputs.locks import locked
+from envelope_engine.events.report import Record
+from envelope_engine.outputs.locks import abandoned, locked
+from envelope_engine.outputs.single_file import write_whole
+from envelope_engine.storage import Location
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
+# Which of the folder's files a publish replaces: none, those of the partitions that get new ones, or all.
+Replacing = Literal["none", "touched", "all"]
+
+
+class Commit(Record):
+    format_version: Literal[1]
+    # From the work folder into the folder.
+    moves: dict[str, str]
+    removals: list[str]
 
 
 class Folder:
     def __init__(self, path: str) -> None:
-        self.path = Path(path).resolve()
+        self.path = storage.absolute(path)
         self.work = self.path.parent / f".{self.path.name}.envelope"
+        self.commit = self.work / "commit.json"
+        self.previous = self.work / "previous"
+
+    def files(self) -> list[str]:
+        return [storage.within(path, self.path) for path in storage.sizes_under(self.path)]
 
     def repair(self) -> None:
         if self.work.is_dir():
             with self.changing():
-                for staging in self.work.glob("*.staging"):
-                    with suppress(BlockingIOError), locked(staging.with_suffix(".lock"), wait=False):
-                        shutil.rmtree(staging, ignore_errors=True)
+                keys = {
+                    name.partition(".")[0]
+                    for name in storage.entries(self.work)
+                    if name.endswith((".staging", ".lock"))
+                }
+                for lock in abandoned(self.work / f"{key}.lock" for key in keys - {"publish"}):
+                    storage.remove_tree(lock.with_suffix(".staging"))
+
+    def settle(self) -> None:
+        """For a reader: wait for a publish that is under way, or complete one that was cut short."""
+        is_changing = False
+        with suppress(OSError):  # A reader may have no rights beside the folder.
+            is_changing = self.commit.exists() or (isinstance(self.path, Path) and self.previous.exists())
+        if is_changing:
+            self.repair()
 
     @contextmanager
-    def changing(self) -> Iterator[None]:
+    def changing(self) -> Iterator[Callable[[], None]]:
         """Keeps other runs out, and first completes what a killed one had committed."""
-        with locked(self.work / "publish.lock"):
+        with locked(self.work / "publish.lock") as confirm:
             self._complete()
-            yield
+            yield confirm
             self._complete()
 
     def _complete(self) -> None:
-        previous = self.work / "previous"
-        if previous.exists():
+        if isinstance(self.path, Path) and self.previous.exists():
             if self.path.exists():
-                shutil.rmtree(previous)
+                storage.remove_tree(self.previous)
             else:
-                previous.rename(self.path)
-        for committed in self.work.glob("*.append"):
-            for file in _files(committed):
-                destination = self.path / file.relative_to(committed)
-                destination.parent.mkdir(parents=True, exist_ok=True)
-                file.replace(destination)
-            _flush(self.path)
-            shutil.rmtree(committed)
+                storage.move(self.previous, self.path)
+        if self.commit.exists():
+            commit = Commit.model_validate_json(self.commit.read_bytes())
+            storage.each(self._move_in, commit.moves.items())
+            storage.each(storage.remove, (self.path / name for name in commit.removals))
+            for folder in {(self.path / name).parent for name in commit.moves.values()}:
+                storage.flush(folder)
+            storage.remove(self.commit)
+
+    def _move_in(self, move: tuple[str, str]) -> None:
+        source, destination = self.work / move[0], self.path / move[1]
+        if source.exists() or not destination.exists():
+            storage.move(source, destination)
 
     def check_usable(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
+        if not self.path.name:
+            raise RunError(f"{self.path} is a whole bucket or disk; write to a folder in it")
+        if self.path.is_file():
             raise RunError(f"{self.path} is a file, and an output's path is a folder of files; choose another path")
-        if self.path.is_mount():
+        if isinstance(self.path, Path) and self.path.is_mount():
             raise RunError(f"{self.path} is a mount point, which cannot be replaced safely; write to a folder in it")
 
 
 class Transaction:
     """One step's files for one folder."""
 
-    def __init__(self, folder: Folder, run_id: str, step: str) -> None:
+    def __init__(self, folder: Folder, key: str) -> None:
         folder.check_usable()
         self.folder = folder
-        self.key = hashlib.sha256(f"{run_id}\0{step}".encode()).hexdigest()[:20]
-        self.staging = folder.work / f"{self.key}.staging"
+        self.key = key
+        self.staging = folder.work / f"{key}.staging"
         self._held = ExitStack()
         try:
-            self._held.enter_context(locked(self.staging.with_suffix(".lock"), wait=False))
+            self._confirm = self._held.enter_context(locked(self.staging.with_suffix(".lock"), wait=False))
         except BlockingIOError:
             raise RunError(f"another process is writing {folder.path} under the same run id") from None
-        self._held.callback(shutil.rmtree, self.staging, ignore_errors=True)
-        shutil.rmtree(self.staging, ignore_errors=True)
-        self.staging.mkdir()
-        self._count = 0
+        # Where each staged file goes, within the folder.
+        self._moves: dict[Location, str] = {}
+        self._is_half_done = False
+        if self.staging.exists():
+            with folder.changing():
+                storage.remove_tree(self.staging)
+        storage.make_folder(self.staging)
 
-    def add(self, written: Path) -> None:
+    @property
+    def partitions(self) -> set[str]:
+        return {posixpath.dirname(name) for name in self._moves.values()}
+
+    def add(self, written: Location) -> None:
         """Take the data files from a folder in `staging` that a runtime has written, keeping their order."""
-        for file in _files(written):
+        for file in storage.sizes_under(written):
             if not file.name.startswith(("_", ".")):
-                extension = file.name.partition(".")[2].split(".")
-                kept = ".".join(part for part in extension if not part.startswith("c0"))
-                destination = (
-                    self.staging / file.parent.relative_to(written) / f"part-{self.key}-{self._count:05}.{kept}"
-                )
-                destination.parent.mkdir(parents=True, exist_ok=True)
-                _flush(file)
-                file.rename(destination)
-                self._count += 1
-        shutil.rmtree(written)
+                kept = [part for part in file.name.split(".")[1:] if not part.startswith("c0")]
+                name = ".".join([f"part-{self.key}-{len(self._moves):05}", *kept])
+                self._moves[file] = posixpath.join(posixpath.dirname(storage.within(file, written)), name)
+                storage.flush(file)
 
-    def publish(self, overwrite: bool) -> None:
-        path = self.folder.path
-        (self.staging / "_SUCCESS").touch()
-        _flush(self.staging)
-        with self.folder.changing():
-            if any(path.rglob(f"part-{self.key}-*")):
+    def publish(self, replacing: Replacing, check: Callable[[list[str]], None] = lambda _: None) -> None:
+        """`check` sees the folder's files while no other run can change them."""
+        with self.folder.changing() as confirm:
+            present = self.folder.files()
+            if any(f"part-{self.key}-" in name for name in present):
                 return
-            if not path.exists():
-                self.staging.rename(path)
-            elif not overwrite:
-                self.staging.rename(self.staging.with_suffix(".append"))
-            else:
-                shutil.copymode(path, self.staging)
-                if not _exchange(self.staging, path):
-                    path.rename(self.folder.work / "previous")
-                    self.staging.rename(path)
-            _flush(path.parent)
+            check(present)
+            path = self.folder.path
+            if isinstance(path, Path) and (replacing == "all" or not path.exists()):
+                self._swap(path)
+                return
+            touched = self.partitions if replacing == "touched" else set()
+            removals = [name for name in present if replacing == "all" or posixpath.dirname(name) in touched]
+            moves = {storage.within(file, self.folder.work): name for file, name in self._moves.items()}
+            confirm()
+            self._confirm()
+            self._is_half_done = True
+            commit = Commit(format_version=1, moves=moves, removals=[name for name in removals if name != "_SUCCESS"])
+            write_whole(self.folder.commit, commit.model_dump_json().encode())
+            storage.flush(self.folder.work)
+        self._is_half_done = False
+        if "_SUCCESS" not in present:
+            (self.folder.path / "_SUCCESS").write_bytes(b"")
+
+    def _swap(self, path: Path) -> None:
+        """On a filesystem, one rename publishes a whole folder."""
+        whole = Path(str(self.staging), "whole")
+        whole.mkdir()
+        for file, name in self._moves.items():
+            storage.move(file, whole / name)
+        (whole / "_SUCCESS").touch()
+        storage.flush(whole)
+        if not path.exists():
+            whole.rename(path)
+        else:
+            shutil.copymode(path, whole)
+            if not _exchange(whole, path):
+                storage.move(path, self.folder.previous)
+                whole.rename(path)
+        storage.flush(path.parent)
 
     def close(self) -> None:
-        self._held.close()
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())
-
-
-def _flush(path: Path) -> None:
-    """Without it, a power cut could keep the rename and lose the data."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        with self._held:
+            # The next run needs the files of a commit that this one could not carry out.
+            if not self._is_half_done:
+                with suppress(OSError):
+                    storage.remove_tree(self.staging)
 
 
 def _exchange(one: Path, other: Path) -> bool:

@@ -1,25 +1,42 @@
-"""File locks that end with their process and leave nothing behind."""
+"""Locks that end with their process and leave nothing behind."""
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+from envelope_engine.outputs.leases import Lease
+from envelope_engine.storage import Location
 
 MAX_ATTEMPTS = 1000
 
 
 @contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[None]:
-    """Raises BlockingIOError if it is held and `wait` is false. The last one out removes the lock's folder."""
-    with _acquire(path, wait):
-        try:
-            yield
-        finally:
-            path.unlink(missing_ok=True)
-    with suppress(OSError):
-        path.parent.rmdir()
+def locked(path: Location, wait: bool = True) -> Iterator[Callable[[], None]]:
+    """Raises BlockingIOError if it is held and `wait` is false. Gives a function that raises if the lock was lost."""
+    if not isinstance(path, Path):
+        lease = Lease(path)
+        with lease.held(wait):
+            yield lease.confirm
+        return
+    try:
+        with _acquire(path, wait):
+            try:
+                yield lambda: None
+            finally:
+                path.unlink(missing_ok=True)
+    finally:
+        with suppress(OSError):  # The last one out removes the folder.
+            path.parent.rmdir()
+
+
+def abandoned(locks: Iterable[Location]) -> Iterator[Location]:
+    """Those that no live process holds. Each is held while the caller cleans up after its owner."""
+    for path in list(locks):
+        with suppress(BlockingIOError), locked(path, wait=False):
+            yield path
 
 
 def _acquire(path: Path, wait: bool) -> IO[bytes]:

@@ -3,19 +3,28 @@
 from pathlib import Path
 from uuid import uuid4
 
+from envelope_engine import storage
 from envelope_engine.errors import RunError
+from envelope_engine.storage import Location
 
 
-def partial_path(path: Path) -> Path:
+def partial_path(path: Location) -> Location:
     """Beside the file, and hidden from Spark."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    storage.make_folder(path.parent)
     return path.with_name(f".{uuid4().hex}.partial")
 
 
-def replace_file(path: Path, content: bytes, owner: str) -> None:
+def write_whole(path: Location, content: bytes) -> None:
+    # An object appears only once its upload is complete.
+    partial = partial_path(path) if isinstance(path, Path) else path
+    partial.write_bytes(content)
+    if partial is not path:
+        storage.flush(partial)
+        storage.move(partial, path)
+
+
+def replace_file(path: Location, content: bytes, owner: str) -> None:
     try:
-        partial = partial_path(path)
-        partial.write_bytes(content)
-        partial.replace(path)
+        write_whole(path, content)
     except OSError as error:
-        raise RunError(f"{owner}: cannot write {path}: {error.strerror}") from None
+        raise RunError(f"{owner}: cannot write {path}: {storage.explain(error) or error.strerror or error}") from None

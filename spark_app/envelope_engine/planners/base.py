@@ -1,6 +1,7 @@
 """What a planner implements."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -17,6 +18,8 @@ OptionsT = TypeVar("OptionsT", bound=PlannerOptions)
 class Change:
     mutation: Mutation
     rows: DataFrame
+    # The columns that identify a row. They are never null, and no two of these rows agree in all of them.
+    key: Sequence[str] = ()
 
 
 class Planner(Component[OptionsT], ABC):

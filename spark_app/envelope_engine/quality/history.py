@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import date
 from functools import cache
-from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
@@ -13,6 +12,7 @@ from envelope_engine.errors import RunError
 from envelope_engine.events.report import Record
 from envelope_engine.outputs.single_file import replace_file
 from envelope_engine.quality.measurement import Measurement
+from envelope_engine.storage import Location, locate, sizes_under
 
 FILE_NAME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.json")
 
@@ -31,12 +31,12 @@ class Day(Record):
 
 class History:
     def __init__(self, path: str, pipeline: str) -> None:
-        self.folder = Path(path, pipeline)
+        self.folder = locate(path) / pipeline
         self._read = cache(_read)
 
     def days(self, first: date, last: date) -> Iterator[Mapping[str, Stored]]:
         """Newest first. A file is read only when it is reached."""
-        names = (path.name for path in self.folder.glob("*.json") if FILE_NAME.fullmatch(path.name))
+        names = (path.name for path in sizes_under(self.folder) if FILE_NAME.fullmatch(path.name))
         for name in sorted(names, reverse=True):
             if first.isoformat() <= name.removesuffix(".json") <= last.isoformat():
                 yield self._read(self.folder / name)
@@ -47,7 +47,7 @@ class History:
         replace_file(self.folder / f"{day.isoformat()}.json", text.encode(), "quality.history.path")
 
 
-def _read(path: Path) -> Mapping[str, Stored]:
+def _read(path: Location) -> Mapping[str, Stored]:
     try:
         return Day.model_validate_json(path.read_bytes()).metrics
     except (ValidationError, OSError):

@@ -2,7 +2,6 @@
 
 import codecs
 from collections import deque
-from pathlib import Path
 
 from envelope_engine.context import Context
 from envelope_engine.errors import NeedsSpark, RunError
@@ -10,6 +9,7 @@ from envelope_engine.events.report import CheckResult
 from envelope_engine.inputs import text_files
 from envelope_engine.inputs.listing import list_files
 from envelope_engine.spec.checks import LoadCheck
+from envelope_engine.storage import Location
 
 MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro", b"ORC": "orc"}
 
@@ -54,7 +54,7 @@ def result_of(check: LoadCheck, passed: bool, message: str) -> CheckResult:
     )
 
 
-def _formats_of(context: Context, path: Path) -> list[str]:
+def _formats_of(context: Context, path: Location) -> list[str]:
     """What the file's start could be."""
     if path.suffix in text_files.HADOOP_CODECS:
         start = next(text_files.lines(context.session, path, errors="replace"), "").encode()

@@ -1,14 +1,13 @@
 """DataQuality's postprocessors. Each stages one file, which is published with the run's outputs."""
 
-import shutil
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from envelope_engine import storage
 from envelope_engine.columns import column, find_column, find_names
 from envelope_engine.context import Context
 from envelope_engine.events.report import RunReport
@@ -18,20 +17,21 @@ from envelope_engine.outputs.filesystem import spark_options
 from envelope_engine.outputs.single_file import partial_path
 from envelope_engine.spec.options.outputs import FilesystemOutputOptions
 from envelope_engine.spec.postprocessing import Postprocessor, PostprocessorConfig, SaveTo, arranged
+from envelope_engine.storage import Location
 
 
 @dataclass
 class StagedFile(Staged):
-    folder: Path
-    path: Path
+    folder: Location
+    path: Location
     location: str
     rows: int | None = None
 
     def publish(self) -> None:
-        next(self.folder.glob("part-*")).replace(self.path)
+        storage.move(next(file for file in self.folder.iterdir() if file.name.startswith("part-")), self.path)
 
     def close(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        storage.remove_tree(self.folder)
 
 
 def stage_reports(
@@ -50,7 +50,7 @@ def stage_reports(
 
 
 def _stage(context: Context, rows: DataFrame, file: SaveTo) -> StagedFile:
-    path = Path(file.path, f"{file.file_name}.{file.file_format}").absolute()
+    path = storage.absolute(file.path) / f"{file.file_name}.{file.file_format}"
     csv = {
         "header": True,
         "separator": file.delimiter,
@@ -60,7 +60,7 @@ def _stage(context: Context, rows: DataFrame, file: SaveTo) -> StagedFile:
     }
     written = {"type": "filesystem", "path": file.path, "format": file.file_format}
     options = FilesystemOutputOptions.read(written | (csv if file.file_format == "csv" else {}))
-    staged = StagedFile(partial_path(path), path, str(Path(file.path, path.name)))
+    staged = StagedFile(partial_path(path), path, str(storage.locate(file.path) / path.name))
     try:
         staged.rows = context.session.write(
             rows.coalesce(1), file.file_format, staged.folder, spark_options(options, len(rows.columns)), []

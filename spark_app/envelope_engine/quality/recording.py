@@ -2,7 +2,6 @@
 
 import io
 import json
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +13,7 @@ from envelope_engine.outputs.single_file import replace_file
 from envelope_engine.quality.gate import Gate
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.targets import Target
+from envelope_engine.storage import locate
 
 
 def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder, is_complete: bool) -> None:
@@ -66,7 +66,7 @@ def _write_targets(targets: list[Target], recorder: Recorder) -> None:
     for target in targets:
         if (config := target.spec.config) and target.folder:
             suffix = f"-{judged.run_id}" if config.savemode == "append" else ""
-            path = Path(target.folder, f"{target.file_stem}{suffix}.{config.file_format}")
+            path = locate(target.folder) / f"{target.file_stem}{suffix}.{config.file_format}"
             replace_file(path, _content(judged, target, config.file_format), f"target '{target.name}'")
             with recorder.report() as report:
                 report.targets[target.name] = recorder.redact(str(path))

@@ -14,8 +14,13 @@ from envelope_engine.spec.steps import DataStep, Step
 PROVEN_SAIL_VERSION = "0.7.2"
 ANY = None
 
+Allowed = dict[str, set[object] | None]
+EVENT_TIME: Allowed = dict.fromkeys(("key_fields", "time_fields", "value_fields", "surrogate_key", "event_time"), ANY)
+LAST_UPDATED: Allowed = dict.fromkeys(("last_updated", "last_updated_fields", "last_updated_time"), ANY)
+VERSIONS: Allowed = dict.fromkeys(("effective_from", "effective_to", "current_flag", "yes", "no", "carry_forward"), ANY)
+
 # Per component, the options that may differ from their defaults, with the values that each may take.
-COMPONENTS: dict[tuple[str, str], dict[str, set[object] | None]] = {
+COMPONENTS: dict[tuple[str, str], Allowed] = {
     ("input", "filesystem"): {
         "path": ANY,
         "format": {"csv", "json", "parquet"},
@@ -29,6 +34,17 @@ COMPONENTS: dict[tuple[str, str], dict[str, set[object] | None]] = {
     ("deriver", "sql"): {"literal": ANY, "file": ANY, "parameters": ANY},
     ("planner", "append"): {},
     ("planner", "overwrite"): {},
+    ("planner", "upsert"): {"key_fields": ANY},
+    ("planner", "delete"): {"key_fields": ANY},
+    ("planner", "eventtimeupsert"): EVENT_TIME | LAST_UPDATED,
+    ("planner", "history"): EVENT_TIME | LAST_UPDATED | VERSIONS,
+    ("planner", "bitemporal"): EVENT_TIME | VERSIONS | dict.fromkeys(("system_from", "system_to", "system_time"), ANY),
+    ("time model", "longmillis"): {},
+    ("time model", "timestamp"): {},
+    ("input", "delta"): {"path": ANY, "version": ANY},
+    ("input", "jdbc"): dict.fromkeys(("url", "table", "query"), ANY),
+    ("output", "delta"): {"path": ANY},
+    ("output", "jdbc"): dict.fromkeys(("url", "username", "password", "table", "staging_schema"), ANY),
     ("output", "filesystem"): {
         "path": ANY,
         "format": {"csv", "json", "parquet"},
@@ -38,7 +54,7 @@ COMPONENTS: dict[tuple[str, str], dict[str, set[object] | None]] = {
     ("output", "log"): {"delimiter": ANY, "level": ANY},
     ("event handler", "log"): {"log_all_events": ANY},
 }
-DATA_STEP: dict[str, set[object] | None] = dict.fromkeys(
+DATA_STEP: Allowed = dict.fromkeys(
     ("dependencies", "input", "deriver", "planner", "output", "print_data", "print_limit"), ANY
 )
 METRICS = {
@@ -91,7 +107,7 @@ def _component(options: Options, path: str) -> Iterator[str]:
         yield from _options(options, allowed, path)
 
 
-def _options(model: Model, allowed: dict[str, set[object] | None], path: str) -> Iterator[str]:
+def _options(model: Model, allowed: Allowed, path: str) -> Iterator[str]:
     for name, field in type(model).model_fields.items():
         value, at = getattr(model, name), f"{path}.{field.alias or name}"
         if name == "type" or value == field.default:

@@ -49,4 +49,4 @@ def start(choice: Choice, pipeline: Pipeline) -> "Session":
         return NativeSession()
     from envelope_engine.runtime.spark import start_spark
 
-    return start_spark(pipeline.name, pipeline.spec)
+    return start_spark(pipeline)

@@ -1,9 +1,12 @@
-"""Connector jars that PySpark does not ship. They come from Maven Central, at pinned versions and checksums."""
+"""Connector jars that PySpark does not ship. They come from Maven Central or a mirror, as `jars.toml` pins them."""
 
 import hashlib
 import os
+import re
 import subprocess
 import tempfile
+import tomllib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +16,7 @@ from envelope_engine.errors import RunError
 from envelope_engine.runtime import machine
 
 SPARK_JARS = Path(pyspark.__file__).parent / "jars"
+MIRROR = "ENVELOPE_MAVEN_MIRROR"
 
 
 @dataclass(frozen=True)
@@ -28,18 +32,8 @@ class Jar:
 
 
 CONNECTORS = {
-    "avro": Jar(
-        "org.apache.spark",
-        "spark-avro_2.13",
-        "4.1.4",
-        "696c36bed6eee622e411b6889d7a849f12332761685c3d2947ec7bd4f756cf8f",
-    ),
-    "protobuf": Jar(
-        "org.apache.spark",
-        "spark-protobuf_2.13",
-        "4.1.4",
-        "925c626148db67042dcdb6f1c11521126594100f287aa23a0648d119053be160",
-    ),
+    name: [Jar(*coordinates.split(":"), sha256=sha256) for coordinates, sha256 in pins.items()]  # type: ignore[misc]
+    for name, pins in tomllib.loads(Path(__file__).with_name("jars.toml").read_text()).items()
 }
 
 
@@ -47,29 +41,71 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "envelope", "jars")
 
 
-def fetch(jar: Jar, folder: Path) -> Path:
-    """The jar's path in `folder`. The first time, Spark's own copy of Ivy downloads it."""
-    path = folder / jar.file_name
-    if path.exists():
-        return path
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        downloaded = Path(scratch, jar.file_name)
-        command = [
-            *(machine.java() or "java", "-cp", next(SPARK_JARS.glob("ivy-*.jar")), "org.apache.ivy.Main"),
-            *("-dependency", jar.group, jar.artifact, jar.version, "-notransitive", "-confs", "master"),
-            *("-cache", Path(scratch, "ivy"), "-retrieve", Path(scratch, "[artifact]-[revision].[ext]")),
-        ]
-        subprocess.run([str(part) for part in command], capture_output=True, check=False)
-        if not downloaded.exists():
-            raise RunError(f"{jar.file_name} could not be downloaded from Maven Central; put it in {folder} by hand")
-        if hashlib.sha256(downloaded.read_bytes()).hexdigest() != jar.sha256:
-            raise RunError(f"the download of {jar.file_name} does not have the expected checksum")
-        downloaded.replace(path)
-    return path
+def provide(connectors: Iterable[str]) -> list[Path]:
+    """The jars that Spark must be given for these connectors: none in the engine's image."""
+    return fetch(_outside_spark(connectors), cache_folder())
+
+
+def cached() -> list[Path]:
+    return [path for jar in _outside_spark(CONNECTORS) if (path := cache_folder() / jar.file_name).exists()]
 
 
 def install_all() -> None:
     """For the engine's image, so that a run in a cluster downloads nothing."""
-    for jar in CONNECTORS.values():
-        fetch(jar, SPARK_JARS)
+    fetch(_outside_spark(CONNECTORS), SPARK_JARS)
+
+
+def _outside_spark(connectors: Iterable[str]) -> list[Jar]:
+    return [jar for name in connectors for jar in CONNECTORS[name] if not (SPARK_JARS / jar.file_name).exists()]
+
+
+def fetch(wanted: Sequence[Jar], folder: Path) -> list[Path]:
+    """The jars' paths in `folder`, where the first use downloads them."""
+    if missing := [jar for jar in wanted if not (folder / jar.file_name).exists()]:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            mirror = os.environ.get(MIRROR)
+            problem = _from_mirror(mirror, missing, Path(scratch)) if mirror else _from_central(missing, Path(scratch))
+            for jar in missing:
+                downloaded = Path(scratch, jar.file_name)
+                if not downloaded.exists():
+                    raise RunError(f"{jar.file_name} could not be downloaded from {problem}; or put it in {folder}")
+                if hashlib.sha256(downloaded.read_bytes()).hexdigest() != jar.sha256:
+                    raise RunError(f"the download of {jar.file_name} does not have the expected checksum")
+                downloaded.replace(folder / jar.file_name)
+    return [folder / jar.file_name for jar in wanted]
+
+
+def _from_mirror(mirror: str, jars: Sequence[Jar], folder: Path) -> str:
+    """Gives what went wrong, should a jar be missing afterwards."""
+    import requests  # Slow to import, and seldom needed.
+
+    for jar in jars:
+        url = "/".join([mirror.rstrip("/"), *jar.group.split("."), jar.artifact, jar.version, jar.file_name])
+        try:
+            answer = requests.get(url, timeout=60)
+            answer.raise_for_status()
+        except requests.RequestException as error:
+            return f"the mirror in {MIRROR}: {error}"
+        (folder / jar.file_name).write_bytes(answer.content)
+    return ""
+
+
+def _from_central(jars: Sequence[Jar], folder: Path) -> str:
+    """Through Spark's own copy of Ivy, which knows where that is."""
+    dependencies = "".join(f'<dependency org="{j.group}" name="{j.artifact}" rev="{j.version}"/>' for j in jars)
+    (folder / "ivy.xml").write_text(
+        '<ivy-module version="2.0"><info organisation="envelope" module="connectors"/>'
+        f"<dependencies>{dependencies}</dependencies></ivy-module>"
+    )
+    (folder / "settings.xml").write_text(
+        '<ivysettings><settings defaultResolver="maven"/><resolvers>'
+        '<ibiblio name="maven" m2compatible="true" usepoms="false" checksums=""/></resolvers></ivysettings>'
+    )
+    command = [
+        *(machine.java() or "java", "-cp", str(next(SPARK_JARS.glob("ivy-*.jar"))), "org.apache.ivy.Main"),
+        *("-ivy", "ivy.xml", "-settings", "settings.xml", "-cache", "ivy", "-retrieve", "[artifact]-[revision].[ext]"),
+    ]
+    said = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
+    reason = re.search(r"(Server access error|Host |SERVER ERROR|CLIENT ERROR).*", said.stdout + said.stderr)
+    return f"Maven Central ({reason[0].strip() if reason else 'it was not found'}); set {MIRROR} to a mirror's URL"

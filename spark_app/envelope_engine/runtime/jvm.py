@@ -5,13 +5,17 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
 
+from envelope_engine import storage
 from envelope_engine.errors import RunError
-from envelope_engine.runtime import machine
+from envelope_engine.runtime import jars, machine
 
 NO_JAVA = (
     "Spark needs Java 17 or 21, and none was found; install it (apt install openjdk-17-jre-headless, or "
@@ -19,6 +23,17 @@ NO_JAVA = (
 )
 # Spark's own log repeats every failure with a stack trace, and is not redacted.
 QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
+CREDENTIAL_PROVIDERS = (
+    "org.apache.hadoop.fs.s3a.TemporaryAWSCredentialsProvider,org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider,"
+    "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
+)
+# The connector jars that the JVM started with.
+class_path: list[Path] = []
+
+
+def require_java() -> None:
+    if not (machine.java() or machine.under_spark_submit()):
+        raise RunError(NO_JAVA)
 
 
 def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
@@ -30,11 +45,13 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
         context = SparkContext(conf=conf)
         atexit.register(context.stop)
         return context
-    if not machine.java():
-        raise RunError(NO_JAVA)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     conf = SparkConf().setAppName(name).setAll([*(_local_defaults() | QUIET | dict(settings)).items()])
+    # Catalogs and filesystems are looked up on threads that see no jar added later.
+    class_path.extend(jars.cached())
+    entries = [settings.get("spark.driver.extraClassPath"), *map(str, class_path)]
+    conf.set("spark.driver.extraClassPath", os.pathsep.join(filter(None, entries)))
     # The JVM keeps writing to this file after it is closed here.
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
@@ -44,6 +61,42 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
             said = [line.strip() for line in output if not line.startswith(("\t", "WARNING"))]
             raise RunError(f"Spark's JVM did not start: {' '.join(said[-5:])}") from None
     return SparkContext(conf=conf, gateway=gateway)
+
+
+def new_session(context: SparkContext, spark_conf: Mapping[str, str], delta: bool, hive: bool) -> SparkSession:
+    """With views and settings of its own."""
+    java: Any = context._jvm
+    builder = java.org.apache.spark.sql.classic.SparkSession.builder()
+    for key, value in spark_conf.items():
+        builder.config(key, value)
+    if hive:
+        # The staging table of an insert has only dynamic partitions.
+        builder.enableHiveSupport().config("hive.exec.dynamic.partition.mode", "nonstrict")
+    if delta and "DeltaSparkSessionExtension" not in context.getConf().get("spark.sql.extensions", ""):
+        builder.withExtensions(java.io.delta.sql.DeltaSparkSessionExtension())
+        builder.config("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
+    return SparkSession(context, builder.create())
+
+
+def configure_s3(context: SparkContext, spark_conf: Mapping[str, str]) -> None:
+    """So that Spark reaches the same store, as the same user, as the driver's own client."""
+    s3 = storage.s3
+    hadoop: Any = context._jsc.hadoopConfiguration()
+    settings = {
+        "fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem",
+        "fs.s3a.aws.credentials.provider": CREDENTIAL_PROVIDERS,
+        "fs.s3a.endpoint": s3.endpoint,
+        "fs.s3a.endpoint.region": s3.region,
+        "fs.s3a.path.style.access": s3.endpoint and "true",
+        # A file that must not exist yet, such as a Delta commit, is then put only if it does not.
+        "fs.s3a.performance.flags": "create",
+    }
+    own = {
+        key.removeprefix("spark.hadoop."): v for key, v in spark_conf.items() if key.startswith("spark.hadoop.fs.s3")
+    }
+    for key, value in (settings | own).items():
+        if value and (key in own or not any("-site" in source for source in hadoop.getPropertySources(key) or ())):
+            hadoop.set(key, value)
 
 
 def _local_defaults() -> dict[str, str]:

@@ -1,9 +1,10 @@
 """The native runtime: Sail, a Spark Connect server inside this process. It needs no Java."""
 
+import math
 import os
-import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import count
 from pathlib import Path
 from typing import Any, cast
@@ -13,27 +14,31 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.connect.session import SparkSession as ConnectSession
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import DataType, StructField, StructType
 
+from envelope_engine import storage
+from envelope_engine.columns import column
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime import machine, native_files, native_text, native_writers
 from envelope_engine.runtime.native_regex import portable
 from envelope_engine.runtime.native_sql import Table, rewrite
 from envelope_engine.runtime.native_stream import Stream
-from envelope_engine.runtime.native_types import check_schema
+from envelope_engine.runtime.native_types import DOUBLE, check_schema, comparable
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
+from envelope_engine.storage import Location
 
 # pyspark.sql.functions builds Spark Connect expressions while this is set.
 CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 # Compressed files grow several times in memory, and a join holds one side whole.
 INPUT_SHARE_OF_MEMORY = 8
+GROUP, MAX_FILE_GROUPS = "\ue000group", 64
 
 
 class NativeSession(Session):
     runtime = "native"
 
     def __init__(self) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="envelope-")
+        self._files_read: set[Location] = set()
         self._tables: dict[str, Table] = {}
         self._view_numbers = count()
         # By id, holding the frame so that its id is not reused.
@@ -46,8 +51,11 @@ class NativeSession(Session):
             # With a bounded pool, a query that outgrows memory fails, and Spark takes over, before the kernel kills us.
             "SAIL_RUNTIME__MEMORY_POOL__TYPE": "greedy",
             "SAIL_RUNTIME__MEMORY_POOL__GREEDY__MAX_SIZE": str(machine.memory_bytes() // 2),
-            "SAIL_EXECUTION__CHECKPOINT__PATH": Path(self._scratch.name).as_uri(),
+            "SAIL_EXECUTION__CHECKPOINT__PATH": Path(self.scratch.name).as_uri(),
         }
+        if storage.s3.endpoint:
+            os.environ |= {"AWS_ENDPOINT_URL": storage.s3.endpoint, "AWS_REGION": storage.s3.region or ""}
+            os.environ["AWS_ALLOW_HTTP"] = str(storage.s3.endpoint.startswith("http:")).lower()
         self._server = SparkConnectServer()
         self._server.start()
         host, port = self._server.listening_address or ("", 0)
@@ -69,14 +77,48 @@ class NativeSession(Session):
         raise NeedsSpark(f"the {name} connector")
 
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
-        with self._lock:
-            self._bytes_left -= sum(path.stat().st_size for path in files.paths)
-        if self._bytes_left < 0:
-            raise NeedsSpark(f"inputs larger than 1/{INPUT_SHARE_OF_MEMORY} of this machine's memory")
+        self._count_bytes(files.paths)
         return native_files.read(self.spark, file_format, files, schema, options)
 
+    def _count_bytes(self, paths: Sequence[Location]) -> None:
+        with self._lock:
+            unseen = set(paths) - self._files_read
+            self._files_read |= unseen
+            self._bytes_left -= sum(storage.each(lambda path: path.stat().st_size, unseen))
+        if self._bytes_left < 0:
+            raise NeedsSpark(f"inputs larger than 1/{INPUT_SHARE_OF_MEMORY} of this machine's memory")
+
+    def read_parquet(self, files: Sequence[Location], schema: StructType) -> DataFrame:
+        self._count_bytes(files)
+        return native_files.read_table(self.spark, files, schema)
+
+    def write_parquet(self, rows: DataFrame, folder: Location) -> None:
+        check_schema(rows.schema)
+        rows.write.option("compression", "snappy").parquet(f"{folder}/")
+
+    def files_with_rows(
+        self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]
+    ) -> list[Location]:
+        """Sail cannot name a row's file, so each group of files is read with its number."""
+        size = math.ceil(len(files) / MAX_FILE_GROUPS) or 1
+        groups = [files[start : start + size] for start in range(0, len(files), size)]
+        parts = [self.read_parquet(group, schema).withColumn(GROUP, F.lit(n)) for n, group in enumerate(groups)]
+        found = narrow(reduce(lambda a, b: a.union(b), parts)).select(GROUP).distinct().collect() if parts else []
+        return [file for [number] in found for file in groups[number]]
+
+    def batches(self, rows: DataFrame) -> Iterator[Any]:
+        check_schema(rows.schema)
+        return self._stream(rows).batches([column(name) for name in rows.columns])
+
+    def check_comparable(self, rows: DataFrame, names: Iterable[str]) -> None:
+        if any(rows.schema[name].dataType == DOUBLE for name in names):
+            raise NeedsSpark("matching rows by a column of doubles")
+
+    def same_values(self, one: Column, other: Column, kind: DataType) -> Column:
+        return comparable(one, kind).eqNullSafe(comparable(other, kind))
+
     def write(
-        self, rows: DataFrame, file_format: str, folder: Path, options: FileOptions, partition_by: Sequence[str]
+        self, rows: DataFrame, file_format: str, folder: Location, options: FileOptions, partition_by: Sequence[str]
     ) -> int:
         return native_writers.write(self._stream(rows), file_format, folder, options)
 
@@ -136,5 +178,5 @@ class NativeSession(Session):
     def close(self) -> None:
         self._connect.stop()
         self._server.stop()
-        self._scratch.cleanup()
+        self.scratch.cleanup()
         os.environ.pop(CONNECT_MODE, None)

@@ -2,22 +2,25 @@
 
 import io
 import re
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
+from envelope_engine import storage
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime.native_types import BOOLEAN, DOUBLE, LONG, STRING, check_schema
 from envelope_engine.runtime.session import FileOptions, FileSet
+from envelope_engine.storage import Location
 
 CSV_OPTIONS = ("sep", "header", "multiLine", "quote", "escape")
+TEXT = (pa.string(), pa.large_string(), pa.string_view())
 COMPRESSED = (".gz", ".bz2", ".deflate", ".lz4", ".snappy", ".zst", ".zstd", ".xz")
 # Inferring a JSON schema holds the file in memory.
 MAX_JSON_BYTES = 256 << 20
@@ -30,10 +33,7 @@ def read(
 ) -> DataFrame:
     if files.partitions or not files.paths:
         raise NeedsSpark("a partitioned or empty folder")
-    for path in files.paths:
-        if path.suffix.lower() in COMPRESSED or re.search(r"[\\*?\[\]{}%#\x00-\x1f]", str(path)):
-            raise NeedsSpark(f"the compressed or unusually named file {path.name}")
-    paths = [str(path) for path in files.paths]
+    paths = _plain_names(files.paths)
     if file_format == "csv":
         assert schema is not None
         return spark.read.schema(schema).options(**{name: options[name] for name in CSV_OPTIONS}).csv(paths)
@@ -41,33 +41,53 @@ def read(
         if options["multiLine"]:
             raise NeedsSpark("JSON that is not one object a line")
         return spark.read.schema(_json_schema(files.paths, schema)).json(paths)
-    _check_parquet(files.paths)
+    schemas = _parquet_schemas(files.paths)
+    if any(not each.equals(schemas[0]) for each in schemas):
+        raise NeedsSpark("Parquet files whose columns differ")
     return spark.read.parquet(*paths)
 
 
-def _check_parquet(paths: list[Path]) -> None:
+def read_table(spark: SparkSession, files: Sequence[Location], schema: T.StructType) -> DataFrame:
+    check_schema(schema)
+    if not files:
+        return spark.range(0).select(*(F.lit(None).cast(field.dataType).alias(field.name) for field in schema))
+    kinds = {field.name: field.dataType for field in schema}
+    for field in {field for each in _parquet_schemas(files) for field in each}:
+        if kinds.get(field.name) != (STRING if field.type in TEXT else from_arrow_type(field.type)):
+            raise NeedsSpark(f"a data file whose column '{field.name}' differs from the table's")
+    return spark.read.schema(T.StructType([T.StructField(*pair) for pair in kinds.items()])).parquet(
+        *_plain_names(files)
+    )
+
+
+def _plain_names(paths: Sequence[Location]) -> list[str]:
+    for path in paths:
+        if path.suffix.lower() in COMPRESSED or re.search(r"[\\*?\[\]{}%#\x00-\x1f]", str(path)):
+            raise NeedsSpark(f"the compressed or unusually named file {path.name}")
+    return [str(path) for path in paths]
+
+
+def _parquet_schemas(paths: Sequence[Location]) -> list[Any]:
     try:
-        footers = [pq.read_metadata(path) for path in paths]
+        footers = storage.each(storage.parquet_footer, paths)
         schemas = [footer.schema.to_arrow_schema() for footer in footers]
     except (pa.ArrowException, OSError):
         raise NeedsSpark("a file that does not look like Parquet") from None
-    if any(not schema.equals(schemas[0]) for schema in schemas):
-        raise NeedsSpark("Parquet files whose columns differ")
-    for field in schemas[0]:
+    for field in (field for schema in schemas for field in schema):
         if not _is_plain(field.type):
             raise NeedsSpark(f"the Parquet column '{field.name}' of type {field.type}")
     for notes in (footer.metadata or {} for footer in footers):
         if notes.get(b"org.apache.spark.version", b"3") < b"3" or b"org.apache.spark.legacyDateTime" in notes:
             raise NeedsSpark("Parquet in the calendar of Spark 2")
+    return schemas
 
 
 def _is_plain(arrow: Any) -> bool:
-    text = (pa.string(), pa.large_string(), pa.string_view())
-    plain = (*text, pa.bool_(), pa.float64(), pa.date32(), pa.timestamp("us", "UTC"))
+    plain = (*TEXT, pa.bool_(), pa.float64(), pa.date32(), pa.timestamp("us", "UTC"))
     return bool(arrow in plain or pa.types.is_signed_integer(arrow) or pa.types.is_decimal128(arrow))
 
 
-def _json_schema(paths: list[Path], declared: T.StructType | None) -> T.StructType:
+def _json_schema(paths: list[Location], declared: T.StructType | None) -> T.StructType:
     """The schema that Spark would use, for flat objects whose values keep to one type for each key."""
     if sum(path.stat().st_size for path in paths) > MAX_JSON_BYTES:
         raise NeedsSpark(f"more than {MAX_JSON_BYTES >> 20} MB of JSON")

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from envelope_engine.columns import column
 from envelope_engine.runtime.native_sql import SortKey
-from envelope_engine.runtime.native_types import DOUBLE
+from envelope_engine.runtime.native_types import comparable
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,7 @@ class Stream:
 
     def _sortable(self, key: SortKey) -> Column:
         field = self.rows.schema[key.column]
-        return (
-            F.nanvl(column(field.name) + 0.0, F.lit(float("nan"))) if field.dataType == DOUBLE else column(field.name)
-        )
+        return comparable(column(field.name), field.dataType)
 
 
 def _direction(value: Column, key: SortKey) -> Column:

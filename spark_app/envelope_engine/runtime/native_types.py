@@ -1,5 +1,7 @@
 """The column types that the native runtime may hold."""
 
+from pyspark.sql import Column
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.errors import NeedsSpark
@@ -17,3 +19,8 @@ def check_schema(schema: T.StructType) -> None:
             raise NeedsSpark(f"the column name '{field.name}'")
     if len({field.name.lower() for field in schema}) != len(schema) or not len(schema):
         raise NeedsSpark("two columns of one name, or no column")
+
+
+def comparable(value: Column, kind: T.DataType) -> Column:
+    """Spark has one zero and one NaN."""
+    return F.nanvl(value + 0.0, F.lit(float("nan"))) if kind == DOUBLE else value

@@ -1,6 +1,5 @@
 """Writing files on the native runtime, as Spark would."""
 
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -14,14 +13,15 @@ from envelope_engine.columns import column
 from envelope_engine.runtime import native_text
 from envelope_engine.runtime.native_stream import Stream
 from envelope_engine.runtime.session import FileOptions
+from envelope_engine.storage import Location, make_folder
 
 ROW_GROUP_BYTES = 64 << 20
 
 
-def write(stream: Stream, file_format: str, folder: Path, options: FileOptions) -> int:
+def write(stream: Stream, file_format: str, folder: Location, options: FileOptions) -> int:
     """One file, from the stream of results. Sail's own writer deals batches out to four files, which loses order."""
     rows = stream.rows
-    folder.mkdir()
+    make_folder(folder)
     if file_format == "parquet":
         return _write_parquet(stream, folder / "part-00000.snappy.parquet")
     separator = str(options.get("sep"))
@@ -38,11 +38,11 @@ def write(stream: Stream, file_format: str, folder: Path, options: FileOptions) 
     return count
 
 
-def _write_parquet(stream: Stream, path: Path) -> int:
+def _write_parquet(stream: Stream, path: Location) -> int:
     schema = to_arrow_schema(T.StructType([T.StructField(field.name, field.dataType) for field in stream.rows.schema]))
     group: list[Any] = []
     count = size = 0
-    with pq.ParquetWriter(path, schema, compression="snappy", store_schema=False) as writer:
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="snappy", store_schema=False) as writer:
         for batch in stream.batches([column(name) for name in schema.names]):
             group.append(batch.rename_columns(schema.names).cast(schema))
             count, size = count + batch.num_rows, size + batch.nbytes

@@ -1,17 +1,25 @@
 """What components may ask of a runtime, beyond DataFrame expressions."""
 
 import math
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
+from uuid import uuid4
 
+import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import DataType, StructField, StructType
 
 from envelope_engine.columns import column
+from envelope_engine.errors import NeedsSpark
+from envelope_engine.storage import Location
 
 FileOptions = Mapping[str, str | bool | int]
 
@@ -20,9 +28,9 @@ FileOptions = Mapping[str, str | bool | int]
 class FileSet:
     """The files of an input, listed once so that every reader sees the same ones."""
 
-    paths: list[Path]
+    paths: list[Location]
     # The folder whose `column=value` subfolders hold the files, and the values of each such column.
-    base: Path | None = None
+    base: Location | None = None
     partitions: dict[str, set[str]] = field(default_factory=dict)
 
 
@@ -44,9 +52,78 @@ class Session(ABC):
 
     @abstractmethod
     def write(
-        self, rows: DataFrame, file_format: str, folder: Path, options: FileOptions, partition_by: Sequence[str]
+        self, rows: DataFrame, file_format: str, folder: Location, options: FileOptions, partition_by: Sequence[str]
     ) -> int:
         """Write into a new folder, and give the number of rows. Files sort by name into the rows' order."""
+
+    @abstractmethod
+    def read_parquet(self, files: Sequence[Location], schema: StructType) -> DataFrame:
+        """The files of a table. A column that a file lacks is null."""
+
+    @abstractmethod
+    def write_parquet(self, rows: DataFrame, folder: Location) -> None:
+        """Into a new folder, in any order."""
+
+    @abstractmethod
+    def files_with_rows(
+        self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]
+    ) -> list[Location]:
+        """Those of a table's files of which `narrow` keeps a row, and perhaps others."""
+
+    @abstractmethod
+    def batches(self, rows: DataFrame) -> Iterator[Any]:
+        """The rows in this process, as one Arrow batch at a time."""
+
+    def each_partition(self, rows: DataFrame, work: Callable[[int, Iterator[Any]], int]) -> dict[int, int]:
+        """Calls `work` with an attempt's number and its Arrow batches. Gives the results of the attempts that count."""
+        return {0: work(0, self.batches(rows))}
+
+    def from_batches(self, schema: StructType, batches: Iterable[Any]) -> DataFrame:
+        """Rows from Arrow batches, which pass through a file and not through memory."""
+        file = Path(self.scratch.name, f"{uuid4().hex}.parquet")
+        positional = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
+        with pq.ParquetWriter(file, to_arrow_schema(positional), store_schema=False) as writer:
+            for batch in batches:
+                writer.write_batch(batch.rename_columns(positional.names))
+        return self.read_parquet([file], positional).toDF(*schema.names)
+
+    @cached_property
+    def scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="envelope-")
+
+    def check_comparable(self, rows: DataFrame, names: Iterable[str]) -> None:
+        """Before rows are joined or grouped by these columns."""
+        return
+
+    def same_values(self, one: Column, other: Column, kind: DataType) -> Column:
+        """As Spark's `<=>`."""
+        return one.eqNullSafe(other)
+
+    @property
+    def overwrites_dynamically(self) -> bool:
+        return False
+
+    @contextmanager
+    def settings(self, values: Mapping[str, str]) -> Iterator[None]:
+        """Only while publishing, when no other step runs."""
+        before = {key: self.spark.conf.get(key, None) for key in values}
+        for key, value in values.items():
+            self.spark.conf.set(key, value)
+        try:
+            yield
+        finally:
+            for key, old in before.items():
+                self.spark.conf.unset(key) if old is None else self.spark.conf.set(key, old)
+
+    def java_session(self) -> Any:
+        raise NeedsSpark("a Java library")
+
+    def java_class(self, name: str) -> Any:
+        raise NeedsSpark(f"the Java class {name}")
+
+    def sql_without_steps(self, query: str) -> DataFrame:
+        """A query on the catalog's tables, which no step's name hides."""
+        raise NeedsSpark("a query on a catalog")
 
     def text_of(self, field: StructField) -> Column:
         """As Spark casts the column to a string."""

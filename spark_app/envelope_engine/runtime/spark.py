@@ -2,24 +2,27 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
+import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.logger import PySparkLogger
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StringType, StructField, StructType
 
 from envelope_engine.columns import quoted
 from envelope_engine.errors import RunError
-from envelope_engine.runtime import jars, spark_errors
-from envelope_engine.runtime.jvm import spark_context
+from envelope_engine.runtime import executor_work, jars, jvm, spark_errors
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
-from envelope_engine.spec.application import Application
-from envelope_engine.spec.pipeline import PipelineSpec
+from envelope_engine.spec.needs import connectors_of, uses_hive
+from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.storage import Location
 
 SQL_SETTINGS = {
     "spark.sql.ansi.enabled": "true",
@@ -33,18 +36,20 @@ SQL_SETTINGS = {
     # The files are listed already.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
 }
+FILE = "\ue000file"
 PLAN_NODE = re.compile(r"^[ :+|-]*([A-Za-z]+)", re.MULTILINE)
 CHEAP_NODES = {"Project", "CollectMetrics", "Filter", "SubqueryAlias", "View", "ResolvedHint"}
 CHEAP_SOURCES = {"Relation", "LogicalRDD", "LocalRelation", "OneRowRelation", "Range"}
 ROW_FORMAT_SOURCE = re.compile(r"Relation .* (csv|json|text|avro)$", re.MULTILINE)
-CLOCK = re.compile(r"\b(current_(timestamp|date|time)|now|localtimestamp|curdate)\(")
+# The clock, and a database that others write to.
+CHANGING = re.compile(r"\b(current_(timestamp|date|time)|now|localtimestamp|curdate)\(|JDBCRelation")
 # Spark analyses a step's whole ancestry each time, so a long chain is cut to keep the cost per step level.
 MAX_PLAN_NODES = 120
 
 
-def start_spark(name: str, spec: PipelineSpec) -> Session:
+def start_spark(pipeline: Pipeline) -> Session:
     try:
-        return JvmSession(name, spec.application)
+        return JvmSession(pipeline)
     except Exception as error:
         if cause := spark_errors.explain(error):
             raise RunError(f"Spark did not start: {cause}") from error
@@ -54,29 +59,91 @@ def start_spark(name: str, spec: PipelineSpec) -> Session:
 class JvmSession(Session):
     runtime = "spark"
 
-    def __init__(self, name: str, application: Application) -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
         for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
             PySparkLogger.getLogger(logger).setLevel(logging.CRITICAL)
+        application, connectors = pipeline.spec.application, connectors_of(pipeline)
         memory = {"spark.driver.memory": application.driver_memory} if application.driver_memory else {}
         # The call sites that this records are the engine's, not the user's, and recording them is slow.
         static = {"spark.python.sql.dataFrameDebugging.enabled": "false"} | memory | application.spark_conf
-        context = spark_context(application.name or name, static)
-        self.spark = SparkSession.builder.getOrCreate().newSession()
-        settings = dict(SQL_SETTINGS)
-        if str(context.master).startswith("local"):
-            settings["spark.sql.shuffle.partitions"] = str(4 * context.defaultParallelism)
-        for key, value in (settings | application.spark_conf).items():
-            if key in settings or self.spark.conf.isModifiable(key):
-                self.spark.conf.set(key, value)
+        jvm.require_java()
+        jars.provide(connectors)
+        context = jvm.spark_context(application.name or pipeline.name, static)
+        self._is_local = str(context.master).startswith("local")
+        self.spark = jvm.new_session(context, application.spark_conf, "delta" in connectors, uses_hive(pipeline))
+        self._settings = dict(SQL_SETTINGS)
+        if self._is_local:
+            self._settings["spark.sql.shuffle.partitions"] = str(4 * context.defaultParallelism)
+        self._settings |= {
+            key: value
+            for key, value in application.spark_conf.items()
+            if key in self._settings or key.startswith("spark.sql.catalog.") or self.spark.conf.isModifiable(key)
+        }
+        self._configure(self.spark)
+        if "s3" in connectors:
+            jvm.configure_s3(context, application.spark_conf)
+        for name in connectors:
+            self.load_connector(name)
+
+    def _configure(self, spark: SparkSession) -> SparkSession:
+        for key, value in self._settings.items():
+            spark.conf.set(key, value)
+        return spark
 
     def needs_spark(self, what: str) -> None:
         pass
 
     def load_connector(self, name: str) -> None:
-        jar = jars.CONNECTORS[name]
-        if not (jars.SPARK_JARS / jar.file_name).exists():
-            # Each time, because it also sets the class loader of the calling thread.
-            self.spark._jsparkSession.sessionState().resourceLoader().addJar(str(jars.fetch(jar, jars.cache_folder())))
+        for path in jars.provide([name]):
+            if not (self._is_local and path in jvm.class_path):
+                # Each time, because it also sets the class loader of the calling thread.
+                self.java_session().sessionState().resourceLoader().addJar(str(path))
+
+    def java_session(self) -> Any:
+        return self.spark._jsparkSession
+
+    def java_class(self, name: str) -> Any:
+        return getattr(self.spark._jvm, name)
+
+    def sql_without_steps(self, query: str) -> DataFrame:
+        rows = self._configure(SparkSession(self.spark.sparkContext, self.java_session().newSession())).sql(query)
+        return DataFrame(
+            self.java_class("org.apache.spark.sql.classic.Dataset").ofRows(self.java_session(), _plan(rows)), self.spark
+        )
+
+    @property
+    def overwrites_dynamically(self) -> bool:
+        return str(self.spark.conf.get("spark.sql.sources.partitionOverwriteMode")).lower() == "dynamic"
+
+    def read_parquet(self, files: Sequence[Location], schema: StructType) -> DataFrame:
+        return self.read("parquet", FileSet(list(files)), schema, {})
+
+    def write_parquet(self, rows: DataFrame, folder: Location) -> None:
+        rows.write.parquet(str(folder))
+
+    def files_with_rows(
+        self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]
+    ) -> list[Location]:
+        if not files:
+            return []
+        rows = self.read_parquet(files, schema)
+        named = narrow(rows.withColumn(FILE, rows.metadataColumn("_metadata")["file_name"]))
+        names = {unquote(name) for [name] in named.select(FILE).distinct().collect()}
+        return [file for file in files if file.name in names]
+
+    def batches(self, rows: DataFrame) -> Iterator[Any]:
+        for [packed] in rows.mapInArrow(executor_work.pack, "packed binary").toLocalIterator(True):
+            yield from pa.ipc.open_stream(bytes(packed))
+
+    def each_partition(self, rows: DataFrame, work: Callable[[int, Iterator[Any]], int]) -> dict[int, int]:
+        results = rows.mapInArrow(partial(executor_work.attempt, work), "attempt long, result long")
+        return {row["attempt"]: row["result"] for row in results.collect()}
+
+    def from_batches(self, schema: StructType, batches: Iterable[Any]) -> DataFrame:
+        if self._is_local:
+            return super().from_batches(schema, batches)
+        # Executors cannot read the driver's disk.
+        return self.spark.createDataFrame(pa.Table.from_batches(batches, to_arrow_schema(schema.toNullable())))
 
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
         reader = self.spark.read.format(file_format).options(**options)
@@ -95,11 +162,11 @@ class JvmSession(Session):
         return (reader.schema(schema) if schema else reader).load(paths)
 
     def write(
-        self, rows: DataFrame, file_format: str, folder: Path, options: FileOptions, partition_by: Sequence[str]
+        self, rows: DataFrame, file_format: str, folder: Location, options: FileOptions, partition_by: Sequence[str]
     ) -> int:
         counted = Observation()
         writer = rows.observe(counted, F.count(F.lit(1)).alias("rows")).write.format(file_format).options(**options)
-        writer.partitionBy(*partition_by).save(folder.as_posix())
+        writer.partitionBy(*partition_by).save(str(folder))
         return int(counted.get.get("rows", 0))
 
     def sql(self, query: str) -> DataFrame:
@@ -134,7 +201,7 @@ class JvmSession(Session):
 
     def varies(self, rows: DataFrame) -> bool:
         plan = _plan(rows)
-        return not plan.deterministic() or bool(CLOCK.search(_describe(plan)))
+        return not plan.deterministic() or bool(CHANGING.search(_describe(plan)))
 
     def worth_keeping(self, rows: DataFrame, uses: int) -> bool:
         plan = _describe(_plan(rows))
@@ -160,7 +227,7 @@ class JvmSession(Session):
         self.spark.sparkContext.cancelAllJobs()
 
     def close(self) -> None:
-        pass  # Spark frees a session's pinned rows once nothing refers to them.
+        self.scratch.cleanup()  # Spark frees a session's pinned rows once nothing refers to them.
 
 
 def _plan(rows: DataFrame) -> Any:

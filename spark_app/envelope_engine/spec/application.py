@@ -30,6 +30,6 @@ class Application(Model):
     spark_conf: TextMap = key("spark.conf", "`spark.conf.NAME` sets Spark's property NAME.", {})
     event_handlers: list[HandlerOptions] = key("event-handlers", "Handlers of lifecycle events.", [])
     batch_milliseconds: Count = key("batch.milliseconds", "Has no effect on a batch pipeline.", 1000)
-    hive_enabled: bool = key("hive.enabled", "Has no effect: no component uses Hive.", True)
+    hive_enabled: bool = key("hive.enabled", "Let SQL read the metastore, if one is configured.", True)
     check_interval: Duration = key("security.check-interval", "Has no effect: no component uses tokens.", "60s")
     renew_factor: Number = key("security.renew-factor", "Has no effect: no component uses tokens.", 0.8, gt=0, le=1)

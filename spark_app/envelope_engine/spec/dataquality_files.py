@@ -3,8 +3,11 @@
 import re
 from datetime import date
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+from pydantic import model_validator
+
+from envelope_engine.spec.dataquality_databases import Databases
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.model import Count, Model, Name, Names, Reading, Text, key
 from envelope_engine.spec.steps import StorageLevel
@@ -32,9 +35,14 @@ class SourceColumn(Model):
 
 class Source(Model):
     id: Name
-    type: Literal["HDFS"]
-    path: Name
-    file_type: Literal["csv", "parquet", "avro", "fixed"] = key("fileType", "")
+    type: Literal["HDFS", "TABLE", "HIVE", "HBASE"]
+    database: Name = ""
+    table: Name = ""
+    username: Text | None = None
+    password: Text | None = None
+    query: Name = ""
+    path: Name = ""
+    file_type: Literal["csv", "parquet", "avro", "fixed"] = key("fileType", "", "csv")
     header: bool = False
     delimiter: Name | None = None
     quote: str | None = None
@@ -44,6 +52,23 @@ class Source(Model):
     columns: list[SourceColumn] | Name | None = key("schema", "", None)
     field_lengths: Names | None = key("fieldLengths", "", None)
     key_fields: list[Name] = key("keyFields", "", [])
+
+    @classmethod
+    def gather(cls, data: Tree) -> Tree:
+        if data.get("type") == "HBASE":
+            raise ValueError("HBase is not supported; read its table through Hive or Phoenix's JDBC driver")
+        return super().gather(data)
+
+    @model_validator(mode="after")
+    def _keys_fit_type(self) -> Self:
+        required = {"HDFS": {"path", "file_type"}, "TABLE": {"database", "table"}, "HIVE": {"query"}}
+        of_stores = {"database", "table", "username", "password", "query"}
+        allowed = {"HDFS": self.model_fields_set - of_stores, "TABLE": of_stores - {"query"}, "HIVE": {"query"}}
+        if self.type in required:
+            self.require(f"with type {self.type}", *sorted(required[self.type]))
+            others = self.model_fields_set - allowed[self.type] - {"id", "type", "date", "key_fields"}
+            self.forbid(f"with type {self.type}", *sorted(others))
+        return self
 
 
 class VirtualSource(Model):
@@ -65,10 +90,7 @@ class Sources(Model):
 
 def translate(file: Tree, today: date, warnings: list[str]) -> Tree:
     """Metrics, checks and targets have the same shapes here. Sources become steps."""
-    listed = file["Sources"] if isinstance(file["Sources"], list) else []
-    from_stores = any(isinstance(each, dict) and each.get("type") in ("TABLE", "HIVE", "HBASE") for each in listed)
-    if file.get("Databases") or file.get("Database") or from_stores:
-        raise ConfigError("Sources: databases, Hive and HBase are not supported yet; export the tables to files")
+    databases = Databases.of(file)
     sources = Sources.read({name: file.get(name) for name in ("Sources", "VirtualSources")}, Reading(defer=True))
     steps: Tree = {}
     keys: dict[str, list[str]] = {}
@@ -76,11 +98,20 @@ def translate(file: Tree, today: date, warnings: list[str]) -> Tree:
     for source in every:
         if source.id in steps or "." in source.id:
             raise ConfigError(f"Sources: the id '{source.id}' is used twice, or holds a dot")
-        steps |= _file_steps(source, today, warnings) if isinstance(source, Source) else _virtual_step(source, warnings)
+        if isinstance(source, VirtualSource):
+            steps |= _virtual_step(source, warnings)
+        elif source.type == "TABLE":
+            steps[source.id] = databases.table_step(source.database, source.table, source.username, source.password)
+        elif source.type == "HIVE":
+            steps[source.id] = {"input": {"type": "hive", "query": source.query}}
+        else:
+            steps |= _file_steps(source, today, warnings)
         keys[source.id] = source.key_fields
     quality = {ours: file[theirs] for theirs, ours in QUALITY_KEYS.items() if theirs in file}
     if isinstance(quality.get("metrics"), list):
         quality["metrics"] = [_with_key_fields(metric, keys) for metric in quality["metrics"]]
+    if isinstance(quality.get("checks"), list):
+        quality["checks"] = [databases.check_as_step(check, steps) for check in quality["checks"]]
     if "'trend'" in str(quality.get("checks")).lower():
         quality["history.path"] = DEFAULT_HISTORY
     return {"steps": steps, "quality": quality, "targets": file.get("Targets", [])}

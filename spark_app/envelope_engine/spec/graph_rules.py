@@ -185,7 +185,7 @@ def _overwrites(graph: StepGraph, folders: Mapping[str, str], working_dir: str) 
         if isinstance(step, DataStep) and step.output and step.planner:
             for path in (absolute(path) for path in step.output.files().values() if not is_deferred(path)):
                 kept.append((path, f"the output of '{name}'", name))
-                if Mutation.OVERWRITE in step.planner.emits:
+                if Mutation.OVERWRITE in step.planner.emits and step.output.type == "filesystem":
                     overwriters[path].append(name)
     for path, what, writer in [(absolute("."), "the working directory", ""), *kept]:
         for name in chain.from_iterable(overwriters.get(folder, ()) for folder in (path, *path.parents)):

@@ -14,6 +14,7 @@ KINDS = {
     "deriver": ("envelope.derivers", "derivers.base:Deriver"),
     "rule": ("envelope.rules", "rules.base:DatasetRule"),
     "planner": ("envelope.planners", "planners.base:Planner"),
+    "time model": ("envelope.time_models", "time_models.base:TimeModel"),
     "output": ("envelope.outputs", "outputs.base:Output"),
     "task": ("envelope.tasks", "tasks.base:Task"),
     "event handler": ("envelope.event_handlers", "events.base:EventHandler"),

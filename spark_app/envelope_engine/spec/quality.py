@@ -13,7 +13,7 @@ from envelope_engine.spec.errors import suggest
 from envelope_engine.spec.limits import MAX_CHECKS, MAX_METRICS
 from envelope_engine.spec.metrics import ComposedMetric, Metric
 from envelope_engine.spec.model import Count, Model, is_deferred, key
-from envelope_engine.spec.options.values import LocalPath
+from envelope_engine.spec.options.values import AnyPath
 from envelope_engine.spec.postprocessing import Postprocessor
 
 
@@ -25,7 +25,7 @@ class Quality(Model):
     checks: list[Check] = key(None, "Conditions on metrics and queries.", [], max_length=MAX_CHECKS)
     load_checks: list[LoadCheck] = key("loadChecks", "Conditions on files and columns.", [], max_length=MAX_CHECKS)
     postprocessing: list[Postprocessor] = key(None, "Reports to write once the checks are judged.", [])
-    history: LocalPath | None = key("history.path", "The folder of the metric history. Trend checks need it.", None)
+    history: AnyPath | None = key("history.path", "The folder of the metric history. Trend checks need it.", None)
     sample_size: Count = key("sampleSize", "How many failing rows a metric with `keyFields` samples.", 10, le=1000)
     allow_early_publish: bool = key(
         "allowEarlyPublish", "Accept blocking checks that are judged only after some outputs are published.", False

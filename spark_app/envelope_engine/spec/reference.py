@@ -96,6 +96,8 @@ def _takes(annotation: Any) -> tuple[str, type[Model] | None]:
 def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
+    if isinstance(field.default, Options):
+        return f"`{field.default.type}`"
     return "" if field.default_factory or field.default in (None, [], {}, "") else f"`{json.dumps(field.default)}`"
 
 

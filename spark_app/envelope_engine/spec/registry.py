@@ -34,6 +34,14 @@ class Options(Model):
         """The paths that this component reads or writes, by key."""
         return {}
 
+    def addresses(self) -> list[str]:
+        """What it reads or writes, as paths that are equal or nested where the data is the same."""
+        return list(self.files().values())
+
+    def connectors(self) -> set[str]:
+        """The connectors of `jars.toml` that it needs on Spark from the start, besides that of its paths."""
+        return set()
+
     @model_validator(mode="wrap")
     @classmethod
     def _resolve(cls, data: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
@@ -88,10 +96,8 @@ def _find(base: type[Options], name: str, reading: Reading) -> Entry | None:
     if entry := known.get(name.lower()):
         return entry
     if name.startswith(ENVELOPE_PACKAGE):
-        java_class = name.rpartition(".")[2].lower()
-        if entry := next(
-            (each for each in known.values() if each.implementation.lower().endswith(f":{java_class}")), None
-        ):
+        java_class = name.rpartition(".")[2]
+        if entry := next((each for each in known.values() if each.implementation.endswith(f":{java_class}")), None):
             return entry
     if reading.defer and is_deferred(name):
         return None

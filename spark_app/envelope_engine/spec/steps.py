@@ -8,10 +8,11 @@ from pydantic import PlainValidator, ValidationInfo, model_validator
 from envelope_engine.spec.errors import suggest
 from envelope_engine.spec.limits import MAX_ITERATIONS
 from envelope_engine.spec.model import Count, Model, Name, Names, Text, key
+from envelope_engine.spec.options import jdbc, tables  # noqa: F401  (they register their components)
 from envelope_engine.spec.options.derivers import DeriverOptions
 from envelope_engine.spec.options.inputs import InputOptions
-from envelope_engine.spec.options.outputs import OutputOptions
-from envelope_engine.spec.options.planners import PlannerOptions
+from envelope_engine.spec.options.outputs import OutputOptions, TableOutputOptions
+from envelope_engine.spec.options.planners import Partitioner, PlannerOptions
 from envelope_engine.spec.options.tasks import TaskOptions
 from envelope_engine.spec.tree import Tree
 
@@ -58,13 +59,13 @@ class DataStep(Step):
     """Rows from an input or a deriver, as a table under the step's name."""
 
     refused: ClassVar[Mapping[str, str]] = {
-        "partitioner": "partitioners serve planners that read existing rows, which are not supported yet; remove it",
         "repetitions": "repetitions serve streaming pipelines, which are not supported yet; remove it",
     }
 
     input: InputOptions | None = key(None, "Where the rows come from.", None)
     deriver: DeriverOptions | None = key(None, "How the rows are made from earlier steps.", None)
     planner: PlannerOptions | None = key(None, "How the rows change the output.", None)
+    partitioner: Partitioner | None = key(None, "How the planned rows are spread.", None)
     output: OutputOptions | None = key(None, "Where the rows go.", None)
     cache: bool | None = key("cache.enabled", "Keep the rows once computed. Unset, the engine decides.", None)
     storage_level: StorageLevel = key("cache.storage.level", "Where Spark keeps cached rows.", "MEMORY_AND_DISK")
@@ -101,11 +102,20 @@ class DataStep(Step):
             raise ValueError("an output needs a planner, such as planner.type = append or overwrite")
         if self.planner and not self.output:
             raise ValueError("a planner needs an output")
-        if self.planner and self.output and (refused := self.planner.emits - self.output.accepts):
+        if self.planner and self.output and (refused := self.planner.emits - self.output.mutations):
             raise ValueError(
                 f"the {self.planner.type} planner does not suit the {self.output.type} output, "
                 f"which cannot {' or '.join(sorted(refused))}"
             )
+        reads_existing = self.planner and self.planner.reads_existing
+        if (
+            reads_existing
+            and self.output
+            and not (self.output.is_opaque or isinstance(self.output, TableOutputOptions))
+        ):
+            raise ValueError(f"its planner reads existing rows, which the {self.output.type} output cannot give")
+        if self.partitioner and not self.planner:
+            raise ValueError("a partitioner needs a planner")
         return self
 
 

@@ -1,16 +1,16 @@
 """The DQTarget: where results are written and who is told of failures."""
 
+import posixpath
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from envelope_engine.spec.errors import ConfigError, suggest
 from envelope_engine.spec.model import Model, Name, Text, is_deferred, key
-from envelope_engine.spec.options.values import Character, Duration, LocalPath, Separator, seconds_of
+from envelope_engine.spec.options.values import AnyPath, Character, Duration, Separator, seconds_of
 
 TargetType = Literal["SYSTEM", "CHECKS", "LOAD-CHECKS", "FILE-METRICS", "COLUMNAR-METRICS", "COMPOSED-METRICS"]
 FileName = Annotated[str, Field(pattern=r"^\w[\w. -]{0,99}$")]
@@ -60,7 +60,7 @@ class Selector(Model):
 
 class ResultFile(Model):
     file_format: Literal["csv", "json", "parquet"] = key("fileFormat", "The file's format.", "csv")
-    path: LocalPath = key(None, "The folder.")
+    path: AnyPath = key(None, "The folder.")
     delimiter: Separator = key(None, "The separator of a CSV file.", ",")
     quote: Character = key(None, "Its quote character.", '"')
     escape: Character | None = key(None, "What escapes a quote. Unset, quotes are doubled.", None)
@@ -175,4 +175,5 @@ class Target:
     def folder(self) -> str | None:
         if self.spec.config is None:
             return None
-        return str(PurePosixPath(self.spec.config.path, self.pipeline if self.spec.pipeline_selector else ""))
+        path = self.spec.config.path
+        return posixpath.join(path, self.pipeline) if self.spec.pipeline_selector else path.rstrip("/") or path

@@ -7,7 +7,7 @@ from pydantic import model_validator
 from envelope_engine.spec.model import Count, key
 from envelope_engine.spec.options.schemas import SchemaOptions
 from envelope_engine.spec.options.translators import TranslatorOptions
-from envelope_engine.spec.options.values import Character, Encoding, LocalPath, Separator, check_formats
+from envelope_engine.spec.options.values import AnyPath, Character, Encoding, Separator, check_formats
 from envelope_engine.spec.registry import Options, built_in
 from envelope_engine.spec.tree import Tree
 
@@ -25,7 +25,7 @@ class InputOptions(Options):
 class FilesystemInputOptions(InputOptions):
     """Reads a file, a folder or a glob. Files ending in .gz, .bz2 and the like are decompressed."""
 
-    path: LocalPath = key(None, "A file, a folder or a glob with `*`, `?`, `[ab]` or `{a,b}`.")
+    path: AnyPath = key(None, "A file, a folder or a glob with `*`, `?`, `[ab]` or `{a,b}`.")
     format: Literal["parquet", "csv", "json", "text", "orc", "avro"] = key(None, "The files' format.")
     declared_schema: SchemaOptions | None = key("schema", "csv, json: the columns' names and types.", None)
     translator: TranslatorOptions | None = key(None, "text: turns each line into fields. Unset, it is `value`.", None)

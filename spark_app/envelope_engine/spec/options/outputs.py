@@ -4,9 +4,9 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from envelope_engine.spec.model import Name, key
+from envelope_engine.spec.model import Model, Name, key
 from envelope_engine.spec.options.planners import Mutation
-from envelope_engine.spec.options.values import Character, LocalPath, Separator, check_formats
+from envelope_engine.spec.options.values import AnyPath, Character, Separator, check_formats
 from envelope_engine.spec.registry import Options, built_in
 
 
@@ -14,16 +14,33 @@ class OutputOptions(Options):
     kind = "output"
     accepts: ClassVar[frozenset[Mutation]] = frozenset(Mutation)
 
+    @property
+    def mutations(self) -> frozenset[Mutation]:
+        """What it accepts with these options."""
+        return self.accepts
+
+
+class TableOutputOptions(OutputOptions):
+    """An output whose rows a planner can read."""
+
+
+class Partitioning(Model):
+    partition_by: list[Name] = key("partition.by", "The columns to partition by.", [])
+    overwrites: Literal["all", "touched"] | None = key(
+        "overwrite.partitions",
+        "Which partitions `overwrite` replaces. Unset, all; in Hive, or if Spark's overwrite mode is dynamic, touched.",
+        None,
+    )
+
 
 @built_in("filesystem", "outputs.filesystem:FilesystemOutput")
-class FilesystemOutputOptions(OutputOptions):
+class FilesystemOutputOptions(Partitioning, OutputOptions):
     """Writes files into a folder."""
 
     accepts = frozenset({Mutation.INSERT, Mutation.OVERWRITE})
 
-    path: LocalPath = key(None, "The folder.")
+    path: AnyPath = key(None, "The folder.")
     format: Literal["parquet", "csv", "json"] = key(None, "The files' format.")
-    partition_by: list[Name] = key("partition.by", "Columns whose values name subfolders.", [])
     compression: Literal["none", "gzip", "bzip2", "lz4", "snappy", "deflate", "zstd"] | None = key(
         None, "The codec. Unset, Parquet uses snappy and the others none.", None
     )

@@ -1,24 +1,41 @@
-"""Options of planners."""
+"""Options of planners and partitioners."""
 
+from collections import Counter
 from enum import StrEnum
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from envelope_engine.spec.model import Name, Names, key
+from envelope_engine.spec.model import Model, Name, Names, Text, is_deferred, key
+from envelope_engine.spec.options.time_models import LONG_MILLIS, TimeModelOptions
 from envelope_engine.spec.registry import Options, built_in
+
+NATURAL_KEY = "The fields that identify a record."
+KEY_OR_PRIMARY = f"{NATURAL_KEY} Unset, the table's primary key."
+STAMP = "A field to add, with the run's start time as text, or as a timestamp if the table has one."
 
 
 class Mutation(StrEnum):
     """What a planner asks of an output."""
 
     INSERT = "insert"
+    UPDATE = "update"
+    UPSERT = "upsert"
+    DELETE = "delete"
     OVERWRITE = "overwrite"
+
+
+class Partitioner(Model):
+    """How planned rows are spread over tasks and files, by key. It changes no result."""
+
+    type: Literal["hash", "range", "uuid"] = key(None, "`uuid` is a range of the first key field alone.", "range")
 
 
 class PlannerOptions(Options):
     kind = "planner"
     emits: ClassVar[frozenset[Mutation]] = frozenset()
+    # Whether it compares the step's rows with those that the output holds.
+    reads_existing: ClassVar[bool] = False
 
 
 @built_in("append", "planners.append:AppendPlanner")
@@ -29,7 +46,7 @@ class AppendPlannerOptions(PlannerOptions):
 
     key_fields: Names | None = key("fields.key", "The natural key. Needed only with `uuid.key.enabled`.", None)
     uuid_key: bool = key("uuid.key.enabled", "Set the first key field to a new UUID in each row.", False)
-    last_updated: Name | None = key("field.last.updated", "A field to add, with the run's start time as text.", None)
+    last_updated: Name | None = key("field.last.updated", STAMP, None)
 
     @model_validator(mode="after")
     def _key_for_uuid(self) -> Self:
@@ -40,6 +57,134 @@ class AppendPlannerOptions(PlannerOptions):
 
 @built_in("overwrite", "planners.overwrite:OverwritePlanner")
 class OverwritePlannerOptions(PlannerOptions):
-    """Replaces all that the output holds with the step's rows."""
+    """Replaces what the output holds with the step's rows."""
 
     emits = frozenset({Mutation.OVERWRITE})
+
+
+@built_in("upsert", "planners.upsert:SystemTimeUpsertPlanner")
+class UpsertPlannerOptions(PlannerOptions):
+    """Updates the rows whose key exists, and inserts the others."""
+
+    emits = frozenset({Mutation.UPSERT})
+
+    key_fields: Names | None = key("fields.key", KEY_OR_PRIMARY, None)
+    last_updated: Name | None = key("field.last.updated", STAMP, None)
+
+
+@built_in("delete", "planners.delete:DeletePlanner")
+class DeletePlannerOptions(PlannerOptions):
+    """Deletes the rows that have one of the step's keys."""
+
+    emits = frozenset({Mutation.DELETE})
+
+    key_fields: Names | None = key("fields.key", KEY_OR_PRIMARY, None)
+
+
+class EventTimeOptions(PlannerOptions):
+    """What the planners that go by event time share."""
+
+    emits = frozenset({Mutation.INSERT, Mutation.UPDATE})
+    reads_existing = True
+
+    key_fields: Names = key("fields.key", NATURAL_KEY)
+    time_fields: Names = key("fields.timestamp", "The event time: one field, or two for `nanoswithseqnum`.")
+    value_fields: Names = key("fields.values", "The fields that tell whether a record has changed.")
+    surrogate_key: Name | None = key("field.surrogate.key", "A field to add, with a UUID for each new row.", None)
+    event_time: TimeModelOptions = key("time.model.event", "How the event time is held.", LONG_MILLIS)
+
+    def times(self) -> dict[str, tuple[list[str], TimeModelOptions]]:
+        """By key, the times that the planner adds: their fields and their model."""
+        return {}
+
+    def added_fields(self) -> list[str]:
+        return [*(name for fields, _ in self.times().values() for name in fields), *filter(None, [self.surrogate_key])]
+
+    @model_validator(mode="after")
+    def _fields_fit(self) -> Self:
+        if any(is_deferred(value) for value in vars(self).values()):
+            return self
+        for at, (fields, model) in ({"fields.timestamp": (self.time_fields, self.event_time)} | self.times()).items():
+            if len(fields) != model.width and not model.is_opaque:
+                raise ValueError(f"'{at}' must name {model.width} field(s) with the time model {model.type}")
+        for name, count in Counter(map(str.lower, [*self.key_fields, *self.time_fields, *self.added_fields()])).items():
+            if count > 1:
+                raise ValueError(
+                    f"the field '{name}' has two roles; the key, the time and each added field need their own"
+                )
+        return self
+
+
+class LastUpdatedOptions(EventTimeOptions):
+    last_updated: Name | None = key("field.last.updated", "A field to add, with the time of the last change.", None)
+    last_updated_fields: Names | None = key("fields.last.updated", "The same as a list.", None)
+    last_updated_time: TimeModelOptions = key("time.model.last.updated", "How that time is held.", LONG_MILLIS)
+
+    @property
+    def stamp_fields(self) -> list[str]:
+        return self.last_updated_fields or ([self.last_updated] if self.last_updated else [])
+
+    def times(self) -> dict[str, tuple[list[str], TimeModelOptions]]:
+        return {"fields.last.updated": (self.stamp_fields, self.last_updated_time)} if self.stamp_fields else {}
+
+    @model_validator(mode="after")
+    def _one_spelling(self) -> Self:
+        if self.last_updated:
+            self.forbid("with 'field.last.updated'", "last_updated_fields")
+        return self
+
+
+@built_in("eventtimeupsert", "planners.event_time_upsert:EventTimeUpsertPlanner")
+class EventTimeUpsertOptions(LastUpdatedOptions):
+    """Keeps, for each key, the record with the latest event time."""
+
+
+class VersionsOptions(EventTimeOptions):
+    """What the planners that keep every version share."""
+
+    current_flag: Name | None = key("field.current.flag", "A field to add that marks the current version.", None)
+    yes: Text = key("current.flag.value.yes", "Its value for the current version.", "Y")
+    no: Text = key("current.flag.value.no", "Its value for the others.", "N")
+    carry_forward: bool = key("carry.forward.when.null", "Fill each null from the version before.", False)
+
+    def added_fields(self) -> list[str]:
+        return [*super().added_fields(), *filter(None, [self.current_flag])]
+
+    @model_validator(mode="after")
+    def _flags_differ(self) -> Self:
+        if self.yes == self.no:
+            raise ValueError("'current.flag.value.yes' and 'current.flag.value.no' must differ")
+        return self
+
+
+@built_in("history", "planners.history:EventTimeHistoryPlanner")
+class HistoryOptions(LastUpdatedOptions, VersionsOptions):
+    """Keeps every version of each key, with the span of event time in which it held: a Type 2 dimension."""
+
+    effective_from: Names = key("fields.effective.from", "The field to add for the start of that span.")
+    effective_to: Names = key("fields.effective.to", "The field to add for its last instant.")
+
+    def times(self) -> dict[str, tuple[list[str], TimeModelOptions]]:
+        return {
+            "fields.effective.from": (self.effective_from, self.event_time),
+            "fields.effective.to": (self.effective_to, self.event_time),
+        } | super().times()
+
+
+@built_in("bitemporal", "planners.bitemporal:BitemporalHistoryPlanner")
+class BitemporalOptions(VersionsOptions):
+    """Like `history`, and also keeps what the table said before each change, with its span of system time."""
+
+    effective_from: Names = key("fields.event.time.effective.from", "The field to add for the event span's start.")
+    effective_to: Names = key("fields.event.time.effective.to", "The field to add for its last instant.")
+    system_from: Names = key("fields.system.time.effective.from", "The field to add for the system span's start.")
+    system_to: Names = key("fields.system.time.effective.to", "The field to add for its last instant.")
+    system_time: TimeModelOptions = key("time.model.system", "How the system time is held.", LONG_MILLIS)
+
+    def times(self) -> dict[str, tuple[list[str], TimeModelOptions]]:
+        return {
+            "fields.event.time.effective.from": (self.effective_from, self.event_time),
+            "fields.event.time.effective.to": (self.effective_to, self.event_time),
+            "fields.system.time.effective.from": (self.system_from, self.system_time),
+            "fields.system.time.effective.to": (self.system_to, self.system_time),
+        }

@@ -8,6 +8,8 @@ from pydantic import AfterValidator
 
 from envelope_engine.spec.model import Model, is_deferred
 
+# Every spelling of an S3 path becomes this one, which both runtimes read.
+S3 = "s3a://"
 UNITS = {
     "ns nano nanos nanosecond nanoseconds": 1e-9,
     "us micro micros microsecond microseconds": 1e-6,
@@ -20,13 +22,21 @@ UNITS = {
 SECONDS = {"": 1e-3} | {unit: seconds for names, seconds in UNITS.items() for unit in names.split()}
 
 
-def _local_path(path: str) -> str:
+def any_path(path: str) -> str:
+    if remote := re.match(r"s3[an]?://(.*)", path, re.IGNORECASE | re.DOTALL):
+        if not re.match(r"[\w${][^/@]*(/|$)", remote[1]) or re.search(r"//|/\.\.?(/|$)", remote[1]):
+            raise ValueError("expected s3://BUCKET/PATH, with no password, '//' or '..' in it")
+        return S3 + remote[1]
+    return _local_path(path, "a local path, a mounted volume or s3://")
+
+
+def _local_path(path: str, instead: str = "a local path or a mounted volume") -> str:
     if not path.strip() or "\0" in path:
         raise ValueError("expected a path")
     if uri := re.match(r"file:(?://)?(/.*)", path, re.DOTALL):
         return uri[1]
     if scheme := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):/", path):
-        raise ValueError(f"'{scheme[1]}:' paths are not supported; use a local path or a mounted volume")
+        raise ValueError(f"'{scheme[1]}:' paths are not supported here; use {instead}")
     return path
 
 
@@ -76,7 +86,8 @@ def _duration(text: str) -> str:
 
 Memory = Annotated[str, AfterValidator(_memory)]
 Duration = Annotated[str, AfterValidator(_duration)]
-LocalPath = Annotated[str, AfterValidator(_local_path)]
+LocalPath = Annotated[str, AfterValidator(lambda path: _local_path(path))]
+AnyPath = Annotated[str, AfterValidator(any_path)]
 Character = Annotated[str, AfterValidator(_character)]
 Separator = Annotated[str, AfterValidator(_separator)]
 Encoding = Annotated[str, AfterValidator(known_encoding)]

@@ -1,0 +1,136 @@
+"""The `history` planner on Delta, and `upsert` on PostgreSQL, whole process, against hand-written PySpark."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import duckdb
+from deltalake import DeltaTable, write_deltalake
+from timing import Process, median, print_heading, print_row, race, ratio
+from whole_process import ENVELOPE, ROOT
+
+sys.path.append(str(ROOT / "tests"))
+
+from support.postgres import Postgres
+
+BY_HAND = (sys.executable, Path(__file__).with_name("stores_by_hand.py"))
+PLANNER = {
+    "type": "history",
+    "fields": {"key": ["id"], "timestamp": ["time"], "values": ["name", "city", "balance"]},
+    "fields.effective": {"from": ["start"], "to": ["end"]},
+    "field.current.flag": "flag",
+}
+
+
+def values(seed: str) -> str:
+    return f"'customer ' || hash(id) % 9999999 AS name, 'city ' || hash(id, {seed}) % 5000 AS city, (hash(id, {seed}, 1) % 1000000)::BIGINT AS balance"
+
+
+def make_history(folder: Path, arriving: int, hot: bool) -> None:
+    """Five stored versions for each arriving row. Of those rows a fifth is late, a tenth a repeat, a tenth a new key."""
+    keys = 1 if hot else arriving * 5 // 4
+    depth = arriving * 5 // keys
+    stored = duckdb.sql(
+        f"""SELECT id, time, {values("time")}, time AS start, if(last, 253402214400000, time + 999) AS "end",
+                   if(last, 'Y', 'N') AS flag
+            FROM (SELECT i % {keys} AS id, i // {keys} * 1000 AS time, i // {keys} = {depth - 1} AS last
+                  FROM range({arriving * 5}) t(i))"""
+    )
+    shutil.rmtree(folder / "before", ignore_errors=True)
+    write_deltalake(folder / "before", stored.to_arrow_reader())
+    latest = (depth - 1) * 1000
+    identity = (
+        "0::BIGINT AS id, i * 5000 + 500 AS time"
+        if hot
+        else f"""if(i % 10 = 0, {keys} + i, i * 7919 % {keys}) AS id,
+                 if(i % 10 IN (1, 2), 500, {latest} + 1 + i % 900)::BIGINT AS time"""
+    )
+    duckdb.sql(
+        f"""SELECT id, time, {values(f"if(i % 10 = 3, {latest}::BIGINT, time)")}
+            FROM (SELECT i, {identity} FROM range({arriving}) t(i))"""
+    ).write_parquet(str(folder / "arriving.parquet"))
+
+
+def ours(folder: Path, planner: dict, output: dict, runtime: str, prepare) -> Process:
+    step = {"input": {"type": "filesystem", "format": "parquet", "path": "arriving.parquet"}}
+    application = {"driver.memory": "3g"}
+    document = {"application": application, "steps": {"load": step | {"planner": planner, "output": output}}}
+    (folder / f"{runtime}.json").write_text(json.dumps(document))
+    return Process(folder, ENVELOPE, "run", f"{runtime}.json", "--runtime", runtime, prepare=prepare)
+
+
+def history(folder: Path) -> None:
+    def restore(name: str):
+        def prepare() -> None:
+            shutil.rmtree(folder / name, ignore_errors=True)
+            shutil.copytree(folder / "before", folder / name)
+
+        return prepare
+
+    def digest(name: str) -> object:
+        files = duckdb.read_parquet(DeltaTable(folder / name).file_uris())
+        return tuple(files.query("t", "SELECT count(*), sum(hash(t)) FROM t").fetchall())
+
+    rivals = {
+        "script": Process(
+            folder, *BY_HAND, "history", "arriving.parquet", folder / "script", prepare=restore("script")
+        ),
+        **{n: ours(folder, PLANNER, {"type": "delta", "path": n}, n, restore(n)) for n in ("auto", "spark")},
+    }
+    print_heading(
+        "`history`", "PySpark script", "`auto`", "Faster by", "Memory", "`--runtime spark`", "Faster by", "Memory"
+    )
+    for label, arriving, hot, rounds in [
+        ("1,000 against 5,000", 1000, False, 1),
+        ("1 million against 5 million", 10**6, False, 3),
+        ("The same, all of one key", 10**6, True, 1),
+        ("10 million against 50 million", 10**7, False, 1),
+    ]:
+        if sys.argv[2:] and str(arriving) + "hot" * hot not in sys.argv[2:]:
+            continue
+        make_history(folder, arriving, hot)
+        script, auto, spark = race(rivals, rounds).values()
+        if len(set(map(digest, rivals))) > 1:
+            raise SystemExit("the tables differ")
+        cells = (
+            (median(each), ratio(script, each), rivals[name].peak())
+            for name, each in (("auto", auto), ("spark", spark))
+        )
+        print_row(label, median(script), *(cell for group in cells for cell in group))
+
+
+def upsert(folder: Path) -> None:
+    """Half of the million rows have a key among the table's million."""
+    query = f"SELECT id, 2::BIGINT AS time, {values('2')} FROM (SELECT 500000 + i * 7919 % 1000000 AS id FROM range(1000000) t(i))"
+    duckdb.sql(query).write_parquet(str(folder / "arriving.parquet"))
+    with Postgres(durable=True) as server, server.database() as database:
+        results = set()
+
+        def prepare() -> None:
+            if "customers" in database.tables():
+                results.add(database("SELECT count(*), sum(hashtext(c::text)) FROM customers c")[0])
+            database("""DROP TABLE IF EXISTS customers;
+                CREATE TABLE customers AS SELECT id::bigint, 1::bigint AS time, 'customer ' || id AS name,
+                    'city' AS city, 0::bigint AS balance FROM generate_series(0, 999999) id;
+                ALTER TABLE customers ADD PRIMARY KEY (id)""")
+            database("VACUUM ANALYZE customers")
+            database("CHECKPOINT")
+
+        output = database.options(tablename="customers", password=server.password)
+        rivals = {
+            "Batched `INSERT ... ON CONFLICT`": Process(
+                folder, *BY_HAND, "upsert", "arriving.parquet", database.info, prepare=prepare
+            ),
+            **{
+                f"`{runtime}`": ours(folder, {"type": "upsert"}, output, runtime, prepare)
+                for runtime in ("auto", "spark")
+            },
+        }
+        seconds = race(rivals, rounds=3)
+        prepare()
+    if len(results) > 1:
+        raise SystemExit("the tables differ")
+    print_heading("Upsert of 1 million rows into PostgreSQL", "Time", "Faster by")
+    for name, each in seconds.items():
+        print_row(name, median(each), ratio(next(iter(seconds.values())), each))

@@ -1,0 +1,65 @@
+"""Competent hand-written PySpark jobs: `history ARRIVING TABLE` on Delta, and `upsert ARRIVING DSN` on PostgreSQL."""
+
+import os
+import sys
+
+from pyspark.sql import SparkSession, Window
+from pyspark.sql import functions as F
+
+from envelope_engine.runtime import jars
+
+job, source, destination = sys.argv[1:]
+builder = (
+    SparkSession.builder.master("local[*]")
+    .config("spark.ui.enabled", "false")
+    .config("spark.driver.memory", "3g")
+    .config("spark.driver.extraJavaOptions", "-XX:+UseParallelGC")
+    .config("spark.sql.shuffle.partitions", "8")
+)
+VALUES = ["name", "city", "balance"]
+
+
+def history() -> None:
+    spark = (
+        builder.config("spark.driver.extraClassPath", os.pathsep.join(map(str, jars.provide(["delta"]))))
+        .config("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
+        .config("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
+        .config("spark.databricks.delta.snapshotPartitions", "2")
+        .getOrCreate()
+    )
+    arriving = spark.read.parquet(source)
+    stored = spark.read.format("delta").load(destination).join(arriving, "id", "left_semi")
+    both = stored.withColumn("new", F.lit(False)).unionByName(arriving.withColumn("new", F.lit(True)), True)
+    order, values = Window.partitionBy("id").orderBy("time"), F.struct(*VALUES)
+    kept = both.withColumn("same", F.col("new") & values.eqNullSafe(F.lag(values).over(order))).where("NOT same")
+    following = F.lead("time").over(order)
+    versions = kept.withColumns(
+        {
+            "start": F.col("time"),
+            "until": F.coalesce(following - 1, F.lit(253402214400000)),
+            "flag": F.when(following.isNull(), "Y").otherwise("N"),
+        }
+    )
+    versions.where("new OR until != end").withColumn("end", F.col("until")).createTempView("changes")
+    spark.sql(f"""MERGE INTO delta.`{destination}` t USING changes s ON t.id = s.id AND t.time = s.time
+        WHEN MATCHED THEN UPDATE SET end = s.end, flag = s.flag WHEN NOT MATCHED THEN INSERT *""")
+
+
+def upsert_partition(rows) -> None:
+    from itertools import islice
+
+    import psycopg
+
+    settings = ", ".join(f"{name} = excluded.{name}" for name in ["time", *VALUES])
+    statement = f"INSERT INTO customers VALUES (%s, %s, %s, %s, %s) ON CONFLICT (id) DO UPDATE SET {settings}"
+    with psycopg.connect(destination) as connection:
+        # psycopg sends each batch as one pipeline of a prepared statement.
+        while batch := list(islice(rows, 5000)):
+            connection.cursor().executemany(statement, batch)
+
+
+if job == "history":
+    history()
+else:
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    builder.getOrCreate().read.parquet(source).foreachPartition(upsert_partition)

@@ -1,0 +1,21 @@
+"""A table as a planner sees it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+
+class Destination(ABC):
+    """One version of the table that a step writes to."""
+
+    # None until the first publish has created the table. A field that is not nullable needs a value.
+    schema: StructType | None = None
+    primary_key: Sequence[str] = ()
+    # The columns that the store fills when an insert leaves them out.
+    automatic: Collection[str] = ()
+
+    @abstractmethod
+    def matching(self, keys: DataFrame) -> DataFrame:
+        """The rows that have one of these keys. What is planned from them is published only if they are unchanged."""

@@ -1,0 +1,68 @@
+"""The `jdbc` input."""
+
+from contextlib import closing
+from pathlib import Path
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from envelope_engine.columns import find_field
+from envelope_engine.context import Context
+from envelope_engine.errors import RunError
+from envelope_engine.inputs.base import Input
+from envelope_engine.spec.options.jdbc import JdbcInputOptions
+from envelope_engine.stores import jdbc, sqlite
+from envelope_engine.stores.sql import name_parts, quote
+
+
+class JdbcInput(Input[JdbcInputOptions]):
+    def read(self, context: Context) -> DataFrame:
+        options, source = self.options, self._source()
+        if options.sqlite_file:
+            return _read_sqlite(context, options.sqlite_file, source)
+        rows = jdbc.read(context, options, {"dbtable": source})
+        if not options.partition_column:
+            return rows
+        field = find_field(rows, options.partition_column)
+        if not isinstance(field.dataType, T.NumericType | T.DateType | T.TimestampType | T.TimestampNTZType):
+            raise RunError(
+                f"partition.column: '{field.name}' holds {field.dataType.simpleString()}, not numbers or times"
+            )
+        name = quote(field.name) if options.dialect == "postgresql" else jdbc.foreign_name(field.name)
+        ends = jdbc.read(
+            context, options, {"dbtable": f"(SELECT min({name}) AS lo, max({name}) AS hi FROM {source}) b"}
+        )
+        kind = "long" if isinstance(field.dataType, T.NumericType) else field.dataType
+        low, high = ends.select(*(ends[end].try_cast(kind).cast("string") for end in ends.columns)).collect()[0]
+        if low is None or high is None:
+            return rows
+        # The bounds only balance the parts: the outer ones are open, and the first takes the nulls.
+        bounds = {"lowerBound": low, "upperBound": high, "numPartitions": str(options.partitions)}
+        return jdbc.read(context, options, {"dbtable": source, "partitionColumn": field.name} | bounds)
+
+    def _source(self) -> str:
+        """What follows FROM."""
+        options, table = self.options, (self.options.table or "").strip()
+        if options.query:
+            # The line break ends a comment.
+            return f"({options.query.strip().rstrip(';')}\n) q"
+        if table.startswith("("):
+            return table  # A query with its alias, as Envelope and Spark take one.
+        if options.dialect in ("postgresql", "sqlite"):
+            return ".".join(map(quote, name_parts(table, fold=True)))
+        return jdbc.foreign_name(table)
+
+
+def _read_sqlite(context: Context, file: str, source: str) -> DataFrame:
+    if not Path(file).is_file():
+        raise RunError(f"there is no SQLite database at {file}")
+    with sqlite.explained(file), closing(sqlite.connect(file, "ro")) as connection:
+        connection.execute(f"CREATE TEMP VIEW envelope_input AS SELECT * FROM {source}")
+        schema = T.StructType()
+        for row in sqlite.columns_of(connection, "envelope_input", "temp"):
+            # A view says BLOB for a column that has no type.
+            declared = "" if row["type"] == "BLOB" else row["type"]
+            schema.add(row["name"], sqlite.spark_type(connection, "envelope_input", row["name"], declared))
+        return context.session.from_batches(
+            schema, sqlite.batches(connection.execute("SELECT * FROM envelope_input"), schema)
+        )

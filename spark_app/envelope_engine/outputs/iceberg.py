@@ -1,0 +1,116 @@
+"""The `iceberg` output.
+
+What depends on the table's rows is written to a branch that starts at the snapshot that was read. Iceberg then moves
+`main` there in one commit, and refuses if another writer has moved it meanwhile.
+"""
+
+import secrets
+from contextlib import nullcontext
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from envelope_engine import storage
+from envelope_engine.columns import column, quoted
+from envelope_engine.context import Context
+from envelope_engine.outputs.base import refuse_lost_update
+from envelope_engine.outputs.locks import locked
+from envelope_engine.outputs.merging import MergedTable, with_keys
+from envelope_engine.outputs.tables import Conflict, Table, TableOutput
+from envelope_engine.spec.options.tables import IcebergOutputOptions
+from envelope_engine.stores import iceberg
+
+BRANCH = "envelope_staging_"
+BRANCH_LIFE_MILLIS = 86_400_000
+WRITER, BATCH = "envelope.writer", "envelope.batch"
+
+
+class IcebergOutput(TableOutput[IcebergOutputOptions]):
+    def version(self, context: Context) -> object:
+        return iceberg.snapshot_of(iceberg.load(context, iceberg.name_in_spark(context, self.options)))
+
+    def open(self, context: Context) -> Table:
+        return IcebergTable(context, self.options)
+
+
+class IcebergTable(MergedTable):
+    def __init__(self, context: Context, options: IcebergOutputOptions) -> None:
+        super().__init__(context, options, options.path or options.table or "")
+        self.options = options
+        self.name = iceberg.name_in_spark(context, options)
+        self.table = iceberg.load(context, self.name)
+        self.snapshot = iceberg.snapshot_of(self.table)
+        if self.table:
+            self._schema_id = self.table.schema().schemaId()
+            self.schema = context.spark.table(self.name).schema
+            self.partitioned_by = [field.name() for field in self.table.spec().fields()]
+            self.primary_key = sorted(self.table.schema().identifierFieldNames())
+
+    def matching(self, keys: DataFrame) -> DataFrame:
+        self.was_read = True
+        return with_keys(self.context, keys)(iceberg.read(self.context, self.name, self.table))
+
+    def publish(self) -> None:
+        context, path = self.context, self.options.path
+        # Without a catalog, a commit is a rename, which may replace another writer's.
+        with locked(storage.absolute(path) / "_envelope" / "publish.lock") if path else nullcontext():
+            now = iceberg.load(context, self.name)
+            if now and path:
+                for name in [name for name in now.refs() if name.startswith(BRANCH)]:
+                    _drop_branch(now, name)
+            if self.changes_nothing or (now and self._has_published(now)):
+                return
+            if self.overwrites:
+                refuse_lost_update(context, self.options, lambda: iceberg.snapshot_of(now))
+            if bool(now) != bool(self.table) or (now and now.schema().schemaId() != self._schema_id):
+                raise Conflict
+            if self.was_read and iceberg.snapshot_of(now) != self.snapshot:
+                raise Conflict
+            notes = {WRITER: context.writer, BATCH: str(context.batch)}
+            with context.session.settings({f"spark.sql.iceberg.snapshot-property.{k}": v for k, v in notes.items()}):
+                self._commit(now)
+
+    def _has_published(self, table: Any) -> bool:
+        """Only what `main` descends from counts."""
+        query = (
+            f"SELECT snapshot_id FROM {self.name}.snapshots WHERE summary['{WRITER}'] = '{self.context.writer}' "
+            f"AND CAST(summary['{BATCH}'] AS BIGINT) >= {self.context.batch}"
+        )
+        found = self.context.spark.sql(query).collect()
+        ancestry = self.context.session.java_class("org.apache.iceberg.util.SnapshotUtil")
+        return iceberg.snapshot_of(table) is not None and any(ancestry.isAncestorOf(table, row[0]) for row in found)
+
+    def _commit(self, table: Any) -> None:
+        if table is None:
+            writer = self.all_rows().writeTo(self.name).using("iceberg")
+            (writer.partitionedBy(*map(column, self.partitioned_by)) if self.partitioned_by else writer).create()
+        elif self.was_read or self.overwrites:
+            self._through_branch(table)
+        else:
+            self.apply(self.name)
+
+    def _through_branch(self, table: Any) -> None:
+        branch, start = BRANCH + secrets.token_hex(6), iceberg.snapshot_of(table)
+        creating = table.manageSnapshots()
+        creating.createBranch(branch, *([] if start is None else [start]))
+        creating.setMaxRefAgeMs(branch, BRANCH_LIFE_MILLIS).commit()
+        try:
+            self.apply(f"{self.name}.{quoted(f'branch_{branch}')}")
+            table.refresh()
+            if iceberg.snapshot_of(table) != start:
+                raise Conflict
+            table.manageSnapshots().fastForwardBranch("main", branch).removeBranch(branch).commit()
+        finally:
+            table.refresh()
+            if branch in table.refs():
+                _drop_branch(table, branch)
+
+
+def _drop_branch(table: Any, name: str) -> None:
+    """With its snapshot and that one's files, unless they were published."""
+    head = table.snapshot(name)
+    table.manageSnapshots().removeBranch(name).commit()
+    published = {entry.snapshotId() for entry in table.history()}
+    if WRITER in head.summary() and head.snapshotId() not in published:
+        # No time is older than this, so no other snapshot expires.
+        table.expireSnapshots().expireOlderThan(0).expireSnapshotId(head.snapshotId()).commit()

@@ -1,0 +1,106 @@
+"""The versions of each key in event time, as windows over stored and arriving rows together."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from envelope_engine.columns import column
+from envelope_engine.planners.records import NEW, Records, everything, same_instant
+from envelope_engine.spec.options.planners import BitemporalOptions, HistoryOptions
+from envelope_engine.time_models.base import FAR_FUTURE_MILLIS
+
+TWIN, REPEATED, CORRECTED, KEEP, FOLLOWED = (f"\ue000{word}" for word in ("twin", "again", "fixed", "keep", "followed"))
+
+
+class Timeline:
+    def __init__(self, records: Records, options: HistoryOptions | BitemporalOptions) -> None:
+        self.records, self.options = records, options
+        self.data = [*(name for name in records.values if name not in records.time), *records.others]
+        self.values = [name for name in self.data if name in records.values]
+
+    def was(self, name: str) -> Column:
+        """A field of a stored version as the table holds it."""
+        return column(self._working("was", name))
+
+    def flag(self, value: str) -> dict[str, Column]:
+        if self.options.current_flag is None:
+            return {}
+        name = self.records.name(self.options.current_flag)
+        return {name: F.lit(value).cast(self.records.kind(name) or "string")}
+
+    def changed(self, rows: DataFrame, remember: Sequence[str] = ()) -> DataFrame:
+        """The versions that are new or must change, as they are to be. `remember` adds fields for `was`."""
+        rows = rows.withColumns(
+            {self._working("was", n): column(n) for n in (*self.data, *remember)} | {CORRECTED: F.lit(False)}
+        )
+        if self.records.table.schema:
+            rows = self._corrected(rows)
+        return self._spanned(self._without_repeats(rows))
+
+    def _working(self, role: str, name: str) -> str:
+        return f"\ue000{role}{name.encode().hex()}"
+
+    def _corrected(self, rows: DataFrame) -> DataFrame:
+        """An arriving record at a stored version's own time corrects that version, if its values differ."""
+        records, order = self.records, self.records.in_order
+        rows = rows.withColumns(
+            {self._working("next", name): F.lead(column(name)).over(order) for name in self.data}
+            | {
+                TWIN: same_instant(records.instant, [F.lead(part).over(order) for part in records.instant]),
+                REPEATED: same_instant(records.instant, [F.lag(part).over(order) for part in records.instant]),
+            }
+        )
+        unreadable = ~everything(part.isNotNull() for part in records.instant)
+        sound = records.refusing(
+            ~column(NEW) & (column(REPEATED) | unreadable),
+            "the table has several rows for one key and time, or one with no readable time",
+            [*records.key, *records.time],
+        )
+        arrived = {name: column(self._working("next", name)) for name in self.data}
+        if self.options.carry_forward:
+            arrived = {name: F.coalesce(value, column(name)) for name, value in arrived.items()}
+        equal = everything([F.lit(True), *(records.same(name, column(name), arrived[name]) for name in self.values)])
+        rows = rows.where(F.when(sound, ~column(REPEATED))).withColumn(CORRECTED, column(TWIN) & ~equal)
+        corrections = {name: F.when(column(CORRECTED), arrived[name]).otherwise(column(name)) for name in self.data}
+        return rows.withColumns(corrections) if corrections else rows
+
+    def _without_repeats(self, rows: DataFrame) -> DataFrame:
+        """An arriving record with the values of the version before it starts no version."""
+        records, order = self.records, self.records.in_order
+        rows = self._carried(rows, {self._working("full", name): name for name in self.values})
+        repeats = [
+            F.lag(column(NEW)).over(order).isNotNull(),
+            *(records.same(n, column(n), F.lag(column(self._working("full", n))).over(order)) for n in self.values),
+            # Where the time is among the values, every record differs.
+            F.lit(not set(records.time) & set(records.values)),
+        ]
+        rows = rows.withColumn(KEEP, ~(column(NEW) & everything(repeats))).where(column(KEEP))
+        return self._carried(rows, {name: name for name in self.data})
+
+    def _carried(self, rows: DataFrame, sources: dict[str, str]) -> DataFrame:
+        so_far = self.records.in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
+        carries = self.options.carry_forward
+        filled = {to: F.last(column(of), True).over(so_far) if carries else column(of) for to, of in sources.items()}
+        return rows.withColumns(filled) if filled else rows
+
+    def _spanned(self, rows: DataFrame) -> DataFrame:
+        """A stored version's span changes only when a new version comes right after it."""
+        records, order, clock = self.records, self.records.in_order, self.records.clock
+        following = {f"\ue000n{n}": F.lead(part).over(order) for n, part in enumerate(records.instant)}
+        rows = rows.withColumns(following | {FOLLOWED: F.lead(column(NEW)).over(order)})
+        moved = column(NEW) | F.coalesce(column(FOLLOWED), F.lit(False))
+        changed = moved | column(CORRECTED)
+        for name in self.data if self.options.carry_forward else ():
+            changed |= self.was(name).isNull() & column(name).isNotNull()
+
+        is_last = column(FOLLOWED).isNull()
+        ends = zip(clock.at(FAR_FUTURE_MILLIS), clock.preceding([column(name) for name in following]), strict=True)
+        end = [F.when(is_last, never).otherwise(before) for never, before in ends]
+        span = records.write(clock, [records.name(name) for name in self.options.effective_to], end)
+        for (name, yes), no in zip(
+            self.flag(self.options.yes).items(), self.flag(self.options.no).values(), strict=True
+        ):
+            span[name] = F.when(is_last, yes).otherwise(no)
+        start = records.write(clock, [records.name(name) for name in self.options.effective_from], records.instant)
+        return rows.where(changed).withColumns(records.either(column(NEW), start) | records.either(moved, span))

@@ -1,0 +1,1 @@
+"""What the inputs and the outputs of one store share."""

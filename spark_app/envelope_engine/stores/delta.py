@@ -1,0 +1,85 @@
+"""A Delta table's log, through delta-rs. The runtime reads and writes the data files."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError, TableNotFoundError
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+from envelope_engine import storage
+from envelope_engine.errors import RunError
+from envelope_engine.runtime.session import Session
+from envelope_engine.storage import Location
+
+# Features that do not change what a data file means.
+PLAIN_FEATURES = {"appendOnly", "invariants", "timestampNtz"}
+
+
+def client_options(folder: Location) -> dict[str, str]:
+    if isinstance(folder, Path):
+        return {}
+    s3 = storage.s3
+    # delta-rs does not look in profiles, so it is given what the SDK found.
+    found = storage.s3_credentials()
+    options = {"endpoint_url": s3.endpoint, "region": s3.region, "allow_http": "true", "conditional_put": "etag"}
+    return {f"aws_{name}": value for name, value in (options | found).items() if value}
+
+
+class Snapshot:
+    """One version of a table."""
+
+    def __init__(self, folder: Location, table: DeltaTable) -> None:
+        self.folder, self.table = folder, table
+        self.version = table.version()
+        self.schema = StructType.fromJson(json.loads(table.schema().to_json()))
+        self.partition_columns = table.metadata().partition_columns
+
+    @classmethod
+    def of(cls, folder: Location, version: int | None = None) -> "Snapshot | None":
+        if not (folder / "_delta_log").is_dir():
+            return None
+        try:
+            return cls(folder, DeltaTable(str(folder), version, client_options(folder)))
+        except TableNotFoundError:
+            return None
+        except DeltaError as error:
+            raise RunError(f"the Delta table {folder} cannot be opened: {error}") from None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the table is no more than a list of Parquet files. Any other needs Delta's own Spark connector."""
+        protocol = self.table.protocol()
+        features = {*(protocol.reader_features or ()), *(protocol.writer_features or ())}
+        return (
+            protocol.min_writer_version in (1, 2, 7)
+            and features <= PLAIN_FEATURES
+            and not self.partition_columns
+            and '"delta.' not in self.schema.json()
+            and not any(":/" in path or path.startswith("/") for path in self.files.values())
+        )
+
+    @cached_property
+    def files(self) -> dict[Location, str]:
+        """The data files, and each one's path as the log spells it."""
+        paths: Any = pa.chunked_array(self.table.get_add_actions()["path"])
+        return {self.folder / unquote(path): path for path in sorted(paths.to_pylist())}
+
+    def has_published(self, writer: str, batch: int) -> bool:
+        latest = self.table.transaction_version(app_id(writer))
+        return latest is not None and latest >= batch
+
+    def read(self, session: Session) -> DataFrame:
+        if self.is_plain:
+            return session.read_parquet(list(self.files), self.schema)
+        session.load_connector("delta")
+        return session.spark.read.format("delta").option("versionAsOf", self.version).load(str(self.folder))
+
+
+def app_id(writer: str) -> str:
+    return f"envelope-{writer}"

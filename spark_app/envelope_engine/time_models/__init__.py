@@ -1,0 +1,1 @@
+"""Time models: how planners read and write times."""

@@ -1,0 +1,19 @@
+import pytest
+
+from envelope_engine.planners import records
+from support.stores import EVERY_STORE, Store
+
+
+@pytest.fixture(params=EVERY_STORE)
+def store(request):
+    return Store(request, request.param)
+
+
+@pytest.fixture
+def delta(request, runtime):
+    return Store(request, f"delta {runtime}")
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    return lambda millis: monkeypatch.setattr(records, "now_millis", lambda: millis)

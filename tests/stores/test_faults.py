@@ -1,0 +1,177 @@
+"""Kills, other writers, and pipelines that overwrite what they read."""
+
+import itertools
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from envelope_engine.graph.publisher import Publisher
+from envelope_engine.outputs import leases
+from support.dying import run_until
+from support.pipelines import check, fail, metric, pipeline, read, rows, run, save, sql, succeed, write
+from support.planner_model import NEVER
+from support.processes import BIN
+from support.stores import HISTORY, UPSERT, Store, iceberg_table, records
+
+SQL = ["outputs.sql_table:SqlTable._claim", "outputs.sql_table:SqlTable._apply", "outputs.sql_table:SqlTable.publish"]
+DELTA = [f"outputs.delta_files:DeltaFiles.{name}" for name in ("_write", "_commit")]
+MERGE = ["outputs.merging:MergedTable.apply"]
+
+
+def leftovers(store):
+    if store.database:
+        return set(store.database.tables()) - {"t", "envelope_publishes"}
+    if store.kind == "iceberg":
+        return set(iceberg_table(store.path).refs()) - {"main"}
+    if store.kind != "delta":
+        return set(Path().glob("*/_envelope")) | set(Path().glob("*-journal"))
+    names = (
+        [str(path) for path in Path("table").rglob("*") if path.is_file()]
+        if store.path == "table"
+        else store.s3.files()
+    )
+    content = (lambda name: Path(name).read_bytes()) if store.path == "table" else store.s3.get
+    log = b"".join(content(name) for name in names if name.endswith(".json")).decode()
+    return {name for name in names if "_delta_log" not in name and name.split("/")[1] not in log}
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize(
+    ("name", "functions"),
+    [
+        ("delta native", DELTA),
+        ("s3-delta native", DELTA),
+        ("sqlite native", SQL),
+        ("postgres native", ["stores.postgres:copy_in", *SQL]),
+        pytest.param("iceberg spark", [*MERGE, "outputs.iceberg:IcebergTable._commit"], marks=pytest.mark.spark),
+        pytest.param("partitioned-delta spark", MERGE, marks=pytest.mark.spark),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_kill_leaves_old_or_new_data_whole_and_the_retry_cleans_up(request, monkeypatch, name, functions):
+    monkeypatch.setattr(leases, "EXPIRY_SECONDS", 1)
+    store, outcomes = Store(request, name), set()
+    planner = UPSERT if store.kind == "postgres" else HISTORY
+    store.apply(planner, records((1, 0, "first"), (2, 0, "first")))
+    # A JVM is slow to start, so those runs die only once the statement has run.
+    for point in itertools.count() if store.runtime == "native" else range(1, 2 * len(functions)):
+        old, batch = store.rows(), records((1, point + 1, f"v{point}"), (point + 3, 1, "new"))
+        file = save(pipeline({"load": store.step(planner, batch)}), path="killed.yaml")
+        if not run_until(point, functions, "run", file, "--run-id", f"r{point}", "--runtime", store.runtime):
+            break
+        after_the_kill = store.rows()
+        store.apply(planner, batch, run_id=f"r{point}")
+        new = store.rows()
+        assert (len(new), leftovers(store)) == (len(old) + (1 if planner is UPSERT else 2), set())
+        outcomes.add([old, new].index(after_the_kill))
+    assert outcomes == ({1} if store.kind == "partitioned-delta" else {0, 1})
+
+
+def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_reader(s3, monkeypatch):
+    monkeypatch.setattr(leases, "EXPIRY_SECONDS", 1)
+    outcomes = set()
+    succeed(pipeline({"a": sql("SELECT -1 AS n") | write(s3 / "out")}))
+    old = [(-1,)]
+    for point in itertools.count():
+        writer = pipeline({"a": sql(f"SELECT {point} AS n") | write(s3 / "out")})
+        functions = ["outputs.folder:write_whole", "outputs.folder:Folder._move_in", "outputs.folder:Folder._complete"]
+        if not run_until(point, functions, "run", save(writer), "--run-id", f"r{point}"):
+            break
+        succeed(pipeline({"a": read(s3 / "out", "parquet") | write()}))
+        outcomes.add([old, old := [(point,)]].index(rows()))
+        succeed(writer, run_id=f"r{point}")
+        assert [name.split("-")[0] for name in s3.files()] == ["out/_SUCCESS", "out/part"]
+    assert outcomes == {0, 1}
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Runs a function between the next run's staging and its first publish."""
+
+    def arrange(function):
+        original = Publisher.publish
+
+        def publish(*arguments):
+            monkeypatch.setattr(Publisher, "publish", original)
+            function()
+            original(*arguments)
+
+        monkeypatch.setattr(Publisher, "publish", publish)
+
+    return arrange
+
+
+def in_another_process(store, planner, batch, name="other"):
+    """Under Spark it is another run in this one, which spares a JVM."""
+    document = pipeline({"load": store.step(planner, batch, f"{name}.parquet")})
+    if store.runtime == "spark":
+        return lambda: succeed(document, runtime="spark")
+    command = [BIN / "envelope", "run", save(document, path=f"{name}.yaml")]
+    return lambda: subprocess.run(command, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_plan_is_made_again_when_another_writer_comes_between(store, meanwhile, exists):
+    if exists:
+        store.apply(HISTORY, records((1, 10, "a")))
+    meanwhile(in_another_process(store, HISTORY, records((1, 10, "a"), (1, 20, "b"))))
+    store.apply(HISTORY, records((1, 30, "c")))
+    assert store.rows("time", "end", "flag") == [(10, 19, "N"), (20, 29, "N"), (30, NEVER, "Y")]
+
+
+@pytest.mark.parametrize("name", ["delta native", "s3-delta native", "sqlite native", "postgres native"])
+def test_racing_processes_lose_no_update(request, name):
+    store = Store(request, name)
+    planner = UPSERT if store.database else HISTORY
+    files = [
+        save(
+            pipeline({"load": store.step(planner, records((0, n, f"v{n}"), (n, 1, "own")), f"{n}.parquet")}),
+            path=f"{n}.yaml",
+        )
+        for n in range(1, 5)
+    ]
+    writers = [
+        subprocess.Popen([BIN / "envelope", "run", file, "--runtime", "native"], stderr=subprocess.PIPE)
+        for file in files
+    ]
+    assert [(writer.communicate()[1], writer.returncode)[1] for writer in writers] == [0] * 4
+    assert {key for [key] in store.rows("key")} == set(range(5))
+    if planner is HISTORY:
+        assert store.rows("key", "time", "end")[:4] == [(0, 1, 1), (0, 2, 2), (0, 3, 3), (0, 4, NEVER)]
+
+
+def test_two_steps_of_one_run_may_write_one_table(store):
+    steps = {name: store.step(HISTORY, records((1, time, name)), f"{name}.parquet") for time, name in enumerate("ab")}
+    succeed(pipeline(steps), runtime=store.runtime)
+    assert store.rows("value", "end") == [("a", 0), ("b", NEVER)]
+
+
+def test_overwriting_its_own_input_loses_neither_its_rows_nor_another_writers(store, meanwhile):
+    store.apply("append", records((1, 1, "a")))
+    doubled = sql("SELECT * FROM old UNION ALL SELECT * FROM old", "old") | {
+        "planner.type": "overwrite",
+        "output": store.output,
+    }
+    again = pipeline({"old": {"input": store.input}, "new": doubled})
+    succeed(again, runtime=store.runtime if store.runtime == "spark" else None)
+    assert store.rows("key") == [(1,), (1,)]
+    meanwhile(in_another_process(store, "append", records((2, 1, "a"))))
+    assert "an overwrite would lose that" in fail(again, runtime=store.runtime if store.runtime == "spark" else None)
+    assert store.rows("key") == [(1,), (1,), (2,)]
+
+
+def test_a_folder_is_not_overwritten_from_a_stale_read(meanwhile):
+    succeed(pipeline({"a": sql("SELECT 1 AS n") | write()}))
+    other = save(pipeline({"a": sql("SELECT 2 AS n") | write(planner="append")}), path="other.yaml")
+    meanwhile(lambda: subprocess.run([BIN / "envelope", "run", other], check=True))
+    assert "an overwrite would lose that" in fail(pipeline({"a": read("out", "parquet") | write()}))
+    assert sorted(rows()) == [(1,), (2,)]
+
+
+def test_a_blocked_run_changes_no_table(store):
+    store.apply(HISTORY, records((1, 1, "a")))
+    quality = {"metrics": [metric("m", "ROW_COUNT", "load")], "checks": [check("c", "EQUAL_TO", "m", 9, blocking=True)]}
+    blocked = pipeline({"load": store.step(HISTORY, records((1, 2, "b")))}, quality=quality)
+    assert run(blocked, runtime=store.runtime)["status"] == "Blocked"
+    assert (store.rows("time", "flag"), leftovers(store)) == ([(1, "Y")], set())

@@ -1,0 +1,201 @@
+"""PostgreSQL and SQLite as inputs and outputs, and Derby for every other database."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.options.jdbc import Database
+from envelope_engine.stores.postgres import connection_info
+from support.invalid import ONE
+from support.parity import comparable, hostile_table
+from support.pipelines import fail, loaded, pipeline, read, rows, sql, succeed, table, write
+from support.stores import HISTORY, Store, records
+
+SQLITE = {"type": "jdbc", "url": "jdbc:sqlite:data.db"}
+
+
+def to(output, planner="append"):
+    return {"planner": {"type": planner} if isinstance(planner, str) else planner, "output": output}
+
+
+def in_sqlite(script):
+    with closing(sqlite3.connect("data.db")) as connection:
+        connection.executescript(script)
+
+
+def test_hostile_values_and_names_reach_postgres_whole(postgres, runtime):
+    data = hostile_table().append_column('we"ird %s $1; --', pa.repeat("\\.", 69))
+    pq.write_table(data, "in.parquet")
+    name = '"Odd""; DROP TABLE t; --%"'
+    succeed(pipeline({"a": read("in.parquet") | to(postgres.options(tablename=name))}), runtime=runtime)
+    stored = [dict(zip(data.column_names, row, strict=True)) for row in postgres(f"SELECT * FROM {name}")]
+    assert comparable(pa.Table.from_pylist(stored, data.schema)) == comparable(data)
+
+
+def test_hostile_values_come_back_from_sqlite_whole(runtime):
+    data = hostile_table().drop_columns(["d", "tiny", "small", "i", "k"])
+    pq.write_table(data, "in.parquet")
+    succeed(pipeline({"a": read("in.parquet") | to(SQLITE | {"tablename": "my table"})}), runtime=runtime)
+    succeed(pipeline({"a": {"input": SQLITE | {"tablename": "my table"}} | write()}), runtime=runtime)
+    assert comparable(table()) == comparable(data)
+
+
+@pytest.mark.spark
+def test_a_table_with_postgres_own_types_keys_and_defaults(postgres):
+    postgres("""CREATE SCHEMA shop; CREATE TYPE mood AS ENUM ('ok', 'sad');
+        CREATE TABLE shop.orders (id uuid PRIMARY KEY, n serial, doc jsonb, mood mood, tags text[], raw bytea,
+          price numeric(6,2), at timestamp, made date NOT NULL DEFAULT '2020-01-01')""")
+    key = "00000000-0000-0000-0000-00000000000a"
+    for price in ("1.5D", "2.25D"):
+        query = rf"""SELECT '{key}' AS ID, '{{"a": 1}}' AS doc, 'sad' AS mood, array('a"b', NULL, 'c\\,') AS tags,
+            X'00FF' AS raw, {price} AS price, TIMESTAMP '2024-03-31 02:30:00' AS at"""
+        succeed(pipeline({"a": sql(query) | to(postgres.options(tablename="Shop.Orders"), "upsert")}))
+    moment = datetime(2024, 3, 31, 2, 30)  # noqa: DTZ001
+    assert postgres("SELECT * FROM shop.orders") == [
+        (UUID(key), 1, {"a": 1}, "sad", ['a"b', None, "c\\,"], b"\0\xff", Decimal("2.25"), moment, date(2020, 1, 1))
+    ]
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("SELECT 2 AS id, 1.005D AS price", "1.005 does not fit the table's column 'price' of type decimal(6,2)"),
+        ("SELECT 2 AS id, 'toolong' AS code", "value too long for type character varying(3)"),
+        ("SELECT 2 AS id, TIMESTAMP '2024-01-01 00:00:00.5' AS at", "column 'at' of type timestamp(0)"),
+        ("SELECT 'x' AS code", "the table's column 'id' needs a value, and the step has no such column"),
+        ("SELECT CAST(NULL AS INT) AS id", "the table's column 'id' cannot be null"),
+        ("SELECT 2 AS id UNION ALL SELECT 1", "duplicate key value violates unique constraint"),
+    ],
+)
+def test_rows_that_do_not_fit_change_nothing(postgres, query, cause):
+    postgres("CREATE TABLE t (id int PRIMARY KEY, price numeric(6,2), code varchar(3), at timestamptz(0))")
+    postgres("INSERT INTO t VALUES (1)")
+    error = fail(pipeline({"a": sql(query) | to(postgres.options(tablename="t"))}))
+    assert cause in error
+    assert (postgres("SELECT id FROM t"), [name for name in postgres.tables() if "stage" in name]) == ([(1,)], [])
+
+
+@pytest.mark.spark
+def test_history_reads_only_the_rows_of_arriving_keys(request):
+    store = Store(request, "postgres spark")
+    store.apply(HISTORY, records((1, 1, "a")))
+    # Reading the other row would fail.
+    store.database("ALTER TABLE t ADD big numeric; INSERT INTO t (key, time, big) VALUES (2, 1, 1e40)")
+    store.apply(HISTORY, records((1, 2, "b")))
+    assert store.rows("key", "time", "flag") == [(1, 1, "N"), (1, 2, "Y"), (2, 1, None)]
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"tablename": "T"},
+        {"tablename": "(SELECT * FROM t) sub"},
+        {"query": "SELECT * FROM t -- all"},
+        {"tablename": "t", "partition.column": "id", "partition.count": 3},
+        {"query": "SELECT * FROM t;", "partition.column": "at"},
+    ],
+)
+def test_the_postgres_input(postgres, source):
+    postgres("""CREATE TABLE t AS SELECT nullif(n, 5) AS "Id", '2024-01-01Z'::timestamptz + n * interval '1 hour' AS at
+        FROM generate_series(1, 20) n""")
+    succeed(pipeline({"a": {"input": postgres.options(**source)} | write()}))
+    assert sorted(rows(), key=lambda row: row[1]) == [
+        (None if n == 5 else n, datetime(2024, 1, 1, n, tzinfo=UTC)) for n in range(1, 21)
+    ]
+    assert (len(list(Path("out").glob("part-*"))) > 1) == ("partition.column" in source)
+
+
+@pytest.mark.spark
+def test_an_input_is_read_once_and_before_a_later_step_changes_its_table(postgres):
+    postgres("CREATE TABLE t AS SELECT 1 AS n")
+    source = {"input": postgres.options(tablename="t")}
+    steps = {
+        "old": source,
+        "add": sql("SELECT 2 AS n", "old") | to(postgres.options(tablename="t")),
+        "new": source | {"dependencies": ["add"]},
+        "both": sql("SELECT (SELECT sum(n) FROM old) AS a, (SELECT sum(n) FROM new) AS b", "new") | write(),
+    }
+    succeed(pipeline(steps))
+    assert rows() == [(1, 3)]
+
+
+@pytest.mark.parametrize("side", ["output", pytest.param("input", marks=pytest.mark.spark)])
+def test_a_wrong_password_is_named_but_never_shown(postgres, monkeypatch, side):
+    monkeypatch.setenv("DB_PASSWORD", "wrong-secret")
+    options = postgres.options(tablename="t")
+    error = fail(pipeline({"a": ONE | to(options) if side == "output" else {"input": options} | write()}))
+    assert 'password authentication failed for user "loader"' in error
+    assert "wrong-secret" not in Path("report.json").read_text()
+
+
+def test_jdbc_urls_become_libpq_settings():
+    url = "jdbc:postgresql://a.example.com:5433,[2001:db8::1]/my%20db?ssl=true&currentSchema=x&user=u"
+    info = connection_info(Database.read({"url": url, "password": "p w"}))
+    for part in ["host=a.example.com,2001:db8::1", "port=5433,5432", "dbname='my db'", "sslmode=verify-full", "path=x"]:
+        assert part in info
+    with pytest.raises(ConfigError, match="parameter 'sslMode' is not supported in an output; did you mean 'sslmode'"):
+        loaded(pipeline({"a": ONE | to({"type": "jdbc", "url": f"{url}&sslMode=require", "tablename": "t"})}))
+
+
+def test_sqlite_values_are_checked_against_their_columns(runtime):
+    in_sqlite("""CREATE TABLE t (n INTEGER, day DATE, loose);
+        INSERT INTO t VALUES (1, '2024-01-31', 1), (5000000000, NULL, 2.5)""")
+    succeed(pipeline({"a": {"input": SQLITE | {"query": "SELECT *, n + 1 AS m FROM t"}} | write()}), runtime=runtime)
+    assert rows() == [(1, date(2024, 1, 31), 1.0, 2), (5_000_000_000, None, 2.5, 5_000_000_001)]
+    in_sqlite("INSERT INTO t VALUES (1.5, NULL, NULL)")
+    error = fail(pipeline({"a": {"input": SQLITE | {"tablename": "t"}} | write()}), runtime=runtime)
+    assert "the column 'n' holds 1.5, which is no bigint" in error
+
+
+@pytest.mark.spark
+def test_sqlite_refuses_what_it_would_change():
+    in_sqlite("CREATE TABLE t (x REAL, m DECIMAL(30,2))")
+    assert "NaN as null" in fail(pipeline({"a": sql("SELECT double('NaN') AS x") | to(SQLITE | {"tablename": "t"})}))
+    long = sql("SELECT 12345678901234567.89 AS m") | to(SQLITE | {"tablename": "t"})
+    assert "does not fit" in fail(pipeline({"a": long}))
+    assert "no SQLite database at" in fail(
+        pipeline({"a": {"input": SQLITE | {"url": "jdbc:sqlite:x", "query": "q"}} | write()})
+    )
+
+
+@pytest.mark.spark
+def test_any_other_database_is_read_and_appended_to(tmp_path):
+    derby = {"type": "jdbc", "url": f"jdbc:derby:memory:{tmp_path.name};create=true", "tablename": "t"}
+    for _ in range(2):
+        succeed(pipeline({"a": ONE | to(derby)}))
+    succeed(pipeline({"a": {"input": derby} | write()}))
+    assert rows() == [(1,), (1,)]
+    assert "is not a plain name" in fail(pipeline({"a": ONE | to(derby | {"tablename": "t; DROP TABLE t"})}))
+
+
+@pytest.mark.spark
+def test_dataquality_tables_and_sql_checks(postgres):
+    postgres("CREATE SCHEMA geo; CREATE TABLE geo.quakes AS SELECT generate_series(1, 4) AS depth")
+    in_sqlite("CREATE TABLE towns (name TEXT); INSERT INTO towns VALUES ('Oslo'), (NULL)")
+    Path("dq.conf").write_text(f"""
+        Databases: [
+          {{ id: PG, type: DB, subtype: POSTGRES, config: {{ host: {json.dumps(postgres.url.partition("//")[2])},
+             user: loader, password: ${{DB_PASSWORD}}, schema: geo }} }}
+          {{ id: LITE, subtype: SQLITE, config: {{ host: data.db }} }} ]
+        Sources: [ {{ id: Q, type: TABLE, database: PG, table: quakes }}, {{ id: T, type: TABLE, database: LITE, table: towns }} ]
+        Metrics: [ {{ id: deep, name: MAX_NUMBER, config: {{ file: Q, columns: [depth] }} }}
+                   {{ id: gaps, name: NULL_VALUES, config: {{ file: T, columns: [name] }} }} ]
+        Checks: [
+          {{ id: a, type: sql, subtype: COUNT_EQ_ZERO, config: {{ source: PG,
+             query: "select count(*) from geo.quakes where depth::text ~ '9'" }} }}
+          {{ id: b, type: sql, subtype: COUNT_EQ_ZERO, config: {{ source: LITE, query: "select count(*) from towns" }} }} ]
+    """)
+    report = succeed("dq.conf")
+    assert report["metrics"] == {"deep": 4, "gaps": 1}
+    assert {name: result["status"] for name, result in report["checks"].items()} == {"a": "Success", "b": "Failure"}

@@ -1,0 +1,109 @@
+"""Each store that can update, with a reader of its own that shares no code with the engine."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable, QueryBuilder
+from psycopg.rows import dict_row
+from pyiceberg.table import StaticTable
+
+from support.pipelines import pipeline, read, run
+
+ON_SPARK = ["postgres", "sqlite", "delta", "partitioned-delta", "iceberg"]
+EVERY_STORE = [
+    *(f"{name} native" for name in ("delta", "sqlite")),
+    *(pytest.param(f"{name} spark", marks=pytest.mark.spark) for name in ON_SPARK),
+]
+BY_TIME = {"fields.key": ["key"], "fields.timestamp": ["time"], "fields.values": ["value"]}
+LATEST = {"type": "eventtimeupsert", **BY_TIME}
+FLAG = {"field.current.flag": "flag"}
+HISTORY = {"type": "history", **BY_TIME, **FLAG, "fields.effective.from": ["start"], "fields.effective.to": ["end"]}
+BITEMPORAL = {"type": "bitemporal", **BY_TIME, **FLAG} | {
+    f"fields.{kind}.time.effective.{side}": [name]
+    for kind, side, name in [
+        ("event", "from", "start"),
+        ("event", "to", "end"),
+        ("system", "from", "since"),
+        ("system", "to", "until"),
+    ]
+}
+UPSERT, DELETE = ({"type": name, "fields.key": ["key"]} for name in ("upsert", "delete"))
+
+
+def records(*rows):
+    return [dict(zip(("key", "time", "value"), row, strict=True)) for row in rows]
+
+
+def delta_rows(path="table"):
+    found = (
+        QueryBuilder()
+        .register("t", DeltaTable(path, storage_options={"allow_http": "true"}))
+        .execute("SELECT * FROM t")
+    )
+    return pa.table(found.read_all()).to_pylist()
+
+
+def iceberg_table(path="table"):
+    s3 = {"s3.endpoint": os.environ["AWS_ENDPOINT_URL"], "s3.region": "us-east-1", "s3.resolve-region": "false"}
+    return StaticTable.from_metadata(path if "://" in path else str(Path(path).absolute()), s3)
+
+
+class Store:
+    def __init__(self, request, name):
+        self.kind, self.runtime = name.split()
+        self.database = request.getfixturevalue("postgres") if self.kind == "postgres" else None
+        self.path = "table"
+        if self.kind.startswith("s3-"):
+            self.s3 = request.getfixturevalue("s3")
+            self.kind, self.path = self.kind.removeprefix("s3-"), self.s3 / "table"
+
+    @property
+    def input(self):
+        if self.database:
+            return self.database.options(tablename="t")
+        if self.kind == "sqlite":
+            return {"type": "jdbc", "url": "jdbc:sqlite:data.db", "tablename": "t"}
+        return {"type": self.kind.removeprefix("partitioned-"), "path": self.path}
+
+    @property
+    def output(self):
+        return self.input | ({"partition.by": ["part"]} if self.kind == "partitioned-delta" else {})
+
+    def step(self, planner, rows, file="batch.parquet", **more):
+        """`rows` is an Arrow table, or a list of dicts."""
+        table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows)
+        if self.kind == "partitioned-delta":
+            table = table.append_column("part", pa.repeat("one", len(table)))
+        pq.write_table(table, file)
+        planner = {"type": planner} if isinstance(planner, str) else planner
+        return read(file) | {"planner": planner, "output": self.output} | more
+
+    def attempt(self, planner, rows, run_id=None, **more):
+        # Under `auto`, Spark words what the native runtime refuses.
+        runtime = "spark" if self.runtime == "spark" else "auto"
+        return run(pipeline({"load": self.step(planner, rows, **more)}), runtime=runtime, run_id=run_id)
+
+    def apply(self, planner, rows, **more):
+        report = self.attempt(planner, rows, **more)
+        assert (report["error"], report["runtime"]) == (None, self.runtime), report["runtimeReason"]
+        return report
+
+    def records(self):
+        if self.database:
+            with self.database.connect() as connection:
+                return connection.cursor(row_factory=dict_row).execute("SELECT * FROM t").fetchall()
+        if self.kind == "sqlite":
+            with closing(sqlite3.connect("data.db")) as connection:
+                connection.row_factory = sqlite3.Row
+                return list(map(dict, connection.execute("SELECT * FROM t")))
+        if self.kind == "iceberg":
+            return iceberg_table(self.path).scan().to_arrow().to_pylist()
+        return [{name: v for name, v in row.items() if name != "part"} for row in delta_rows(self.path)]
+
+    def rows(self, *names):
+        return sorted((tuple(row[name] for name in names or row) for row in self.records()), key=repr)
