@@ -7,7 +7,7 @@ READY := .venv/ready
 run: $(READY)  ## Run the example
 	$(BIN)/envelope run examples/orders
 
-test: lint  ## Everything, against real Spark, kube-apiserver and Mailpit
+test: lint  ## Everything, against real Spark, kube-apiserver and data stores
 	$(BIN)/python tests/support/tools.py
 	$(BIN)/pytest
 

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md: run.py [example | quality | history | upsert | steps | operator | components [NAME...]]."""
+"""Prints the tables of docs/performance.md: run.py [SUITE [CASE...]]."""
 
 import sys
 import tempfile

@@ -24,11 +24,12 @@ PLANNER = {
 
 
 def values(seed: str) -> str:
-    return f"'customer ' || hash(id) % 9999999 AS name, 'city ' || hash(id, {seed}) % 5000 AS city, (hash(id, {seed}, 1) % 1000000)::BIGINT AS balance"
+    return f"""'customer ' || hash(id) % 9999999 AS name, 'city ' || hash(id, {seed}) % 5000 AS city,
+        (hash(id, {seed}, 1) % 1000000)::BIGINT AS balance"""
 
 
 def make_history(folder: Path, arriving: int, hot: bool) -> None:
-    """Five stored versions for each arriving row. Of those rows a fifth is late, a tenth a repeat, a tenth a new key."""
+    """Five stored rows for each arriving one. Of those, a fifth is late, a tenth a repeat, a tenth a new key."""
     keys = 1 if hot else arriving * 5 // 4
     depth = arriving * 5 // keys
     stored = duckdb.sql(
@@ -102,7 +103,8 @@ def history(folder: Path) -> None:
 
 def upsert(folder: Path) -> None:
     """Half of the million rows have a key among the table's million."""
-    query = f"SELECT id, 2::BIGINT AS time, {values('2')} FROM (SELECT 500000 + i * 7919 % 1000000 AS id FROM range(1000000) t(i))"
+    keys = "SELECT 500000 + i * 7919 % 1000000 AS id FROM range(1000000) t(i)"
+    query = f"SELECT id, 2::BIGINT AS time, {values('2')} FROM ({keys})"
     duckdb.sql(query).write_parquet(str(folder / "arriving.parquet"))
     with Postgres(durable=True) as server, server.database() as database:
         results = set()

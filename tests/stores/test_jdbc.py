@@ -188,13 +188,15 @@ def test_dataquality_tables_and_sql_checks(postgres):
           {{ id: PG, type: DB, subtype: POSTGRES, config: {{ host: {json.dumps(postgres.url.partition("//")[2])},
              user: loader, password: ${{DB_PASSWORD}}, schema: geo }} }}
           {{ id: LITE, subtype: SQLITE, config: {{ host: data.db }} }} ]
-        Sources: [ {{ id: Q, type: TABLE, database: PG, table: quakes }}, {{ id: T, type: TABLE, database: LITE, table: towns }} ]
+        Sources: [ {{ id: Q, type: TABLE, database: PG, table: quakes }}
+                   {{ id: T, type: TABLE, database: LITE, table: towns }} ]
         Metrics: [ {{ id: deep, name: MAX_NUMBER, config: {{ file: Q, columns: [depth] }} }}
                    {{ id: gaps, name: NULL_VALUES, config: {{ file: T, columns: [name] }} }} ]
         Checks: [
           {{ id: a, type: sql, subtype: COUNT_EQ_ZERO, config: {{ source: PG,
              query: "select count(*) from geo.quakes where depth::text ~ '9'" }} }}
-          {{ id: b, type: sql, subtype: COUNT_EQ_ZERO, config: {{ source: LITE, query: "select count(*) from towns" }} }} ]
+          {{ id: b, type: sql, subtype: COUNT_EQ_ZERO, config: {{ source: LITE,
+             query: "select count(*) from towns" }} }} ]
     """)
     report = succeed("dq.conf")
     assert report["metrics"] == {"deep": 4, "gaps": 1}

@@ -303,3 +303,17 @@ def test_an_unreadable_time_is_shown(request):
 def test_validation_refuses(step, cause):
     with pytest.raises(ConfigError, match=cause):
         loaded(pipeline({"a": ONE | step}))
+
+
+def test_a_key_of_every_native_type(delta):
+    table = hostile_table().select(["s", "l", "tiny", "b", "day", "ts", "m"]).drop_null()
+    table = table.group_by(table.column_names).aggregate([])
+    planner = HISTORY | {"fields.key": table.column_names}
+    for time in (1, 2, 2):
+        delta.apply(
+            planner,
+            table.append_column("time", pa.repeat(time, len(table))).append_column(
+                "value", pa.repeat(time, len(table))
+            ),
+        )
+    assert delta.rows("time", "flag") == [(1, "N")] * len(table) + [(2, "Y")] * len(table)

@@ -1,4 +1,4 @@
-"""The event-time planners, one record at a time. A record is a dict with `key`, `time`, values `a` and `b`, and `note`."""
+"""The event-time planners, one record at a time. A record has `key`, `time`, the values `a` and `b`, and `note`."""
 
 NEVER = 253402214400000
 VALUES, DATA = ("a", "b"), ("a", "b", "note")

@@ -112,7 +112,7 @@ spec:
                     description: Has no effect on a batch pipeline.
                     x-kubernetes-preserve-unknown-fields: true
                   hive.enabled:
-                    description: 'Has no effect: no component uses Hive.'
+                    description: Let SQL read the metastore, if one is configured.
                     x-kubernetes-preserve-unknown-fields: true
                   security.check-interval:
                     description: 'Has no effect: no component uses tokens.'

@@ -73,8 +73,8 @@ class HiveOutput(Output[HiveOutputOptions]):
             name in wanted and name != at for name, at in zip(given, wanted, strict=True)
         ):
             raise RunError(
-                f"its columns ({', '.join(rows.columns)}) match the table's ({', '.join(schema.names)}) neither by name "
-                "nor by position; select those, or set align.columns"
+                f"its columns ({', '.join(rows.columns)}) match the table's ({', '.join(schema.names)}) "
+                "neither by name nor by position; select those, or set align.columns"
             )
         return rows.toDF(*schema.names)
 

@@ -1,6 +1,6 @@
 """The `eventtimeupsert` planner."""
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from envelope_engine.columns import column
@@ -16,12 +16,12 @@ class EventTimeUpsertPlanner(Planner[EventTimeUpsertOptions]):
     def plan(self, context: Context, rows: DataFrame) -> list[Change]:
         records = Records(context, self.options, rows)
         # The stored row comes first, and the latest arriving one second.
-        order = Window.partitionBy(*map(column, records.key)).orderBy(column(NEW), *(t.desc() for t in records.instant))
+        order = [column(NEW), *(part.desc() for part in records.instant)]
         rows = records.together()
         paired = [name for name in rows.columns if name not in (*records.key, *records.added)]
         arrived = {name: column(f"\ue000a{n}") for n, name in enumerate(paired)}
-        rows = rows.withColumns({f"\ue000a{n}": F.lead(column(name)).over(order) for n, name in enumerate(paired)})
-        rows = rows.withColumn(FIRST, F.row_number().over(order) == 1).where(column(FIRST))
+        rows = rows.withColumns({f"\ue000a{n}": records.next(column(name), 1, order) for n, name in enumerate(paired)})
+        rows = rows.withColumn(FIRST, records.next(column(NEW), -1, order).isNull()).where(column(FIRST))
 
         instant = [arrived[f"\ue000t{n}"] for n in range(len(records.time))]
         is_new = column(NEW)

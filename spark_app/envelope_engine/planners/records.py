@@ -108,6 +108,14 @@ class Records:
             return dict(values)
         return {name: F.when(condition, value).otherwise(column(name)) for name, value in values.items()}
 
+    def next(self, value: Column, step: int = 1, order: Sequence[Column] = ()) -> Column:
+        """Within the key, by time and with the stored row first, unless `order` says otherwise."""
+        key = [column(name) for name in self.key]
+        return self.context.session.neighbour(value, step, key, order or [*self.instant, column(NEW)])
+
+    def previous(self, value: Column) -> Column:
+        return self.next(value, -1)
+
     def same(self, name: str, one: Column, other: Column) -> Column:
         return self.context.session.same_values(one, other, find_field(self.arriving, name).dataType)
 
@@ -122,6 +130,7 @@ class Records:
             stored = stored.select(*map(column, names)).withColumn(NEW, F.lit(False))
             absent = {name: F.lit(None).cast(stored.schema[name].dataType) for name in (*self.added, *more)}
             rows = stored.unionByName(rows.withColumns(absent) if absent else rows)
+        rows = self.context.session.keyed(rows, [column(name) for name in self.key])
         return rows.withColumns({f"\ue000t{n}": part for n, part in enumerate(self.read(self.clock, self.time))})
 
     def refusing(self, condition: Column, cause: str, names: Sequence[str]) -> Column:

@@ -43,12 +43,12 @@ class Timeline:
 
     def _corrected(self, rows: DataFrame) -> DataFrame:
         """An arriving record at a stored version's own time corrects that version, if its values differ."""
-        records, order = self.records, self.records.in_order
+        records = self.records
         rows = rows.withColumns(
-            {self._working("next", name): F.lead(column(name)).over(order) for name in self.data}
+            {self._working("next", name): records.next(column(name)) for name in self.data}
             | {
-                TWIN: same_instant(records.instant, [F.lead(part).over(order) for part in records.instant]),
-                REPEATED: same_instant(records.instant, [F.lag(part).over(order) for part in records.instant]),
+                TWIN: same_instant(records.instant, [records.next(part) for part in records.instant]),
+                REPEATED: same_instant(records.instant, [records.previous(part) for part in records.instant]),
             }
         )
         unreadable = ~everything(part.isNotNull() for part in records.instant)
@@ -67,11 +67,11 @@ class Timeline:
 
     def _without_repeats(self, rows: DataFrame) -> DataFrame:
         """An arriving record with the values of the version before it starts no version."""
-        records, order = self.records, self.records.in_order
+        records = self.records
         rows = self._carried(rows, {self._working("full", name): name for name in self.values})
         repeats = [
-            F.lag(column(NEW)).over(order).isNotNull(),
-            *(records.same(n, column(n), F.lag(column(self._working("full", n))).over(order)) for n in self.values),
+            records.previous(column(NEW)).isNotNull(),
+            *(records.same(n, column(n), records.previous(column(self._working("full", n)))) for n in self.values),
             # Where the time is among the values, every record differs.
             F.lit(not set(records.time) & set(records.values)),
         ]
@@ -86,9 +86,9 @@ class Timeline:
 
     def _spanned(self, rows: DataFrame) -> DataFrame:
         """A stored version's span changes only when a new version comes right after it."""
-        records, order, clock = self.records, self.records.in_order, self.records.clock
-        following = {f"\ue000n{n}": F.lead(part).over(order) for n, part in enumerate(records.instant)}
-        rows = rows.withColumns(following | {FOLLOWED: F.lead(column(NEW)).over(order)})
+        records, clock = self.records, self.records.clock
+        following = {f"\ue000n{n}": records.next(part) for n, part in enumerate(records.instant)}
+        rows = rows.withColumns(following | {FOLLOWED: records.next(column(NEW))})
         moved = column(NEW) | F.coalesce(column(FOLLOWED), F.lit(False))
         changed = moved | column(CORRECTED)
         for name in self.data if self.options.carry_forward else ():

@@ -6,12 +6,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import count
+from operator import and_
 from pathlib import Path
 from typing import Any, cast
 
 from pysail.spark import SparkConnectServer
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 from pyspark.sql.connect.session import SparkSession as ConnectSession
 from pyspark.sql.types import DataType, StructField, StructType
@@ -31,6 +32,7 @@ from envelope_engine.storage import Location
 CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 # Compressed files grow several times in memory, and a join holds one side whole.
 INPUT_SHARE_OF_MEMORY = 8
+KEY_BUCKETS = 256
 GROUP, MAX_FILE_GROUPS = "\ue000group", 64
 
 
@@ -113,6 +115,16 @@ class NativeSession(Session):
     def check_comparable(self, rows: DataFrame, names: Iterable[str]) -> None:
         if any(rows.schema[name].dataType == DOUBLE for name in names):
             raise NeedsSpark("matching rows by a column of doubles")
+
+    def keyed(self, rows: DataFrame, key: Sequence[Column]) -> DataFrame:
+        """Sail's windows pay for each partition, so many keys share one. Its `hash` fails on a constant column."""
+        text = F.concat(*(part.cast("string") for part in key))
+        return rows.withColumn(GROUP, F.crc32(text.cast("binary")) % KEY_BUCKETS)
+
+    def neighbour(self, value: Column, step: int, key: Sequence[Column], order: Sequence[Column]) -> Column:
+        window = Window.partitionBy(GROUP).orderBy(*key, *order)
+        shift = F.lead if step > 0 else F.lag
+        return F.when(reduce(and_, (shift(part).over(window) == part for part in key)), shift(value).over(window))
 
     def same_values(self, one: Column, other: Column, kind: DataType) -> Column:
         return comparable(one, kind).eqNullSafe(comparable(other, kind))

@@ -23,4 +23,4 @@ def check_schema(schema: T.StructType) -> None:
 
 def comparable(value: Column, kind: T.DataType) -> Column:
     """Spark has one zero and one NaN."""
-    return F.nanvl(value + 0.0, F.lit(float("nan"))) if kind == DOUBLE else value
+    return F.when(F.isnan(value), float("nan")).otherwise(value + 0.0) if kind == DOUBLE else value

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
 import pyarrow.parquet as pq
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DataType, StructField, StructType
@@ -98,6 +98,14 @@ class Session(ABC):
     def same_values(self, one: Column, other: Column, kind: DataType) -> Column:
         """As Spark's `<=>`."""
         return one.eqNullSafe(other)
+
+    def keyed(self, rows: DataFrame, key: Sequence[Column]) -> DataFrame:
+        """The rows, ready for `neighbour`. They may gain a working column."""
+        return rows
+
+    def neighbour(self, value: Column, step: int, key: Sequence[Column], order: Sequence[Column]) -> Column:
+        """The value in the next (1) or the previous (-1) row of the same key, or null."""
+        return (F.lead if step > 0 else F.lag)(value).over(Window.partitionBy(*key).orderBy(*order))
 
     @property
     def overwrites_dynamically(self) -> bool:

@@ -96,8 +96,10 @@ def _find(base: type[Options], name: str, reading: Reading) -> Entry | None:
     if entry := known.get(name.lower()):
         return entry
     if name.startswith(ENVELOPE_PACKAGE):
-        java_class = name.rpartition(".")[2]
-        if entry := next((each for each in known.values() if each.implementation.endswith(f":{java_class}")), None):
+        java_class = name.rpartition(".")[2].lower()
+        if entry := next(
+            (each for each in known.values() if each.implementation.lower().endswith(f":{java_class}")), None
+        ):
             return entry
     if reading.defer and is_deferred(name):
         return None
