@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test quick lint format generate bench constraints
+.PHONY: run test e2e quick lint format generate bench constraints
 
 run: $(READY)  ## Run the example
 	$(BIN)/envelope run examples/orders
@@ -11,8 +11,12 @@ test: lint  ## Everything, against real Spark, kube-apiserver and data stores
 	$(BIN)/python tests/support/tools.py
 	$(BIN)/pytest
 
+e2e: $(READY)  ## Both images and the chart on a real node, as root
+	$(BIN)/python tests/support/tools.py
+	tests/e2e/run.sh
+
 quick: lint  ## The tests that need neither Java nor a cluster
-	$(BIN)/pytest -q -m "not spark and not cluster"
+	$(BIN)/pytest -q -m "not spark and not cluster and not e2e"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,8 +8,7 @@ from pyspark.sql import functions as F
 
 data, output = sys.argv[1:]
 spark = (
-    SparkSession.builder.master("local[*]")
-    .config("spark.ui.enabled", "false")
+    SparkSession.builder.config("spark.ui.enabled", "false")
     .config("spark.driver.memory", "4g")
     .config("spark.sql.shuffle.partitions", "4")
     .getOrCreate()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from whole_process import example, many_steps
 
-from cluster import operator
+from cluster import operator, pods
 from components import components
 from quality import quality
 from stores import history, upsert
@@ -21,6 +21,7 @@ SUITES = {
     "components": lambda folder: components(folder, sys.argv[2:]),
 }
 
+# `pods` needs the real node, so it runs only when named.
 for name in sys.argv[1:2] or SUITES:
     with tempfile.TemporaryDirectory(prefix="envelope-bench-") as folder:
-        SUITES[name](Path(folder))
+        (SUITES | {"pods": pods})[name](Path(folder))

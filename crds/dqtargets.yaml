@@ -64,6 +64,8 @@ spec:
                     description: The pipeline's name.
                     x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
+                required:
+                - name
               pipelineSelector:
                 description: The pipelines, by label.
                 type: object
@@ -95,7 +97,9 @@ spec:
               type:
                 description: 'What it writes. SYSTEM writes and alerts on checkList. One of: SYSTEM, CHECKS, LOAD-CHECKS,
                   FILE-METRICS, COLUMNAR-METRICS, COMPOSED-METRICS.'
-                x-kubernetes-preserve-unknown-fields: true
+                type: string
+                maxLength: 20
+                pattern: ^(?i:SYSTEM|CHECKS|LOAD[-_]CHECKS|FILE[-_]METRICS|COLUMN(AR)?[-_]METRICS|COMPOSED[-_]METRICS)$
               id:
                 description: Names the file. Unset, the type or, for SYSTEM, the resource's name.
                 x-kubernetes-preserve-unknown-fields: true
@@ -103,12 +107,14 @@ spec:
                 description: 'SYSTEM: the ids of the checks to watch.'
                 type: array
                 items:
-                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-int-or-string: true
               mailingList:
                 description: 'SYSTEM: who gets mail when one of them, or the run, fails.'
                 type: array
                 items:
-                  x-kubernetes-preserve-unknown-fields: true
+                  type: string
+                  pattern: ^[A-Za-z0-9.#&'*+/=?^_`|~-]{1,64}@[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?$
+                maxItems: 100
               webhook:
                 description: 'SYSTEM: a webhook that gets the same alerts.'
                 type: object
@@ -153,6 +159,15 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-preserve-unknown-fields: true
+            required:
+            - type
+            x-kubernetes-validations:
+            - rule: '!(has(self.pipelineRef) && has(self.pipelineSelector))'
+              message: set only one of pipelineRef and pipelineSelector
+            - rule: self.type.upperAscii() == 'SYSTEM' == has(self.checkList)
+              message: a SYSTEM target needs a checkList, and no other takes one
+            - rule: self.type.upperAscii() == 'SYSTEM' || !(has(self.mailingList) || has(self.webhook))
+              message: only a SYSTEM target alerts
           status:
             description: What the operator last saw.
             type: object
@@ -201,8 +216,8 @@ spec:
                     uid:
                       description: Its uid.
                       type: string
-                    sequence:
-                      description: The last of its runs that has been dealt with.
+                    runsSeen:
+                      description: How many of its finished runs have been dealt with.
                       type: integer
                     told:
                       description: What people were last told about it.

@@ -36,6 +36,13 @@ spec:
     - name: Runtime
       type: string
       jsonPath: .status.run.runtime
+    - name: Schedule
+      type: string
+      jsonPath: .spec.schedule
+    - name: Next
+      type: string
+      jsonPath: .status.schedule.nextRun
+      priority: 1
     - name: Run
       type: string
       jsonPath: .status.run.name
@@ -58,6 +65,64 @@ spec:
             description: A graph of steps, with the checks on its data.
             type: object
             properties:
+              schedule:
+                description: Five cron fields, or a shorthand such as @daily. Unset, a run follows each edit.
+                type: string
+                maxLength: 200
+                pattern: ^\s*(@[A-Za-z]+|\S+(\s+\S+){4})\s*$
+              timeZone:
+                description: The IANA zone of the schedule and of the logical date.
+                type: string
+                maxLength: 100
+              concurrencyPolicy:
+                description: While a run is active, another that is due waits, starts too, or replaces it.
+                type: string
+                enum:
+                - Forbid
+                - Allow
+                - Replace
+              startingDeadlineSeconds:
+                description: A scheduled run that is later than this is skipped. Unset, none is.
+                type: integer
+                minimum: 1
+              suspend:
+                description: Start no run. An active batch run finishes.
+                type: boolean
+              after:
+                description: Pipelines of this namespace. A run starts when each has succeeded anew.
+                type: array
+                maxItems: 50
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$
+                  type: string
+              retries:
+                description: How often a failed run is tried again, under the same run id.
+                type: integer
+                minimum: 0
+                maximum: 100
+              retryBackoff:
+                description: The first pause before a retry. It doubles, up to 32 times as long.
+                type: string
+                pattern: ^([0-9]+(\.[0-9]+)? *[a-z]+ *)+$
+              startupTimeout:
+                description: How long an attempt may wait for its driver to start.
+                type: string
+                pattern: ^([0-9]+(\.[0-9]+)? *[a-z]+ *)+$
+              runTimeout:
+                description: How long an attempt may then run. Unset, for ever.
+                type: string
+                pattern: ^([0-9]+(\.[0-9]+)? *[a-z]+ *)+$
+              successfulRunsHistoryLimit:
+                description: How many successful runs are kept.
+                type: integer
+                minimum: 0
+                maximum: 50
+              failedRunsHistoryLimit:
+                description: How many other finished runs are kept.
+                type: integer
+                minimum: 0
+                maximum: 50
               parameters:
                 description: Values for `${name}`. The environment and `-p` come before them.
                 type: object
@@ -127,7 +192,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               config:
                 description: In place of `steps`, the text of an Envelope configuration file.
-                x-kubernetes-preserve-unknown-fields: true
+                type: string
               configFrom:
                 description: In place of `steps`, a ConfigMap key with such a file.
                 type: object
@@ -139,6 +204,9 @@ spec:
                     description: The key. One that ends in .properties is read as Java properties.
                     x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
+                required:
+                - name
+                - key
               configFormat:
                 description: 'The format of `config`. One of: hocon, json, properties.'
                 x-kubernetes-preserve-unknown-fields: true
@@ -477,7 +545,7 @@ spec:
                     items:
                       x-kubernetes-preserve-unknown-fields: true
                   serviceAccount:
-                    description: The driver's account. Unset, the chart's.
+                    description: The driver's account. Unset, the chart's, or a Job's own.
                     x-kubernetes-preserve-unknown-fields: true
                   workingDir:
                     description: Where relative paths start.
@@ -566,7 +634,18 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
+              launcher:
+                description: What runs it in a cluster. A Job is one pod, and needs no Spark operator.
+                type: string
+                enum:
+                - sparkapplication
+                - job
             x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - rule: '[has(self.steps), has(self.config), has(self.configFrom)].filter(given, given).size() <= 1'
+              message: set only one of steps, config and configFrom
+            - rule: '!has(self.startingDeadlineSeconds) || has(self.schedule)'
+              message: startingDeadlineSeconds needs a schedule
           status:
             description: What the operator last saw.
             type: object
@@ -603,33 +682,60 @@ spec:
                       description: When its status last changed.
                       type: string
               phase:
-                description: Pending, Running, Succeeded, Failed, Blocked (by a check) or Invalid.
+                description: That of its latest run, or Scheduled, Waiting, Suspended or Invalid.
                 type: string
               run:
                 description: The latest run.
                 type: object
                 properties:
                   name:
-                    description: The run id, which is also the SparkApplication's name.
+                    description: The run id, which is also the name of its first attempt's SparkApplication or Job.
                     type: string
                   sequence:
                     description: Counts this pipeline's runs, from 1.
                     type: integer
+                  trigger:
+                    description: 'What started it: Edit, Schedule, After or RunNow.'
+                    type: string
+                  logicalTime:
+                    description: The time that it stands for, in the pipeline's time zone.
+                    type: string
                   specHash:
                     description: A hash of the specification that it runs.
                     type: string
+                  launcher:
+                    description: sparkapplication or job.
+                    type: string
+                  attempt:
+                    description: Counts its attempts, from 1. A later one's objects end in -r and this number.
+                    type: integer
                   phase:
                     description: How far it has come.
                     type: string
+                  reason:
+                    description: Its state or outcome, in one word.
+                    type: string
                   message:
-                    description: Its state or outcome.
+                    description: The same for people.
                     type: string
                   createdAt:
-                    description: When it was submitted.
+                    description: When it became due.
+                    type: string
+                  submittedAt:
+                    description: When its attempt was submitted.
+                    type: string
+                  startedAt:
+                    description: When that attempt's driver started.
+                    type: string
+                  retryAt:
+                    description: When its next attempt starts.
                     type: string
                   finishedAt:
                     description: When it ended.
                     type: string
+                  finishNumber:
+                    description: Counts this pipeline's runs in the order in which they ended.
+                    type: integer
                   runtime:
                     description: spark or native.
                     type: string
@@ -637,8 +743,115 @@ spec:
                     description: Why that runtime.
                     type: string
                   eventsSeen:
-                    description: How many of its lifecycle events have become Kubernetes Events.
+                    description: The number of its attempt's last lifecycle event that became a Kubernetes Event.
                     type: integer
+                  eventsPosted:
+                    description: How many did.
+                    type: integer
+              earlierRuns:
+                description: The runs before it that are still active or kept, oldest first.
+                type: array
+                items:
+                  description: A run. It has one id, and may take several attempts.
+                  type: object
+                  properties:
+                    name:
+                      description: The run id, which is also the name of its first attempt's SparkApplication or Job.
+                      type: string
+                    sequence:
+                      description: Counts this pipeline's runs, from 1.
+                      type: integer
+                    trigger:
+                      description: 'What started it: Edit, Schedule, After or RunNow.'
+                      type: string
+                    logicalTime:
+                      description: The time that it stands for, in the pipeline's time zone.
+                      type: string
+                    specHash:
+                      description: A hash of the specification that it runs.
+                      type: string
+                    launcher:
+                      description: sparkapplication or job.
+                      type: string
+                    attempt:
+                      description: Counts its attempts, from 1. A later one's objects end in -r and this number.
+                      type: integer
+                    phase:
+                      description: How far it has come.
+                      type: string
+                    reason:
+                      description: Its state or outcome, in one word.
+                      type: string
+                    message:
+                      description: The same for people.
+                      type: string
+                    createdAt:
+                      description: When it became due.
+                      type: string
+                    submittedAt:
+                      description: When its attempt was submitted.
+                      type: string
+                    startedAt:
+                      description: When that attempt's driver started.
+                      type: string
+                    retryAt:
+                      description: When its next attempt starts.
+                      type: string
+                    finishedAt:
+                      description: When it ended.
+                      type: string
+                    finishNumber:
+                      description: Counts this pipeline's runs in the order in which they ended.
+                      type: integer
+                    runtime:
+                      description: spark or native.
+                      type: string
+                    runtimeReason:
+                      description: Why that runtime.
+                      type: string
+                    eventsSeen:
+                      description: The number of its attempt's last lifecycle event that became a Kubernetes Event.
+                      type: integer
+                    eventsPosted:
+                      description: How many did.
+                      type: integer
+              finishedRuns:
+                description: How many runs have ended.
+                type: integer
+              lastSuccess:
+                description: The latest run that succeeded.
+                type: object
+                properties:
+                  run:
+                    description: The run id.
+                    type: string
+                  logicalTime:
+                    description: The time that it stands for.
+                    type: string
+                  time:
+                    description: When it ended.
+                    type: string
+              schedule:
+                description: Where the schedule stands.
+                type: object
+                properties:
+                  rule:
+                    description: The schedule and the time zone that these times follow from.
+                    type: string
+                  nextRun:
+                    description: The first tick that has not been dealt with.
+                    type: string
+                  lastTick:
+                    description: The last tick that started a run.
+                    type: string
+              runNowToken:
+                description: The value of the annotation envelope.dev/run-now that last started a run.
+                type: string
+              after:
+                description: For each pipeline of `after`, its run that the latest run here followed.
+                additionalProperties:
+                  type: string
+                type: object
               progress:
                 description: Steps done out of all steps, such as 2/3.
                 type: string
@@ -691,3 +904,6 @@ spec:
                   type: string
             default:
               observedGeneration: -1
+        x-kubernetes-validations:
+        - rule: '!has(self.spec.after) || !(self.metadata.name in self.spec.after)'
+          message: 'after: it names itself'

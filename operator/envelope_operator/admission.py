@@ -1,9 +1,9 @@
 """Validating resources as far as the operator can, and the rules that hold only in a cluster."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import yaml
 
@@ -11,31 +11,37 @@ from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.limits import check_size
 from envelope_engine.spec.manifests import Manifest, read_manifest
 from envelope_engine.spec.model import is_deferred
-from envelope_engine.spec.pipeline import Pipeline, Surroundings, read_pipeline, read_target
+from envelope_engine.spec.pipeline import Pipeline, PipelineSpec, Surroundings, read_pipeline, read_target
+from envelope_engine.spec.quality import Quality
 from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.runs import POLICY_KEYS
 from envelope_engine.spec.volumes import check_outputs_last, why_it_would_vanish
-from envelope_operator.resources import Object, digest, is_managed
+from envelope_operator.resources import Object, digest
 from envelope_operator.settings import Settings
+
+# With these, the Spark operator would act with its own rights, or on its own files, for a pipeline's author.
+RESERVED_PROPERTIES = re.compile(
+    r"spark\.kubernetes\.(authenticate\.|namespace$|context$|file\.upload\.path$|trust\.certificates$"
+    r"|(driver|executor)\.(podTemplate|master$|pod\.featureSteps))"
+)
 
 
 @dataclass(frozen=True)
 class Admitted:
-    """A pipeline that may run, with the targets whose files it writes."""
+    """All that the operator needs of a pipeline that may run. One is kept for each, so it leaves the steps out."""
 
-    manifest: Manifest
-    pipeline: Pipeline
+    spec: PipelineSpec
+    # What a run reads.
+    frozen: str
+    # Of what the user wrote for the run alone, so that neither labels, targets, the schedule nor an upgrade make one.
+    spec_hash: str
+    # None where only the driver can read the checks.
+    check_ids: list[str] | None
+    # The targets whose files it writes, and why it cannot write the others'.
     targets: list[Manifest]
-
-    @cached_property
-    def frozen(self) -> str:
-        return yaml.dump(
-            self.manifest.document(), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=2**20
-        )
-
-    @property
-    def spec_hash(self) -> str:
-        """Of what the user wrote alone, so that neither labels, targets nor an upgrade make a run."""
-        return digest(json.dumps(self.manifest.spec, sort_keys=True))[:16]
+    target_problems: dict[str, str]
+    # The specifications of a DataQuality file's alerting targets, by name.
+    own_targets: dict[str, Object]
 
 
 def manifest_of(resource: Object) -> Manifest:
@@ -47,11 +53,6 @@ def manifest_of(resource: Object) -> Manifest:
     return manifest
 
 
-def bindable(resources: Sequence[Object]) -> list[Manifest]:
-    """Without the targets that the operator made to alert for a DataQuality file, whose driver has them already."""
-    return [manifest_of(each) for each in resources if not is_managed(each)]
-
-
 def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -> Admitted:
     """Raises ConfigError, with the message that a local run gives."""
     if manifest.namespace is not None and manifest.namespace == settings.own_namespace:
@@ -60,38 +61,58 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
     try:
         pipeline = read_pipeline(manifest, Surroundings(environment=None), redactor)
         # A target that is wrong in itself says so in its own status, and does not hold the pipeline up.
-        usable = [target for target in targets if _is_usable(target, pipeline)]
-        admitted = Admitted(manifest, pipeline.bind(usable), usable)
+        verdicts = [(target, _why_unusable(target, pipeline)) for target in targets if _binds(target, pipeline)]
+        usable = [target for target, problem in verdicts if not problem]
+        pipeline.bind(usable)
         check_outputs_last(pipeline)
-        if problems := list(_unknown_pod_sizes(pipeline)):
+        if problems := [*_unknown_pod_sizes(pipeline.spec), *_forbidden_accounts(pipeline.spec, settings)]:
             raise ConfigError(*problems)
-        check_size(admitted.frozen)
+        written = {key: value for key, value in manifest.spec.items() if key not in POLICY_KEYS}
+        document = manifest.document() | {"spec": written}
+        frozen = yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=2**20)
+        check_size(frozen)
     except ConfigError as error:
         raise ConfigError(*map(redactor, error.problems)) from None
-    return admitted
-
-
-def check_target(target: Manifest, pipeline: Pipeline) -> None:
-    """Whether this pipeline's driver can write the target's file."""
-    for bound in pipeline.bind([target]).targets[len(pipeline.targets) :]:
-        if bound.folder and (problem := why_it_would_vanish(bound.folder, pipeline.spec)):
-            raise ConfigError(f"config.path: for the pipeline '{pipeline.name}', {problem}")
-
-
-def _is_usable(target: Manifest, pipeline: Pipeline) -> bool:
-    try:
-        spec = read_target(target)
-    except ConfigError:
-        return False
-    if not spec.binds(pipeline.name, pipeline.labels):
-        return False
-    return not any(
-        bound.folder and why_it_would_vanish(bound.folder, pipeline.spec) for bound in pipeline.bind([target]).targets
+    return Admitted(
+        pipeline.spec.model_copy(update={"steps": {}, "config": None, "quality": Quality()}),
+        frozen,
+        digest(json.dumps(written, sort_keys=True))[:16],
+        pipeline.spec.quality.check_ids if pipeline.is_known else None,
+        usable,
+        {target.name: problem for target, problem in verdicts if problem},
+        {
+            target.name: target.spec.model_dump(by_alias=True, exclude_unset=True, exclude={"config"})
+            for target in pipeline.targets
+            if target.spec.alerts
+        },
     )
 
 
-def _unknown_pod_sizes(pipeline: Pipeline) -> Iterator[str]:
-    application = pipeline.spec.application
+def _binds(target: Manifest, pipeline: Pipeline) -> bool:
+    try:
+        return read_target(target).binds(pipeline.name, pipeline.labels)
+    except ConfigError:
+        return False
+
+
+def _why_unusable(target: Manifest, pipeline: Pipeline) -> str | None:
+    folder = pipeline.bind([target]).targets[-1].folder
+    problem = folder and why_it_would_vanish(folder, pipeline.spec)
+    return problem and f"config.path: for the pipeline '{pipeline.name}', {problem}"
+
+
+def _unknown_pod_sizes(spec: PipelineSpec) -> Iterator[str]:
     for name in ("executors", "initial_executors", "executor_cores", "executor_memory", "driver_memory"):
-        if is_deferred(getattr(application, name)):
-            yield f"application.{application.written(name)[0]}: the operator cannot size pods by the environment"
+        if is_deferred(getattr(spec.application, name)):
+            yield f"application.{spec.application.written(name)[0]}: the operator cannot size pods by the environment"
+
+
+def _forbidden_accounts(spec: PipelineSpec, settings: Settings) -> Iterator[str]:
+    allowed = (settings.service_account, *settings.other_accounts)
+    if spec.spark.service_account not in (None, *allowed) and "*" not in allowed:
+        yield f"spark.serviceAccount: the operator allows only {', '.join(allowed)}; see driver.allowedServiceAccounts"
+    for role, pod in (("driver", spec.spark.driver), ("executor", spec.spark.executor)):
+        if (pod.template or {}).get("spec", {}).keys() & {"serviceAccountName", "serviceAccount"}:
+            yield f"spark.{role}.template: name the service account in spark.serviceAccount"
+    for key in filter(RESERVED_PROPERTIES.match, spec.application.spark_conf):
+        yield f"application.spark.conf.{key}: only the operator sets this; use spark.serviceAccount or a template"

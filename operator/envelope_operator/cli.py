@@ -4,11 +4,14 @@ import logging
 import os
 import sys
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
+from uuid import uuid4
 
 import typer
 import yaml
+from pythonjsonlogger.json import JsonFormatter
 
 from envelope_engine.alerts.delivery import Alerter
 from envelope_engine.alerts.smtp import DeliveryError, Mailer
@@ -16,11 +19,13 @@ from envelope_engine.events.report import INVALID
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.loading import blaming, inlined, of_kind, read_sources, same_namespace
 from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND
-from envelope_operator.admission import admit, check_target
+from envelope_engine.spec.pipeline import read_target
+from envelope_operator.admission import admit
 from envelope_operator.crds import definitions
 from envelope_operator.render import render_run
 from envelope_operator.resources import run_name
 from envelope_operator.settings import DEFAULT_IMAGE, DEFAULT_SERVICE_ACCOUNT, Settings
+from envelope_operator.status import RunStatus
 
 app = typer.Typer(
     help="The Kubernetes operator for EnvelopePipelines and DQTargets.",
@@ -29,31 +34,57 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Image = Annotated[str, typer.Option(envvar="ENVELOPE_ENGINE_IMAGE", help="For pipelines that name no image.")]
-Account = Annotated[str, typer.Option(envvar="ENVELOPE_DRIVER_SERVICE_ACCOUNT", help="For pipelines that name none.")]
+
+def _setting(variable: str, meaning: str) -> Any:
+    return typer.Option(envvar=f"ENVELOPE_{variable}", help=meaning)
+
+
+Image = Annotated[str, _setting("ENGINE_IMAGE", "For pipelines that name no image.")]
+Account = Annotated[str, _setting("DRIVER_SERVICE_ACCOUNT", "For pipelines that name none.")]
 
 
 @app.command()
 def run(
     engine_image: Image = DEFAULT_IMAGE,
     service_account: Account = DEFAULT_SERVICE_ACCOUNT,
+    allowed_accounts: Annotated[
+        str, _setting("ALLOWED_ACCOUNTS", "Other accounts that pipelines may name, or *.")
+    ] = "",
+    namespaces: Annotated[str, _setting("NAMESPACES", "The namespaces to watch, with commas. Unset, all.")] = "",
+    max_runs: Annotated[int, _setting("MAX_RUNS", "The most active runs in a namespace, or 0 for any number.")] = 0,
     own_namespace: Annotated[
         str | None, typer.Option(envvar="POD_NAMESPACE", help="Where pipelines are refused.")
     ] = None,
-    health_url: Annotated[str | None, typer.Option(envvar="ENVELOPE_HEALTH_URL", help="Where to serve probes.")] = None,
+    lease: Annotated[str | None, _setting("LEASE", "The Lease there by which replicas take turns.")] = None,
+    identity: Annotated[str, typer.Option(envvar="POD_NAME", help="This replica's name in the Lease.")] = "",
+    health_url: Annotated[str | None, _setting("HEALTH_URL", "Where to serve probes.")] = None,
+    metrics_address: Annotated[str | None, _setting("METRICS_ADDRESS", "HOST:PORT for Prometheus.")] = None,
+    log_level: Annotated[Literal["DEBUG", "INFO", "WARNING"], _setting("LOG_LEVEL", "The least to log.")] = "INFO",
 ) -> None:
     """Watch the cluster and run its pipelines. Mail goes through ENVELOPE_SMTP_URL."""
     from envelope_operator.api import ApiError
-    from envelope_operator.handlers import run_operator
+    from envelope_operator.handlers import Replica, run_operator
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)-7s %(name)s: %(message)s")
-    logging.getLogger("kopf.objects").setLevel(logging.WARNING)
-    logging.getLogger("aiohttp.access").setLevel(logging.WARNING)
+    _log_as_json(log_level)
+    accounts, watched = (tuple(text.replace(",", " ").split()) for text in (allowed_accounts, namespaces))
+    settings = Settings(engine_image, service_account, own_namespace, accounts, watched, max_runs)
     try:
         Mailer.from_environment(os.environ)  # A malformed URL should show now, not at the first alert.
-        run_operator(Settings(engine_image, service_account, own_namespace), Alerter(os.environ), health_url)
+        run_operator(
+            settings, Alerter(os.environ), Replica(identity or uuid4().hex, lease, health_url, metrics_address)
+        )
     except (DeliveryError, ApiError) as error:
         _refuse(error)
+
+
+def _log_as_json(level: str) -> None:
+    handler = logging.StreamHandler()
+    names = {"levelname": "level", "name": "logger"}
+    handler.setFormatter(JsonFormatter(["levelname", "name", "message"], rename_fields=names, timestamp="time"))
+    logging.basicConfig(level=level, handlers=[handler])
+    logging.captureWarnings(True)
+    for chatty in ("kopf.objects", "aiohttp.access"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
 
 
 @app.command()
@@ -62,8 +93,12 @@ def render(
     engine_image: Image = DEFAULT_IMAGE,
     service_account: Account = DEFAULT_SERVICE_ACCOUNT,
 ) -> None:
-    """Print the ConfigMaps and the SparkApplication that each pipeline's first run would get."""
-    settings, objects = Settings(engine_image, service_account), list[object]()
+    """Print the objects that each pipeline's first run would get now."""
+    settings, objects, now = (
+        Settings(engine_image, service_account, other_accounts=("*",)),
+        list[object](),
+        datetime.now(UTC),
+    )
     try:
         sources = read_sources(files)
         for source in of_kind(sources, PIPELINE_KIND):
@@ -72,10 +107,15 @@ def render(
                 admitted = admit(inlined(source.manifest, sources), [target.manifest for target in targets], settings)
             for target in targets:
                 with blaming(target.place):
-                    check_target(target.manifest, admitted.pipeline)
+                    read_target(target.manifest)
+                    if problem := admitted.target_problems.get(target.manifest.name):
+                        raise ConfigError(problem)
             resource = source.manifest.document()
             resource["metadata"]["namespace"] = source.manifest.namespace or "default"
-            objects += vars(render_run(resource, admitted, run_name(resource, 1), settings)).values()
+            logical = now.astimezone(admitted.spec.zone).isoformat(timespec="seconds")
+            first = RunStatus(name=run_name(resource, 1), sequence=1, logical_time=logical, spec_hash="", created_at="")
+            made = render_run(resource, admitted, first, settings)
+            objects += [made.specification, made.report, *(body for _, body in made.access), made.workload]
     except ConfigError as error:
         _refuse(error)
     print(_as_yaml(objects), end="")

@@ -4,11 +4,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from envelope_engine.spec.model import choices_of
 from envelope_engine.spec.pipeline import PipelineSpec
-from envelope_engine.spec.targets import TargetSpec
+from envelope_engine.spec.runs import POLICY_KEYS
+from envelope_engine.spec.targets import ADDRESS, TargetSpec, TargetType
 from envelope_operator.resources import PIPELINES, TARGETS, Kind, Object
 from envelope_operator.status import PipelineStatus, TargetStatus
 
+CONSTRAINTS = ("type", "enum", "minimum", "maximum", "maxLength", "maxItems", "items")
+DURATION = r"^([0-9]+(\.[0-9]+)? *[a-z]+ *)+$"
 OPEN = {"x-kubernetes-preserve-unknown-fields": True}
 
 
@@ -18,6 +22,8 @@ def definitions() -> list[Object]:
         _column("Steps", ".status.progress"),
         _column("Checks", ".status.checksPassed"),
         _column("Runtime", ".status.run.runtime"),
+        _column("Schedule", ".spec.schedule"),
+        _column("Next", ".status.schedule.nextRun", priority=1),
         _column("Run", ".status.run.name", priority=1),
     ]
     target_columns = [
@@ -28,25 +34,73 @@ def definitions() -> list[Object]:
         _column("Last alert", ".status.lastAlert.time", type="date"),
     ]
     return [
-        _definition(PIPELINES, ["envp", "epl"], PipelineSpec, PipelineStatus, pipeline_columns),
-        _definition(TARGETS, ["dqt"], TargetSpec, TargetStatus, target_columns),
+        _definition(PIPELINES, ["envp", "epl"], _pipeline_spec(), PipelineStatus, pipeline_columns),
+        _definition(TARGETS, ["dqt"], _target_spec(), TargetStatus, target_columns),
     ]
+
+
+def _pipeline_spec() -> Object:
+    """The keys that take no parameters are typed, so `kubectl apply` refuses a wrong one."""
+    schema = _schema(PipelineSpec, written_by_users=True)
+    keys, declared = schema["properties"], PipelineSpec.model_json_schema(by_alias=True)["properties"]
+    for key in (*POLICY_KEYS, "launcher", "config"):
+        exact = declared[key].get("anyOf", [declared[key]])[0]
+        keys[key] = {"description": exact.get("description", keys[key]["description"])} | _only(exact, *CONSTRAINTS)
+    keys["schedule"]["pattern"] = r"^\s*(@[A-Za-z]+|\S+(\s+\S+){4})\s*$"
+    for key in ("retryBackoff", "startupTimeout", "runTimeout"):
+        keys[key]["pattern"] = DURATION
+    keys["configFrom"]["required"] = ["name", "key"]
+    sources = "[has(self.steps), has(self.config), has(self.configFrom)].filter(given, given).size() <= 1"
+    return schema | _rules(
+        (sources, "set only one of steps, config and configFrom"),
+        ("!has(self.startingDeadlineSeconds) || has(self.schedule)", "startingDeadlineSeconds needs a schedule"),
+    )
+
+
+def _target_spec() -> Object:
+    schema: Object = _schema(TargetSpec, written_by_users=True) | {"required": ["type"]}
+    keys = schema["properties"]
+    types = "|".join(choices_of(TargetType)).replace("-", "[-_]").replace("COLUMNAR", "COLUMN(AR)?")
+    keys["type"] = _only(keys["type"], "description") | {
+        "type": "string",
+        "maxLength": 20,
+        "pattern": f"^(?i:{types})$",
+    }
+    keys["mailingList"] |= {"maxItems": 100, "items": {"type": "string", "pattern": f"^{ADDRESS.pattern}$"}}
+    keys["checkList"]["items"] = {"x-kubernetes-int-or-string": True}
+    keys["pipelineRef"]["required"] = ["name"]
+    is_system = "self.type.upperAscii() == 'SYSTEM'"
+    return schema | _rules(
+        ("!(has(self.pipelineRef) && has(self.pipelineSelector))", "set only one of pipelineRef and pipelineSelector"),
+        (f"{is_system} == has(self.checkList)", "a SYSTEM target needs a checkList, and no other takes one"),
+        (f"{is_system} || !(has(self.mailingList) || has(self.webhook))", "only a SYSTEM target alerts"),
+    )
+
+
+def _only(node: Object, *keys: str) -> Object:
+    return {key: node[key] for key in keys if key in node}
+
+
+def _rules(*rules: tuple[str, str]) -> Object:
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in rules]}
 
 
 def _column(name: str, path: str, **more: object) -> Object:
     return {"name": name, "type": "string", "jsonPath": path} | more
 
 
-def _definition(
-    kind: Kind, short: list[str], spec: type[BaseModel], status: type[BaseModel], columns: list[Object]
-) -> Object:
+def _definition(kind: Kind, short: list[str], spec: Object, status: type[BaseModel], columns: list[Object]) -> Object:
     status_schema = _schema(status, written_by_users=False) | {"default": {"observedGeneration": -1}}
     schema = {
         "type": "object",
-        "description": spec.__doc__,
+        "description": spec["description"],
         "required": ["spec"],
-        "properties": {"spec": _schema(spec, written_by_users=True), "status": status_schema},
+        "properties": {"spec": spec, "status": status_schema},
     }
+    if kind == PIPELINES:
+        schema |= _rules(
+            ("!has(self.spec.after) || !(self.metadata.name in self.spec.after)", "after: it names itself")
+        )
     last = [
         _column("Age", ".metadata.creationTimestamp", type="date"),
         _column("Message", ".status.message", priority=1),
@@ -88,11 +142,13 @@ def _schema(model: type[BaseModel], written_by_users: bool) -> Object:
             inner = root["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else options[0]
             return convert(inner | {key: value for key, value in node.items() if key == "description"})
         choices = f" One of: {', '.join(node['enum'])}." if "enum" in node and written_by_users else ""
-        result = {"description": node["description"] + choices} if "description" in node else {}
+        result: Object = {"description": node["description"] + choices} if "description" in node else {}
         if node.get("type") == "array":
             return result | {"type": "array", "items": convert(node["items"])}
         if node.get("type") == "object":
             properties = {name: convert(child) for name, child in node.get("properties", {}).items()}
+            if not written_by_users and isinstance(node.get("additionalProperties"), dict):
+                result["additionalProperties"] = convert(node["additionalProperties"])
             return (
                 result
                 | {"type": "object"}

@@ -1,140 +1,99 @@
-"""What a pipeline's status should be and whether a run is due. Pure: nothing here calls the API server."""
+"""What a pipeline's phase and conditions are, and which of its runs are kept. Pure."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from envelope_engine.events.report import INVALID, RunReport
-from envelope_operator.notices import Notice, from_lifecycle
+from envelope_engine.spec.runs import RunPolicy
 from envelope_operator.resources import Object
-from envelope_operator.status import MAX_MESSAGE, CheckStatus, Failure, Phase, PipelineStatus, RunStatus, timestamp
+from envelope_operator.status import HOLDS_A_SLOT, MAX_MESSAGE, Phase, PipelineStatus, RunStatus
 
-MAX_LISTED = 100
-MAX_EVENTS_PER_RUN = 250
-REASONS = {
-    "Pending": "RunPending",
-    "Running": "RunInProgress",
-    "Succeeded": "RunSucceeded",
-    "Failed": "RunFailed",
-    "Blocked": "BlockedByCheck",
-    "Invalid": "InvalidSpec",
-}
+# However long their alerts wait, so that the status stays small.
+MAX_KEPT_RUNS = 150
 
 
 @dataclass(frozen=True)
-class RunView:
-    """The latest run's objects. The application is read first, so if it has ended, the report is its last."""
+class Situation:
+    """What the status alone does not tell."""
 
-    application: Object | None
-    report: RunReport | None
-
-
-def follow_run(before: PipelineStatus, view: RunView, now: datetime) -> tuple[PipelineStatus, list[Notice]]:
-    """The status with what the active run has done since, and the Events that this calls for."""
-    status = before.model_copy(deep=True)
-    run, report = status.run, view.report
-    assert run is not None
-    notices = _take_report(status, run, report) if report else []
-    state = ((view.application or {}).get("status") or {}).get("applicationState") or {}
-    if report and report.status != "Running":
-        notices += _end_as_reported(status, run, report, now)
-    elif view.application is None or state.get("state") in ("COMPLETED", "FAILED"):
-        cause = "its SparkApplication was deleted" if view.application is None else state.get("errorMessage")
-        _end(
-            status, run, "Failed", Failure(cause=f"the driver ended without an outcome: {cause or 'see its log'}"), now
-        )
-        notices.append(Notice(f"{run.name}/lost", "RunFailed", run.message, now, is_warning=True))
-    elif report or state.get("state") == "RUNNING":
-        working = [name for name, step in report.steps.items() if step.status == "Running"] if report else []
-        run.phase, run.message = "Running", f"Running {', '.join(working[:5])}"[:200].strip()
-    return status, notices
+    generation: int
+    policy: RunPolicy
+    # What is wrong with the specification, or else its hash. Both are None while it is being validated.
+    problem: str | None
+    spec_hash: str | None
+    # The pipelines of `after` that have yet to succeed.
+    waiting_for: Sequence[str] = ()
 
 
-def run_is_due(status: PipelineStatus, spec_hash: str) -> bool:
-    return status.run is None or (status.run.is_over and status.run.spec_hash != spec_hash)
-
-
-def next_sequence(status: PipelineStatus) -> int:
-    return status.run.sequence + 1 if status.run else 1
-
-
-def start_run(before: PipelineStatus, name: str, spec_hash: str, now: datetime) -> tuple[PipelineStatus, Notice]:
-    run = RunStatus(
-        name=name,
-        sequence=next_sequence(before),
-        spec_hash=spec_hash,
-        message="Waiting for the driver to start",
-        created_at=timestamp(now),
-    )
-    notice = Notice(f"{name}/0", "RunCreated", f"Created the SparkApplication {name}", now)
-    return PipelineStatus(conditions=before.conditions, run=run), notice
-
-
-def conclude(
-    before: PipelineStatus, generation: int, now: datetime, problem: str | None = None, obstacle: str | None = None
-) -> PipelineStatus:
-    """Sets the phase and conditions. A `problem` lies in the specification; an `obstacle` keeps a run from starting."""
-    status = before.model_copy(deep=True)
-    phase: Phase
-    if problem:
-        phase, message = "Invalid", problem
-    elif obstacle or status.run is None:
-        phase, message = "Pending", obstacle or ""
-    else:
-        phase, message = status.run.phase, status.run.message
+def conclude(status: PipelineStatus, situation: Situation, now: datetime) -> None:
+    policy, run = situation.policy, status.run
+    phase, reason, message = _state(status, situation)
     status.phase, status.message = phase, message[:MAX_MESSAGE]
-    reason = "SubmissionFailed" if obstacle else REASONS[phase]
-    holds = {
-        "Ready": phase == "Succeeded",
-        "Reconciling": phase in ("Pending", "Running"),
-        "Stalled": phase in ("Failed", "Blocked", "Invalid"),
-        "Succeeded": phase == "Succeeded",
-    }
+    # What stands by is ready as a CronJob is, whatever its runs do. An edit that mends it starts no run to wait for.
+    stands_by = bool(policy.schedule or policy.suspend or phase == "Waiting") and situation.spec_hash is not None
+    is_stalled = phase == "Invalid" or (phase in ("Failed", "Blocked") and not stands_by)
+    is_ready = not is_stalled and (stands_by or phase == "Succeeded")
+    holds = {"Ready": is_ready, "Reconciling": not (is_ready or is_stalled), "Stalled": is_stalled}
+    holds["Succeeded"] = bool(run and run.phase == "Succeeded" and phase in ("Succeeded", "Suspended"))
     wanted = [(kind, value, reason, message) for kind, value in holds.items()]
-    if status.checks and not (problem or obstacle):
+    if status.checks and not situation.problem:
         failed = [check.id for check in status.checks if check.status == "Failure"]
         summary = f"Failed: {', '.join(failed)}" if failed else "All checks passed"
         wanted.append(("ChecksPassed", not failed, "CheckFailed" if failed else "AllPassed", summary))
-    status.set_conditions(generation, wanted, now)
-    return status
+    status.set_conditions(situation.generation, wanted, now)
 
 
-def _take_report(status: PipelineStatus, run: RunStatus, report: RunReport) -> list[Notice]:
-    run.runtime, run.runtime_reason = report.runtime, report.runtime_reason and report.runtime_reason[:1000]
-    status.progress = f"{report.progress.done}/{report.progress.total}" if report.progress.total else None
-    status.published = [step[:200] for step in report.published[:MAX_LISTED]]
-    status.warnings = [warning[:1000] for warning in report.warnings[:10]]
-    failed_first = sorted(report.checks.items(), key=lambda item: not item[1].failed)
-    status.checks = [
-        CheckStatus(id=name[:200], status=c.status, message=c.message[:500]) for name, c in failed_first[:MAX_LISTED]
-    ]
-    if report.checks:
-        status.checks_passed = f"{sum(not check.failed for check in report.checks.values())}/{len(report.checks)}"
-    new = [event for event in report.events[:MAX_EVENTS_PER_RUN] if event.number > run.events_seen]
-    run.events_seen = min(max((event.number for event in new), default=run.events_seen), 2**31)
-    return [from_lifecycle(run.name, event) for event in new]
+def _state(status: PipelineStatus, situation: Situation) -> tuple[Phase, str, str]:
+    if situation.problem:
+        return "Invalid", "InvalidSpec", situation.problem
+    if situation.spec_hash is None:
+        return "Pending", "Validating", "Validating the pipeline"
+    active = [run for run in status.active if not situation.policy.suspend or run.phase in HOLDS_A_SLOT]
+    if active:
+        return active[-1].phase, active[-1].reason, active[-1].message
+    if situation.policy.suspend:
+        return "Suspended", "Suspended", "No run starts while the pipeline is suspended"
+    if (run := status.run) and run.spec_hash == situation.spec_hash and run.phase != "Cancelled":
+        return run.phase, run.reason, run.message
+    if status.schedule:
+        also = f", once {', '.join(situation.waiting_for)} has succeeded" if situation.waiting_for else ""
+        return "Scheduled", "Scheduled", f"The next run is due at {status.schedule.next_run}{also}"
+    if situation.waiting_for:
+        return "Waiting", "WaitingForOthers", f"Waiting for {', '.join(situation.waiting_for)} to succeed"
+    return "Waiting", "Idle", "No run is due"
 
 
-def _end_as_reported(status: PipelineStatus, run: RunStatus, report: RunReport, now: datetime) -> list[Notice]:
-    failed = [check for check in status.checks if check.status == "Failure"]
-    notices = [
-        Notice(f"{run.name}/check{index}", "CheckFailed", f"{check.id}: {check.message}", now, is_warning=True)
-        for index, check in enumerate(failed[:10])
-    ]
-    if report.status == "Succeeded":
-        run.phase, run.finished_at = "Succeeded", timestamp(now)
-        run.message = f"The run succeeded, with {status.checks_passed} checks passed" if failed else "The run succeeded"
-        return notices
-    step = report.failed_step and report.failed_step[:200]
-    cause = (report.error or "the driver gave no cause").removeprefix(f"step '{step}': ")
-    failure = Failure(step=step, cause=cause, exit_code=report.exit_code if report.exit_code in range(256) else None)
-    phase: Phase = "Invalid" if report.exit_code == INVALID else "Blocked" if report.status == "Blocked" else "Failed"
-    _end(status, run, phase, failure, now)
-    if not report.events:
-        notices.append(Notice(f"{run.name}/refused", REASONS[phase], run.message, now, is_warning=True))
-    return notices
+def expired_runs(status: PipelineStatus, policy: RunPolicy, alerted_through: int) -> list[RunStatus]:
+    """The latest run stays, and so does one that some target has yet to look at."""
+    room = {True: policy.keep_successful, False: policy.keep_failed}
+    expired = []
+    for age, run in enumerate(reversed(status.runs)):
+        if run.finish_number:
+            room[run.phase == "Succeeded"] -= 1
+            is_awaited = run.finish_number > alerted_through and age < MAX_KEPT_RUNS
+            if room[run.phase == "Succeeded"] < 0 and run is not status.run and not is_awaited:
+                expired.append(run)
+    return expired
 
 
-def _end(status: PipelineStatus, run: RunStatus, phase: Phase, failure: Failure, now: datetime) -> None:
-    failure.cause = failure.cause[:MAX_MESSAGE]
-    status.failure, run.phase, run.finished_at = failure, phase, timestamp(now)
-    run.message = f"step '{failure.step}': {failure.cause}" if failure.step else failure.cause
+def queue_of(pipelines: Sequence[Object]) -> tuple[int, list[tuple[str, str, str]]]:
+    """How many of a namespace's runs hold a slot, and those that wait for one: their time, name and pipeline."""
+    busy, queue = 0, []
+    for pipeline in pipelines:
+        status = pipeline["status"]
+        for run in filter(None, [*status.get("earlierRuns", []), status.get("run")]):
+            busy += run["phase"] in HOLDS_A_SLOT
+            if run["phase"] == "Queued" and status.get("phase") != "Invalid" and not pipeline["spec"].get("suspend"):
+                queue.append((run["createdAt"], run["name"], pipeline["metadata"]["name"]))
+    return busy, sorted(queue)
+
+
+def cycle_through(name: str, after_of: Callable[[str], Sequence[str]]) -> list[str] | None:
+    paths: Mapping[str, list[str]] = {name: [name]}
+    seen = set[str]()
+    while paths:
+        paths = {other: [*path, other] for last, path in paths.items() for other in after_of(last) if other not in seen}
+        if name in paths:
+            return paths[name]
+        seen.update(paths)
+    return None

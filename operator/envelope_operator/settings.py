@@ -13,3 +13,9 @@ class Settings:
     service_account: str = DEFAULT_SERVICE_ACCOUNT
     # A driver may create pods and so read every Secret of its namespace. Ours holds the SMTP credentials.
     own_namespace: str | None = None
+    # Besides `service_account`. "*" allows any.
+    other_accounts: tuple[str, ...] = ()
+    # Empty, all.
+    namespaces: tuple[str, ...] = ()
+    # In each namespace. 0 sets no limit.
+    max_runs: int = 0

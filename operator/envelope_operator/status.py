@@ -8,9 +8,16 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from envelope_engine.alerts.policy import AlertState
-from envelope_operator.resources import Object
+from envelope_operator.resources import Object, attempt_name
 
-Phase = Literal["Pending", "Running", "Succeeded", "Failed", "Blocked", "Invalid"]
+Phase = Literal[
+    "Scheduled", "Waiting", "Suspended",
+    "Queued", "Pending", "Running", "Retrying", "Stopping",
+    "Succeeded", "Failed", "Blocked", "Invalid", "Cancelled",
+]  # fmt: skip
+Trigger = Literal["Edit", "Schedule", "After", "RunNow"]
+# A run in one of these may have pods.
+HOLDS_A_SLOT = ("Pending", "Running", "Stopping")
 MAX_MESSAGE = 4000
 
 
@@ -20,6 +27,10 @@ def about(description: str, default: Any = None) -> Any:
 
 def timestamp(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def moment(text: str) -> datetime:
+    return datetime.fromisoformat(text)
 
 
 class Part(BaseModel):
@@ -68,22 +79,54 @@ class Status(Part):
 
 
 class RunStatus(Part):
-    """The latest run."""
+    """A run. It has one id, and may take several attempts."""
 
-    name: str = about("The run id, which is also the SparkApplication's name.", ...)
+    name: str = about("The run id, which is also the name of its first attempt's SparkApplication or Job.", ...)
     sequence: int = about("Counts this pipeline's runs, from 1.", ...)
+    trigger: Trigger = about("What started it: Edit, Schedule, After or RunNow.", "Edit")
+    logical_time: str = about("The time that it stands for, in the pipeline's time zone.", ...)
     spec_hash: str = about("A hash of the specification that it runs.", ...)
-    phase: Phase = about("How far it has come.", "Pending")
-    message: str = about("Its state or outcome.", "")
-    created_at: str | None = about("When it was submitted.")
+    launcher: str = about("sparkapplication or job.", "sparkapplication")
+    attempt: int = about("Counts its attempts, from 1. A later one's objects end in -r and this number.", 1)
+    phase: Phase = about("How far it has come.", "Queued")
+    reason: str = about("Its state or outcome, in one word.", "RunQueued")
+    message: str = about("The same for people.", "")
+    created_at: str = about("When it became due.", ...)
+    submitted_at: str | None = about("When its attempt was submitted.")
+    started_at: str | None = about("When that attempt's driver started.")
+    retry_at: str | None = about("When its next attempt starts.")
     finished_at: str | None = about("When it ended.")
+    finish_number: int | None = about("Counts this pipeline's runs in the order in which they ended.")
     runtime: str | None = about("spark or native.")
     runtime_reason: str | None = about("Why that runtime.")
-    events_seen: int = about("How many of its lifecycle events have become Kubernetes Events.", 0)
+    events_seen: int = about("The number of its attempt's last lifecycle event that became a Kubernetes Event.", 0)
+    events_posted: int = about("How many did.", 0)
 
     @property
-    def is_over(self) -> bool:
-        return self.phase not in ("Pending", "Running")
+    def attempt_name(self) -> str:
+        return attempt_name(self.name, self.attempt)
+
+    def enter(self, phase: Phase, reason: str, message: str) -> None:
+        self.phase, self.reason, self.message = phase, reason, message[:MAX_MESSAGE]
+
+    def stop(self, reason: str, message: str) -> None:
+        self.enter("Stopping", reason, message)
+
+
+class ScheduleStatus(Part):
+    """Where the schedule stands."""
+
+    rule: str = about("The schedule and the time zone that these times follow from.", ...)
+    next_run: str = about("The first tick that has not been dealt with.", ...)
+    last_tick: str | None = about("The last tick that started a run.")
+
+
+class Success(Part):
+    """A run that succeeded."""
+
+    run: str = about("The run id.", ...)
+    logical_time: str = about("The time that it stands for.", ...)
+    time: str = about("When it ended.", ...)
 
 
 class CheckStatus(Part):
@@ -105,8 +148,14 @@ class Failure(Part):
 class PipelineStatus(Status):
     """What the operator last saw."""
 
-    phase: Phase | None = about("Pending, Running, Succeeded, Failed, Blocked (by a check) or Invalid.")
+    phase: Phase | None = about("That of its latest run, or Scheduled, Waiting, Suspended or Invalid.")
     run: RunStatus | None = about("The latest run.")
+    earlier_runs: list[RunStatus] = about("The runs before it that are still active or kept, oldest first.", [])
+    finished_runs: int = about("How many runs have ended.", 0)
+    last_success: Success | None = about("The latest run that succeeded.")
+    schedule: ScheduleStatus | None = about("Where the schedule stands.")
+    run_now_token: str | None = about("The value of the annotation envelope.dev/run-now that last started a run.")
+    after: dict[str, str] = about("For each pipeline of `after`, its run that the latest run here followed.", {})
     progress: str | None = about("Steps done out of all steps, such as 2/3.")
     checks_passed: str | None = about("Checks passed out of all checks, such as 4/5.")
     checks: list[CheckStatus] = about("The latest run's checks, failed ones first, at most 100.", [])
@@ -114,6 +163,22 @@ class PipelineStatus(Status):
     warnings: list[str] = about("The latest run's warnings, at most 10.", [])
     failure: Failure | None = about("Why the latest run failed.")
     targets: list[str] = about("The DQTargets whose results this pipeline writes.", [])
+
+    @property
+    def runs(self) -> list[RunStatus]:
+        return [*self.earlier_runs, *filter(None, [self.run])]
+
+    @property
+    def active(self) -> list[RunStatus]:
+        return [run for run in self.runs if run.finish_number is None]
+
+    def add_run(self, run: RunStatus) -> None:
+        self.earlier_runs, self.run = self.runs, run
+        self.forget_details()
+
+    def forget_details(self) -> None:
+        self.progress = self.checks_passed = self.failure = None
+        self.checks, self.published, self.warnings = [], [], []
 
 
 class Result(Part):
@@ -143,7 +208,7 @@ class Binding(Part):
 
     name: str = about("The pipeline.", ...)
     uid: str = about("Its uid.", ...)
-    sequence: int = about("The last of its runs that has been dealt with.", 0)
+    runs_seen: int = about("How many of its finished runs have been dealt with.", 0)
     told: AlertState | None = about("What people were last told about it.")
     last_result: Result | None = about("Its latest result.")
     last_alert: Alert | None = about("The latest mail about it.")

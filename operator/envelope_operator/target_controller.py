@@ -2,102 +2,104 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import partial
 
 from envelope_engine.alerts.delivery import Alerter
 from envelope_engine.alerts.policy import AlertState
 from envelope_engine.events.report import RunReport
 from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.manifests import Manifest
-from envelope_engine.spec.pipeline import read_target, with_config_inlined
 from envelope_engine.spec.targets import Target, TargetSpec
+from envelope_operator import metrics
 from envelope_operator import target_decisions as decide
-from envelope_operator.admission import admit, check_target, manifest_of
-from envelope_operator.api import Api
+from envelope_operator.admission import Admitted
+from envelope_operator.cluster import Cluster
 from envelope_operator.event_posting import post
 from envelope_operator.notices import Notice
 from envelope_operator.reports import read_report
-from envelope_operator.resources import (
-    CONFIG_MAPS,
-    OWN_NAME_ANNOTATION,
-    PIPELINES,
-    TARGETS,
-    Object,
-    report_name,
-    run_name,
-)
-from envelope_operator.settings import Settings
+from envelope_operator.resources import CONFIG_MAPS, OWN_NAME_ANNOTATION, PIPELINES, TARGETS, Object, report_name
 from envelope_operator.status import MAX_MESSAGE, Alert, Binding, TargetStatus, timestamp
-from envelope_operator.work_queue import Again
+from envelope_operator.verdicts import Verdicts, binds, target_spec
+from envelope_operator.work_queue import Waiting
+
+# So that what has been sent is recorded soon, and a backlog's reports are not all in memory.
+PIPELINES_A_PASS = 20
+# A run's number among those that have ended, and its outcome.
+Outcome = tuple[int, RunReport | None]
 
 
 class TargetController:
-    def __init__(self, api: Api, settings: Settings, alerter: Alerter) -> None:
-        self.api = api
-        self.settings = settings
-        self.alerter = alerter
+    def __init__(self, cluster: Cluster, verdicts: Verdicts, alerter: Alerter) -> None:
+        self.cluster, self.verdicts, self.alerter = cluster, verdicts, alerter
+        # By uid, a status that records mail but could not be written, on top of the status that it was to replace.
+        self._unwritten: dict[str, tuple[Object, TargetStatus]] = {}
 
-    def reconcile(self, namespace: str, name: str) -> Again:
-        resource = self.api.get(TARGETS, namespace, name)
+    def reconcile(self, namespace: str, name: str) -> float | None:
+        resource = self.cluster.cache.get(TARGETS, namespace, name)
         if resource is None or resource["metadata"].get("deletionTimestamp"):
-            return Again.NO
-        before, manifest = TargetStatus.of(resource), manifest_of(resource)
+            return None
+        metadata, spec = resource["metadata"], target_spec(resource)
+        base, before = self._unwritten.get(metadata["uid"], (None, None))
+        if before is None or base != resource["status"]:
+            before = TargetStatus.of(resource)
         # While the target cannot be read, its place in each pipeline's runs is kept.
-        bindings, problem, notices = before.pipelines, None, list[Notice]()
-        try:
-            spec = read_target(manifest)
-            listed = self.api.list(PIPELINES, namespace)
-            pipelines = [p for p in listed if spec.binds(p["metadata"]["name"], p["metadata"].get("labels", {}))]
-            bindings = [decide.binding_for(before, pipeline) for pipeline in pipelines]
-            reports = [self._unseen_reports(*pair) for pair in zip(bindings, pipelines, strict=True)]
-            problem = self._problem(manifest, spec, pipelines)
-            name = resource["metadata"].get("annotations", {}).get(OWN_NAME_ANNOTATION, name)
+        bindings, notices, behind = before.pipelines, list[Notice](), list[tuple[Binding, Object]]()
+        problem = spec if isinstance(spec, str) else None
+        if not isinstance(spec, str):
+            pipelines = [each for each in self.cluster.cache.list(PIPELINES, namespace) if binds(resource, each)]
+            pipelines.sort(key=lambda pipeline: pipeline["metadata"]["name"])
+            known = {binding.uid: binding for binding in bindings}
+            bindings = [known.get(p["metadata"]["uid"]) or decide.new_binding(resource, p) for p in pipelines]
+            problem = self._problem(name, spec, pipelines)
+            behind = [pair for pair in zip(bindings, pipelines, strict=True) if decide.runs_to_look_at(*pair)]
+            behind.sort(key=lambda pair: pair[0].pending_alert is not None)
+            outcomes = [(binding, self._outcomes(binding, pipeline)) for binding, pipeline in behind[:PIPELINES_A_PASS]]
+            name = metadata["annotations"].get(OWN_NAME_ANNOTATION, name)
             # No read is left that could fail after a mail has gone out.
-            for binding, unseen in zip(bindings, reports, strict=True):
+            for binding, unseen in outcomes:
                 notices += self._catch_up(binding, unseen, Target(name, spec, binding.name), namespace)
-        except ConfigError as error:
-            problem = str(error)
-        status = decide.conclude(before, bindings, resource["metadata"]["generation"], problem, datetime.now(UTC))
-        if status.as_object() != resource.get("status"):
-            self.api.write_status(TARGETS, resource, status.as_object())
+        status = decide.conclude(before, bindings, metadata["generation"], problem, datetime.now(UTC))
+        self._unwritten[metadata["uid"]] = resource["status"], status
+        self.cluster.write_status(TARGETS, resource, status.as_object())
+        del self._unwritten[metadata["uid"]]
         for notice in notices:
-            post(self.api, resource, notice)
-        return Again.SOON if any(binding.pending_alert for binding in bindings) else Again.NO
+            post(self.cluster.api, resource, notice)
+        if any(binding.pending_alert for binding, _ in behind[:PIPELINES_A_PASS]):
+            raise Waiting
+        return 0 if behind[PIPELINES_A_PASS:] else None
 
-    def _unseen_reports(self, binding: Binding, pipeline: Object) -> list[RunReport]:
-        namespace = pipeline["metadata"]["namespace"]
-        runs = [run_name(pipeline, sequence) for sequence in decide.runs_to_look_at(binding, pipeline)]
-        reports = {run: read_report(self.api.get(CONFIG_MAPS, namespace, report_name(run)), run) for run in runs}
-        return [decide.outcome_of(report, run, pipeline) for run, report in reports.items()]
+    def _outcomes(self, binding: Binding, pipeline: Object) -> list[Outcome]:
+        outcomes = []
+        for run in decide.runs_to_look_at(binding, pipeline):
+            config_map = self.cluster.api.get(
+                CONFIG_MAPS, pipeline["metadata"]["namespace"], report_name(run.attempt_name)
+            )
+            outcomes.append((run.finish_number or 0, decide.outcome_of(read_report(config_map, run.name), run)))
+        return outcomes
 
-    def _problem(self, manifest: Manifest, spec: TargetSpec, resources: Sequence[Object]) -> str | None:
+    def _problem(self, name: str, spec: TargetSpec, pipelines: Sequence[Object]) -> str | None:
         if forbidden := self.alerter.forbidden(spec):
             domains = ", ".join(self.alerter.domains)
             return f"mailingList: {', '.join(forbidden)} gets no mail; the allowed domains are {domains}"
-        pipelines = []
-        for resource in resources:
-            try:
-                inlined = with_config_inlined(
-                    manifest_of(resource), partial(self.api.config_data, manifest.namespace or "")
-                )
-                pipelines.append(admit(inlined, [], self.settings).pipeline)
-            except ConfigError:
-                continue  # Its own status says why.
+        # An invalid pipeline says why in its own status.
+        admitted = [verdict for verdict in map(self.verdicts.of, pipelines) if isinstance(verdict, Admitted)]
+        if problem := next(filter(None, (each.target_problems.get(name) for each in admitted)), None):
+            return problem
+        checks = [each.check_ids for each in admitted if each.check_ids is not None]
         try:
-            for pipeline in pipelines:
-                check_target(manifest, pipeline)
-            if pipelines and sum(pipeline.is_known for pipeline in pipelines) == len(resources):
-                spec.check_ids_exist({name for pipeline in pipelines for name in pipeline.spec.quality.check_ids})
+            if checks and len(checks) == len(pipelines):
+                spec.check_ids_exist({check for ids in checks for check in ids})
         except ConfigError as error:
             return str(error)
         return None
 
-    def _catch_up(self, binding: Binding, reports: Sequence[RunReport], target: Target, namespace: str) -> list[Notice]:
+    def _catch_up(self, binding: Binding, outcomes: Sequence[Outcome], target: Target, namespace: str) -> list[Notice]:
         """Stops at an alert that cannot be sent, so that it is tried again and none overtakes it."""
         notices = []
         refused_before = binding.pending_alert.refused if binding.pending_alert else []
         binding.pending_alert = None
-        for report in reports:
+        for number, report in outcomes:
+            if report is None:
+                binding.runs_seen = number
+                continue
             now = datetime.now(UTC)
             binding.last_result = decide.result_of(report, target, now) or binding.last_result
             delivery = self.alerter.alert(binding.told or AlertState(), report, target, namespace, now)
@@ -114,8 +116,9 @@ class TargetController:
                     binding.pending_alert, alert.error = alert, "; ".join(delivery.errors)[:MAX_MESSAGE]
                     break
                 binding.last_alert, alert.time, refused_before = alert, timestamp(now), []
+                metrics.ALERTS.labels(namespace, alert.reason).inc()
                 refused = f"; refused: {', '.join(alert.refused)}" if alert.refused else ""
                 text = f"Sent the alert about {alert.run} ({alert.reason}){refused}"
                 notices.append(Notice(f"{alert.run}/alert", "AlertSent", text, now, is_warning=bool(refused)))
-            binding.sequence += 1
+            binding.runs_seen = number
         return notices

@@ -8,30 +8,40 @@ from envelope_engine.alerts.results import watched_checks
 from envelope_engine.events.report import RunReport
 from envelope_engine.spec.targets import Target
 from envelope_operator.resources import Object
-from envelope_operator.status import MAX_MESSAGE, Binding, PipelineStatus, Result, TargetStatus, timestamp
+from envelope_operator.status import MAX_MESSAGE, Binding, PipelineStatus, Result, RunStatus, TargetStatus, timestamp
 
 
-def binding_for(before: TargetStatus, pipeline: Object) -> Binding:
-    """A new binding starts at the pipeline's latest run, so the order of applying the two does not matter."""
-    metadata, run = pipeline["metadata"], PipelineStatus.of(pipeline).run
-    known = next((binding for binding in before.pipelines if binding.uid == metadata["uid"]), None)
-    if known:
-        return known.model_copy(deep=True)
-    return Binding(name=metadata["name"], uid=metadata["uid"], sequence=run.sequence - 1 if run else 0)
+def new_binding(target: Object, pipeline: Object) -> Binding:
+    """It starts at the latest run, or at the first to end after the target was applied. So either may come first."""
+    status, metadata = PipelineStatus.of(pipeline), pipeline["metadata"]
+    ours = (
+        run
+        for run in status.runs
+        if run is status.run or (run.finished_at or "") >= target["metadata"]["creationTimestamp"]
+    )
+    first = min((run.finish_number for run in ours if run.finish_number), default=status.finished_runs + 1)
+    return Binding(name=metadata["name"], uid=metadata["uid"], runs_seen=first - 1)
 
 
-def runs_to_look_at(binding: Binding, pipeline: Object) -> range:
-    run = PipelineStatus.of(pipeline).run
-    return range(binding.sequence + 1, run.sequence + run.is_over if run else 0)
+def runs_to_look_at(binding: Binding, pipeline: Object) -> list[RunStatus]:
+    """In the order in which they ended."""
+    if pipeline["status"].get("finishedRuns", 0) <= binding.runs_seen:
+        return []
+    runs = (run for run in PipelineStatus.of(pipeline).runs if (run.finish_number or 0) > binding.runs_seen)
+    return sorted(runs, key=lambda run: run.finish_number or 0)
 
 
-def outcome_of(report: RunReport | None, run: str, pipeline: Object) -> RunReport:
-    """The report of a run that is over, or one in its place if the driver did not finish its own."""
-    if report and report.status != "Running":
+def outcome_of(report: RunReport | None, run: RunStatus) -> RunReport | None:
+    """The report of a run that is over, or one in its place. None for a run that was cancelled."""
+    if run.phase == "Cancelled":
+        return None
+    if (
+        report
+        and report.status != "Running"
+        and (report.status != "Failed" or run.reason in ("RunFailed", "InvalidSpec"))
+    ):
         return report
-    latest = PipelineStatus.of(pipeline).run
-    cause = latest.message if latest and latest.name == run else "the driver ended without an outcome"
-    return RunReport(run_id=run, status="Failed", error=cause)
+    return None if run.phase == "Succeeded" else RunReport(run_id=run.name, status="Failed", error=run.message)
 
 
 def result_of(report: RunReport, target: Target, now: datetime) -> Result | None:

@@ -18,4 +18,4 @@ class Destination(ABC):
 
     @abstractmethod
     def matching(self, keys: DataFrame) -> DataFrame:
-        """The rows that have one of these keys. What is planned from them is published only if they are unchanged."""
+        """The rows that have one of these keys, which are distinct. A plan is published only if they are unchanged."""

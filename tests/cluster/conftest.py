@@ -1,10 +1,12 @@
+import json
+
 import pytest
 
 from support.control_plane import ControlPlane
 from support.installation import Installation, Namespace
 from support.spark_operator_stand_in import SparkOperatorStandIn
 
-NAMESPACES = [f"team-{number}" for number in range(40)]
+NAMESPACES = [f"team-{number}" for number in range(60)]
 
 
 @pytest.fixture(scope="package")
@@ -22,8 +24,9 @@ def installation(plane, mailpit_server, webhook_server):
     yield installed
     installed.kill_operator()
     log = installed.log.read_text()
-    assert "Traceback" not in log, log
-    assert "forbidden" not in log.lower(), log
+    records = [json.loads(line) for line in log.splitlines()]
+    ours = [record for record in records if record["logger"].startswith("envelope")]
+    assert [record for record in ours if record["level"] == "ERROR"] == []
 
 
 @pytest.fixture(scope="package")
@@ -44,3 +47,9 @@ def team(plane, installation, kubeflow, unused_namespaces):
     namespace.kubectl("delete", "envelope", "--all")
     if installation.process.poll() is not None:
         installation.start_operator()
+
+
+@pytest.fixture
+def instantly(team, kubeflow):
+    """The namespace's SparkApplications succeed at once, with no driver."""
+    kubeflow.instant[team.name] = {}

@@ -46,8 +46,8 @@ def test_a_target_says_what_is_wrong_with_it(team, kubeflow):
     team.apply(pipeline({"a": ONE}, quality=quality))
     expected = "checkList: no bound pipeline has the check 'enugh'; did you mean 'enough'?"
     assert team.wait("Stalled", "dqt/watch")["message"] == expected
-    team.apply(target(type="SYSTEM", checkList=["enough"], mailingList=["${ENVELOPE_SMTP_URL}"]))
-    assert team.wait("Stalled", "dqt/watch")["message"].startswith("mailingList: write the addresses out")
+    team.apply(target(type="SYSTEM", checkList=["enough"], mailingList=["a@example.com"], repeatInterval="${X}"))
+    assert team.wait("Stalled", "dqt/watch")["message"].startswith("only 'id' and 'config' may use parameters")
     team.apply(target(type="SYSTEM", checkList=["enough"], mailingList=["a@example.com"]))
     assert team.wait("Ready", "dqt/watch")["pipelineCount"] == 1
     eventually(lambda: team.status()["targets"] == ["watch"])
@@ -113,7 +113,9 @@ def test_rendered_objects_pass_a_strict_dry_run_against_kubeflows_crd(plane, ins
     spec = list(yaml.safe_load_all(rendered.stdout))[2]["spec"]
     for template in (spec[role]["template"] for role in ("driver", "executor") if spec[role]):
         template["spec"]["containers"][0]["image"] = spec["image"]
-        pod = yaml.safe_dump({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}} | template)
+        pod = yaml.safe_dump(
+            template | {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | {"name": "trial"}}
+        )
         eventually(
             lambda pod=pod: plane.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=pod), 10
         )

@@ -55,6 +55,7 @@ def test_a_driver_works_alone_unless_executors_are_asked_for():
     assert executor["template"]["spec"]["containers"] == [
         {
             "name": "spark-kubernetes-executor",
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
             "workingDir": "/data",
             "env": spark["env"],
             "volumeMounts": spark["volumeMounts"],
@@ -106,7 +107,8 @@ def test_only_the_specification_counts_for_a_new_run():
     hashes = [
         admitted(pipeline({"a": ONE | PRINT})).spec_hash,
         admitted(
-            pipeline({"a": PRINT | ONE}, labels={"x": "y"}), target(type="CHECKS", config={"path": "/x"})
+            pipeline({"a": PRINT | ONE}, labels={"x": "y"}, schedule="@daily", retries=1),
+            target(type="CHECKS", config={"path": "/x"}),
         ).spec_hash,
         admitted(pipeline({"b": ONE | PRINT})).spec_hash,
     ]
@@ -133,7 +135,7 @@ def test_includes_and_plugins_are_left_to_the_driver(spec, monkeypatch):
     Path("secret.conf").write_text("{ not even valid")
     Path("boom.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(".")
-    assert admitted(manifest("EnvelopePipeline", "test", spec)).manifest.spec == spec
+    assert yaml.safe_load(admitted(manifest("EnvelopePipeline", "test", spec)).frozen)["spec"] == spec
 
 
 def test_a_carried_file_is_validated_and_sizes_the_pods():

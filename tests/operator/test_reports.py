@@ -7,19 +7,24 @@ import pytest
 
 from envelope_engine.events.report import MAX_REPORT_BYTES, CheckResult, ReportedEvent, RunReport, StepReport, now
 from envelope_engine.events.report_channel import bounded
-from envelope_operator import pipeline_decisions as decide
+from envelope_engine.spec.runs import RunPolicy
 from envelope_operator.reports import read_report
-from envelope_operator.status import PipelineStatus
+from envelope_operator.run_decisions import Progress, RunView
+from envelope_operator.status import PipelineStatus, RunStatus
 
 STORED = Path(__file__).parent / "report-v1.json"
 
 
 def follow(text, state="RUNNING"):
-    status, _ = decide.start_run(PipelineStatus(), "r1", "hash", now())
-    view = decide.RunView(
-        {"status": {"applicationState": {"state": state}}}, read_report({"data": {"report.json": text}}, "r1")
+    status = PipelineStatus(
+        run=RunStatus(name="r1", sequence=1, logical_time="", spec_hash="", created_at="", phase="Pending")
     )
-    return decide.follow_run(status, view, now())
+    application = {"kind": "SparkApplication", "metadata": {"creationTimestamp": now().isoformat()}}
+    view = RunView(
+        application | {"status": {"applicationState": {"state": state}}},
+        read_report({"data": {"report.json": text}}, "r1"),
+    )
+    return status, Progress(status, status.run, RunPolicy(), now()).follow(view)
 
 
 def test_a_report_of_format_1_still_opens():
@@ -69,4 +74,4 @@ def test_a_report_that_cannot_be_read_never_counts_as_success(text):
 
 @pytest.mark.parametrize("state", ["", "SUBMITTED", "SUBMISSION_FAILED", "FAILING", "SUCCEEDING", "UNKNOWN"])
 def test_only_completed_and_failed_are_final(state):
-    assert not follow("", state)[0].run.is_over
+    assert follow("", state)[0].active

@@ -80,8 +80,17 @@ class ControlPlane:
         self._serve(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            *("--leader-elect=false", "--secure-port=0", "--controllers=garbagecollector,namespace,serviceaccount"),
+            *(
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--controllers=garbagecollector,namespace,serviceaccount,job,clusterrole-aggregation",
+            ),
         )
+
+    def restart_api_server(self):
+        kill(self.processes[1])
+        self.processes[1] = start(self.processes[1].args, self.folder / "kube-apiserver.log")
+        eventually(lambda: self.kubectl("get", "--raw", "/readyz"))
 
     def install_application_crd(self):
         text = REAL_APPLICATION_CRD.read_text() if REAL_APPLICATION_CRD.exists() else OPEN_APPLICATION_CRD

@@ -2,9 +2,11 @@
 
 import json
 import os
+from collections import Counter
 from urllib.request import ProxyHandler, build_opener
 
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from support.kubelet_stand_in import environment_of
 from support.pipelines import ROOT
@@ -15,8 +17,8 @@ SYSTEM = "envelope-system"
 
 
 class Installation:
-    def __init__(self, plane, smtp_url, webhook_url, namespaces):
-        self.plane = plane
+    def __init__(self, plane, smtp_url, webhook_url, namespaces, *settings):
+        self.plane, self.smtp_url = plane, smtp_url
         self.log = plane.folder / "operator.log"
         self.process = None
         for namespace in (SYSTEM, *namespaces):
@@ -26,17 +28,32 @@ class Installation:
         plane.call(
             *("helm", "install", "envelope-operator", CHART, "-n", SYSTEM, "--set", "smtp.secretName=smtp"),
             *("--set", "webhooks.secretName=hooks", "--set", "smtp.allowedDomains={example.com}"),
-            *("--set-json", f"pipelineNamespaces={json.dumps(namespaces)}"),
+            *("--set-json", f"pipelineNamespaces={json.dumps(namespaces)}", *(f"--set={each}" for each in settings)),
         )
 
-    def start_operator(self, **overrides):
+    def environment(self):
         pod = self.plane.get(SYSTEM, "deployment", "envelope-operator")["spec"]["template"]["spec"]
-        [container] = pod["containers"]
-        health = f"http://127.0.0.1:{free_port()}{container['livenessProbe']['httpGet']['path']}"
-        environment = environment_of(self.plane, SYSTEM, container, pod["serviceAccountName"])
-        command = [BIN / container["command"][0], *container["command"][1:]]
-        self.process = start(command, self.log, env=environment | {"ENVELOPE_HEALTH_URL": health} | overrides)
-        eventually(lambda: build_opener(ProxyHandler({})).open(health, timeout=5).status == 200)
+        [self.container] = pod["containers"]
+        self.health = f"http://127.0.0.1:{free_port()}{self.container['livenessProbe']['httpGet']['path']}"
+        self.metrics_address = f"127.0.0.1:{free_port()}"
+        on_loopback = {"ENVELOPE_HEALTH_URL": self.health, "ENVELOPE_METRICS_ADDRESS": self.metrics_address}
+        return environment_of(self.plane, SYSTEM, self.container, pod["serviceAccountName"]) | on_loopback
+
+    def start_operator(self, **overrides):
+        environment = self.environment() | overrides
+        self.process = start(
+            [BIN / self.container["command"][0], *self.container["command"][1:]], self.log, env=environment
+        )
+        eventually(lambda: build_opener(ProxyHandler({})).open(self.health, timeout=5).status == 200)
+
+    def metrics_text(self):
+        return build_opener(ProxyHandler({})).open(f"http://{self.metrics_address}/metrics", timeout=5).read().decode()
+
+    def metrics(self, **labels):
+        samples = (
+            sample for family in text_string_to_metric_families(self.metrics_text()) for sample in family.samples
+        )
+        return {sample.name: sample.value for sample in samples if labels.items() <= sample.labels.items()}
 
     def kill_operator(self):
         kill(self.process)
@@ -45,8 +62,8 @@ class Installation:
 class Namespace:
     """kubectl, as a user of one namespace has it."""
 
-    def __init__(self, plane, name):
-        self.plane, self.name = plane, name
+    def __init__(self, plane, name, patience=90):
+        self.plane, self.name, self.patience = plane, name, patience
 
     def kubectl(self, *arguments, stdin=None):
         return self.plane.kubectl("-n", self.name, *arguments, stdin=stdin)
@@ -56,13 +73,19 @@ class Namespace:
 
     def wait(self, condition, resource="envp/test"):
         try:
-            self.kubectl("wait", f"--for=condition={condition}", resource, "--timeout=90s")
+            self.kubectl("wait", f"--for=condition={condition}", resource, f"--timeout={self.patience}s")
         except AssertionError as error:
             raise AssertionError(f"{error}{self.status(resource)}") from None
         return self.status(resource)
 
     def status(self, resource="envp/test"):
         return self.plane.get(self.name, resource)["status"]
+
+    def run_now(self, token, name="test"):
+        self.kubectl("annotate", "envp", name, f"envelope.dev/run-now={token}", "--overwrite")
+
+    def phases(self):
+        return Counter(item["status"].get("phase") for item in self.plane.get(self.name, "envp")["items"])
 
     def names(self, kind):
         return [item["metadata"]["name"] for item in self.plane.get(self.name, kind)["items"]]

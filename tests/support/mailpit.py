@@ -10,15 +10,15 @@ from support.processes import eventually, free_port, kill, start
 
 
 class Mailpit:
-    def __init__(self, folder, *options):
-        self.folder, self.options = folder, options
+    def __init__(self, folder, *options, host="127.0.0.1"):
+        self.folder, self.options, self.host = folder, options, host
         self.smtp_port, self.http_port = free_port(), free_port()
-        self.url = f"smtp://127.0.0.1:{self.smtp_port}"
+        self.url = f"smtp://{host}:{self.smtp_port}"
 
     def __enter__(self):
         command = [
             tools.program("mail", "mailpit"),
-            f"--smtp=127.0.0.1:{self.smtp_port}",
+            f"--smtp={self.host}:{self.smtp_port}",
             f"--listen=127.0.0.1:{self.http_port}",
             f"--database={self.folder / 'mail.db'}",
             "--disable-version-check",

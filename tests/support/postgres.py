@@ -19,8 +19,8 @@ NOBODY = 65534
 
 class Database:
     def __init__(self, server, name):
-        self.url = f"jdbc:postgresql://127.0.0.1:{server.port}/{name}"
-        self.info = f"host=127.0.0.1 port={server.port} dbname={name} user=loader password={server.password}"
+        self.url = f"jdbc:postgresql://{server.host}:{server.port}/{name}"
+        self.info = f"host={server.host} port={server.port} dbname={name} user=loader password={server.password}"
 
     def options(self, **more):
         return {"type": "jdbc", "url": self.url, "username": "loader", "password": "${DB_PASSWORD}", **more}
@@ -40,7 +40,8 @@ class Database:
 class Postgres:
     password = "correct-horse"
 
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, host="127.0.0.1"):
+        self.host = host
         self.port, self.numbers, self.durable = free_port(), itertools.count(), durable
 
     def __enter__(self):
@@ -58,7 +59,8 @@ class Postgres:
         setup = ["-D", data, "-U", "loader", "-A", "scram-sha-256", "--pwfile", self.folder / "password"]
         setup += ["-E", "UTF8", "--locale", "C", "--no-sync"]
         subprocess.run([programs / "bin/initdb", *setup], check=True, capture_output=True, cwd=self.folder, **as_user)
-        settings = ["-h", "127.0.0.1", "-p", self.port, "-k", "", "-c", f"fsync={self.durable}"]
+        (data / "pg_hba.conf").write_text("host all all samenet scram-sha-256\n")
+        settings = ["-h", self.host, "-p", self.port, "-k", "", "-c", f"fsync={self.durable}"]
         command = [programs / "bin/postgres", "-D", data, *settings]
         self.process = start(command, self.folder / "log", cwd=self.folder, **as_user)
         self.admin = Database(self, "postgres")

@@ -44,8 +44,8 @@ class Prefix:
 
 
 class Seaweed:
-    def __init__(self, folder):
-        self.folder, self.numbers = folder, itertools.count()
+    def __init__(self, folder, host="127.0.0.1"):
+        self.folder, self.host, self.numbers = folder, host, itertools.count()
 
     def __enter__(self):
         rights = {KEY: [f"{action}:{BUCKET}" for action in ("Read", "Write", "List")], "admin": ["Admin"]}
@@ -59,13 +59,13 @@ class Seaweed:
         }
         command = [
             *(tools.program("s3", "weed"), "server", "-s3", f"-dir={self.folder}", f"-s3.config={self.folder}/s3.json"),
-            *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"),
+            *(f"-ip={self.host}", f"-ip.bind={self.host}", "-master.telemetry=false", "-s3.port.iceberg=0"),
             *("-master.raftHashicorp", "-master.electionTimeout=100ms", "-master.heartbeatInterval=50ms"),
             *("-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=100MiB"),
             *(f"-{name}={port}" for name, port in ports.items()),
         ]
         self.process = start(command, self.folder / "log", cwd=self.folder)
-        self.endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+        self.endpoint = f"http://{self.host}:{ports['s3.port']}"
         self.client = botocore.session.Session().create_client(
             "s3", "us-east-1", endpoint_url=self.endpoint, aws_access_key_id="admin", aws_secret_access_key=SECRET
         )

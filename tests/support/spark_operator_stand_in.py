@@ -4,19 +4,22 @@ For each SparkApplication it runs the rendered program through the real `spark-s
 files, environment and service account, as a local process in place of a pod. It walks through Kubeflow's states.
 """
 
+import json
 import os
 import signal
+import subprocess
 import threading
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 
+import urllib3
 from kubeflow_spark_api.models import SparkV1beta2SparkApplication
 from kubernetes import client, config
 
-from support.kubelet_stand_in import environment_of, mount_config_maps
+from support.kubelet_stand_in import PodRunner, environment_of, with_mounts
 from support.pipelines import ROOT
-from support.processes import BIN, start
+from support.processes import BIN, eventually, start
 
 APPLICATIONS = ("sparkoperator.k8s.io", "v1beta2")
 # As the Dockerfile lays them out.
@@ -31,6 +34,10 @@ class SparkOperatorStandIn:
         self.drivers = {}
         # Namespaces whose applications are left unsubmitted.
         self.held = set()
+        # Namespaces whose applications end at once with no driver, each with what their reports hold.
+        self.instant = {}
+        self.names_in = defaultdict(set)
+        self.pods = PodRunner(plane)
         self._seen = set()
         self._stop = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -44,30 +51,67 @@ class SparkOperatorStandIn:
         self._watcher.join()
         for name in list(self.drivers):
             self.kill_driver(name)
+        for process in filter(None, self.pods.processes.values()):
+            process.kill()
 
     def kill_driver(self, name):
         if self.drivers[name].poll() is None:
             os.killpg(self.drivers[name].pid, signal.SIGKILL)
 
+    def write_report(self, namespace, run, report):
+        self.pods.api.patch_namespaced_config_map(
+            f"{run}-report", namespace, {"data": {"report.json": json.dumps(report)}}
+        )
+
+    def finish(self, namespace, run, **more):
+        eventually(
+            lambda: (
+                self.write_report(namespace, run, {"runId": run, "status": "Succeeded", "exitCode": 0} | more) is None
+            )
+        )
+
     def _watch(self):
         while not self._stop.wait(0.1):
-            for application in self.api.list_cluster_custom_object(*APPLICATIONS, "sparkapplications")["items"]:
-                metadata = application["metadata"]
-                # Kubeflow runs an application again whenever its spec changes.
-                version = (metadata["uid"], metadata["generation"])
-                if version not in self._seen and metadata["namespace"] not in self.held:
-                    self._seen.add(version)
-                    self.submissions[metadata["name"]] += 1
-                    threading.Thread(target=self._run, args=(application,), daemon=True).start()
+            with suppress(client.ApiException, urllib3.exceptions.HTTPError):  # The API server may be restarting.
+                self._take_up_applications()
+                self._take_up_pods()
+
+    def _take_up_pods(self):
+        self.pods()
+
+    def _take_up_applications(self):
+        for application in self.api.list_cluster_custom_object(*APPLICATIONS, "sparkapplications")["items"]:
+            metadata = application["metadata"]
+            # Kubeflow runs an application again whenever its spec changes.
+            version = (metadata["uid"], metadata["generation"])
+            if (
+                version not in self._seen
+                and metadata["namespace"] not in self.held
+                and "deletionTimestamp" not in metadata
+            ):
+                self._seen.add(version)
+                self.submissions[metadata["name"]] += 1
+                self.names_in[metadata["namespace"]].add(metadata["name"])
+                threading.Thread(target=self._run, args=(application,), daemon=True).start()
 
     def _run(self, application):
+        namespace = application["metadata"]["namespace"]
+        if namespace in self.instant:
+            self.finish(namespace, application["metadata"]["name"], **self.instant[namespace])
+            self._set_state(application, "COMPLETED")
+            return
         try:
-            driver = self._submit(application)
+            wait = self._submit(application)
+        except subprocess.CalledProcessError as error:
+            self._set_state(
+                application, "SUBMISSION_FAILED", "FAILED", error=f"failed to run spark-submit: {error.stderr.decode()}"
+            )
+            return
         except Exception:
             self._set_state(application, "SUBMISSION_FAILED", "FAILED", error=traceback.format_exc())
             return
         self._set_state(application, "SUBMITTED", "RUNNING")
-        if code := driver.wait():
+        if code := wait():
             error = f"driver container failed with ExitCode: {code if code > 0 else 128 - code}, Reason: Error"
             self._set_state(application, "FAILING", "FAILED", error=error)
         else:
@@ -82,9 +126,7 @@ class SparkOperatorStandIn:
         )
         pod = spec["driver"]["template"]["spec"]
         container = next(each for each in pod["containers"] if each["name"] == "spark-kubernetes-driver")
-        arguments = spec["arguments"]
-        for mount_path, folder in mount_config_maps(self.plane, namespace, pod, container).items():
-            arguments = [argument.replace(mount_path, folder) for argument in arguments]
+        arguments = with_mounts(self.plane, namespace, pod, container, spec["arguments"])
         environment = environment_of(self.plane, namespace, container, spec["driver"]["serviceAccount"])
         conf = spec.get("sparkConf", {}) | {"spark.ui.enabled": "false"}
         command = [
@@ -99,7 +141,7 @@ class SparkOperatorStandIn:
             env=environment | {"SPARK_LOCAL_IP": "127.0.0.1"},
             start_new_session=True,
         )
-        return self.drivers[name]
+        return self.drivers[name].wait
 
     def _set_state(self, application, *states, error=None):
         metadata = application["metadata"]

@@ -12,6 +12,7 @@ PACKAGES = {
     "cluster": ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm=4", "etcd"],
     "mail": ["mailpit=1"],
     "postgres": ["postgresql=18"],
+    "prometheus": ["prometheus"],
     "s3": ["seaweedfs=4"],
     "java": ["openjdk=17"],
 }

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ class Request:
 
             parameters = trailing_parameters(files.pop()) | parameters
         sources = read_sources([Path(file) for file in files])
-        surroundings = Surroundings(os.environ, parameters, (self.date or datetime.now(UTC)).date())
+        surroundings = Surroundings(os.environ, parameters, self.date)
         if handed_over is not None:
             return load_handed_over(sources[0].manifest, handed_over, surroundings, redactor)
         return load(sources, surroundings, redactor)

@@ -44,7 +44,11 @@ def run(
     ] = None,
     date: Annotated[
         datetime | None,
-        typer.Option(formats=["%Y-%m-%d"], help="The reference date of results and history. Unset, today."),
+        typer.Option(
+            formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"],
+            metavar="DATE",
+            help="The date or time that the run stands for: ${logical_date}. Unset, now.",
+        ),
     ] = None,
     report_configmap: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:

@@ -125,7 +125,7 @@ class Records:
         """The arriving rows and the stored ones of their keys, with the instant and which of the two each is."""
         rows = self.arriving.withColumn(NEW, F.lit(True))
         if self.table.schema:
-            stored = keep(self.table.matching(self.arriving.select(*map(column, self.key))))
+            stored = keep(self.table.matching(self.arriving.select(*map(column, self.key)).distinct()))
             names = [*self.arriving.columns, *self.added, *more]
             stored = stored.select(*map(column, names)).withColumn(NEW, F.lit(False))
             absent = {name: F.lit(None).cast(stored.schema[name].dataType) for name in (*self.added, *more)}

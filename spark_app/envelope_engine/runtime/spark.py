@@ -63,7 +63,7 @@ class JvmSession(Session):
         for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
             PySparkLogger.getLogger(logger).setLevel(logging.CRITICAL)
         application, connectors = pipeline.spec.application, connectors_of(pipeline)
-        memory = {"spark.driver.memory": application.driver_memory} if application.driver_memory else {}
+        memory = {"spark.driver.memory": heap} if (heap := pipeline.spec.driver_memory) else {}
         # The call sites that this records are the engine's, not the user's, and recording them is slow.
         static = {"spark.python.sql.dataFrameDebugging.enabled": "false"} | memory | application.spark_conf
         jvm.require_java()

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from envelope_engine.spec import limits
 from envelope_engine.spec.application import Application
@@ -22,13 +22,14 @@ from envelope_engine.spec.placeholders import fill
 from envelope_engine.spec.pods import IMAGE_WORKING_DIR, SparkPods
 from envelope_engine.spec.quality import Quality
 from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.runs import LOGICAL_DATE, LOGICAL_TIME, POLICY_KEYS, RunPolicy, logical_parameters
 from envelope_engine.spec.step_graph import StepGraph
 from envelope_engine.spec.step_trees import loops_around_steps, steps_by_name, substitute_step
 from envelope_engine.spec.steps import AnyStep
 from envelope_engine.spec.targets import Target, TargetSpec
 from envelope_engine.spec.tree import Tree, flatten, map_text
 
-NOT_SUBSTITUTED = ("parameters", "spark", "config", "configFormat")
+NOT_SUBSTITUTED = ("parameters", "spark", "config", "configFormat", "launcher", *POLICY_KEYS)
 
 
 class ConfigSource(Model):
@@ -38,7 +39,7 @@ class ConfigSource(Model):
     entry: Name = key("key", "The key. One that ends in .properties is read as Java properties.")
 
 
-class PipelineSpec(Model):
+class PipelineSpec(RunPolicy):
     """A graph of steps, with the checks on its data."""
 
     parameters: TextMap = key(None, "Values for `${name}`. The environment and `-p` come before them.", {})
@@ -50,6 +51,21 @@ class PipelineSpec(Model):
     udfs: list[UdfOptions] = key(None, "SQL functions from plugins.", [])
     quality: Quality = Field(default_factory=Quality, description="Metrics and the checks on them.")
     spark: SparkPods = Field(default_factory=SparkPods, description="How a run's pods look in a cluster.")
+    launcher: Literal["sparkapplication", "job"] = key(
+        None, "What runs it in a cluster. A Job is one pod, and needs no Spark operator.", "sparkapplication"
+    )
+
+    @property
+    def driver_memory(self) -> str | None:
+        return self.spark.driver.memory or self.application.driver_memory
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.launcher == "job" and self.wants_executors:
+            raise ValueError("launcher: a Job has no executors; remove them, or use the launcher sparkapplication")
+        if taken := self.parameters.keys() & {LOGICAL_DATE, LOGICAL_TIME}:
+            raise ValueError(f"parameters.{min(taken)}: each run sets this itself; on a laptop, pass --date")
+        return self
 
     @property
     def executors(self) -> int | None:
@@ -67,8 +83,8 @@ class Surroundings:
     # None for the operator, which must not read its own environment, files or plugins on a user's behalf.
     environment: Mapping[str, str] | None
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    # The reference date of results and history.
-    date: date = field(default_factory=lambda: datetime.now(UTC).date())
+    # The time that the run stands for, and so the date of its results. With no zone, it is in the pipeline's.
+    logical_time: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -173,11 +189,15 @@ def with_config_inlined(manifest: Manifest, config_map: Callable[[str], Tree | N
 def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Redactor) -> Pipeline:
     started = time.perf_counter_ns()
     written, warnings = _gather(manifest), list[str]()
-    layers = _layers(written, surroundings, redactor)
+    plain = {name: written[name] for name in ("launcher", *POLICY_KEYS) if name in written}
+    zone = PipelineSpec.read(plain).zone if "timeZone" in plain else UTC
+    moment = surroundings.logical_time or datetime.now(zone)
+    moment = moment.replace(tzinfo=moment.tzinfo or zone)
+    layers = _layers(written, surroundings, moment, redactor)
     document = {name: value for name, value in written.items() if name not in NOT_SUBSTITUTED}
     substitution = Substitution(layers, document, surroundings.parameters)
     resolved = substitution.apply({name: value for name, value in document.items() if name != "steps"}, "")
-    from_file = _read_config(surroundings.date, manifest, written, layers, warnings) if "config" in written else {}
+    from_file = _read_config(moment.date(), manifest, written, layers, warnings) if "config" in written else {}
     own_targets = (from_file or {}).pop("targets", [])
     steps = steps_by_name(document.get("steps", (from_file or {}).get("steps", {})))
     loops_around = loops_around_steps(steps)
@@ -189,7 +209,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     pods = _pods_tree(written, layers.parameters)
     partial = not layers.is_complete
     reading = Reading(plugins=not partial, own_image="image" in pods, defer=partial or any(loops_around.values()))
-    spec = PipelineSpec.read(resolved | {"spark": pods, "parameters": written.get("parameters")}, reading)
+    spec = PipelineSpec.read(resolved | plain | {"spark": pods, "parameters": written.get("parameters")}, reading)
     graph = StepGraph(spec.steps)
     if from_file is not None:
         check_graph(graph, spec.quality)
@@ -208,7 +228,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
         warnings,
         elapsed,
         from_file is not None,
-        surroundings.date,
+        moment.date(),
         _own_targets(own_targets, manifest.name, spec.quality, reading),
     )
 
@@ -255,8 +275,11 @@ def check_parameters_are_used(pipelines: Sequence[Pipeline], given: Mapping[str,
     return [f"parameter '{name}' is not used" for name in spare]
 
 
-def _layers(written: Tree, surroundings: Surroundings, redactor: Redactor) -> Layers:
-    parameters = PipelineSpec.read({"parameters": written.get("parameters")}).parameters | dict(surroundings.parameters)
+def _layers(written: Tree, surroundings: Surroundings, moment: datetime, redactor: Redactor) -> Layers:
+    parameters = PipelineSpec.read({"parameters": written.get("parameters")}).parameters
+    # The operator validates a pipeline once for all its runs.
+    logical = {} if surroundings.environment is None else logical_parameters(moment)
+    parameters = parameters | logical | dict(surroundings.parameters)
     pods = SparkPods.read(_pods_tree(written, parameters), path="spark")
     return Layers(surroundings.environment, {var.name: var.value for var in pods.env}, parameters, redactor)
 

@@ -56,6 +56,15 @@ class Pod(Model):
         ]
         if not all(isinstance(value, list | None) for value in lists):
             raise ValueError("'volumes', 'env' and 'volumeMounts' must be lists")
+        sections = [
+            template.get("metadata"),
+            spec.get("securityContext"),
+            *(c.get("securityContext") for c in containers),
+        ]
+        if isinstance(sections[0], dict):
+            sections += [sections[0].get("labels"), sections[0].get("annotations")]
+        if not all(isinstance(value, dict | None) for value in sections):
+            raise ValueError("'metadata', its labels and annotations, and 'securityContext' must be sections")
         return template
 
 
@@ -71,7 +80,9 @@ class SparkPods(Model):
     image: Name | None = key(None, "The engine's image. Unset, the one that the operator was installed with.", None)
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = key("imagePullPolicy", "As in a pod.", None)
     image_pull_secrets: list[Name] = key("imagePullSecrets", "Names of Secrets for the registry.", [])
-    service_account: Name | None = key("serviceAccount", "The driver's account. Unset, the chart's.", None)
+    service_account: Name | None = key(
+        "serviceAccount", "The driver's account. Unset, the chart's, or a Job's own.", None
+    )
     working_dir: AbsolutePath | None = key("workingDir", "Where relative paths start.", None)
     env: list[EnvVar] = key(None, "Environment variables, which `${NAME}` can refer to.", [])
     volumes: list[dict[str, Any]] = key(None, "Volumes as in a pod, for the driver and the executors.", [])

@@ -1,0 +1,178 @@
+"""From a change in the cluster to the resources that must be looked at again. It runs on the event loop."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from envelope_engine.alerts.delivery import Alerter
+from envelope_operator.api import Api, ApiError
+from envelope_operator.cache import Cache
+from envelope_operator.cluster import Cluster
+from envelope_operator.pipeline_controller import PipelineController
+from envelope_operator.pipeline_decisions import queue_of
+from envelope_operator.resources import OWNED_SELECTOR, PIPELINE_ANNOTATION, PIPELINES, TARGETS, WATCHED, Kind, Object
+from envelope_operator.settings import Settings
+from envelope_operator.target_controller import TargetController
+from envelope_operator.verdicts import Verdicts, binds
+from envelope_operator.work_queue import WorkQueue
+
+log = logging.getLogger(__name__)
+
+PIPELINE_WORKERS = 6
+# Apart from the pipelines' workers, so that a slow SMTP server delays no run.
+TARGET_WORKERS = 4
+# A watch that had to start afresh does not tell what was deleted meanwhile.
+RESYNC_SECONDS = 300
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, alerter: Alerter, term: Callable[[], int | None]) -> None:
+        """`term` gives None unless this replica leads, and another number after each time that it did not."""
+        self.settings, self.term = settings, term
+        self.cache = Cache()
+        self.cluster = Cluster(Api(connections=PIPELINE_WORKERS + TARGET_WORKERS + 1), self.cache)
+        self.verdicts = Verdicts(self.cluster, settings, lambda pipeline: self._soon(self._validated, pipeline))
+        controllers = {
+            PIPELINES: (PipelineController(self.cluster, settings, self.verdicts).reconcile, PIPELINE_WORKERS),
+            TARGETS: (TargetController(self.cluster, self.verdicts, alerter).reconcile, TARGET_WORKERS),
+        }
+        self.queues = {kind: WorkQueue(kind.name, *each, self.may_act) for kind, each in controllers.items()}
+        # By uid, the part of each pipeline and target that others depend on.
+        self._outlines: dict[str, Object] = {}
+        self._synced_term: int | None = None
+        self._resync_now = asyncio.Event()
+
+    def may_act(self) -> bool:
+        return self._synced_term is not None and self._synced_term == self.term()
+
+    def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._resyncing = asyncio.create_task(self._keep_in_sync())
+
+    def began_to_lead(self) -> None:
+        self._soon(self._resync_now.set)
+
+    async def close(self) -> None:
+        self._resyncing.cancel()
+        for queue in self.queues.values():
+            await queue.close()
+        self.verdicts.close()
+
+    def changed(self, kind: Kind, resource: Object, is_gone: bool) -> None:
+        metadata = resource["metadata"]
+        (self.cache.remove if is_gone else self.cache.put)(kind, resource)
+        if kind not in self.queues:
+            if name := metadata.get("annotations", {}).get(PIPELINE_ANNOTATION):
+                self.queues[PIPELINES].add((metadata["namespace"], name))
+            return
+        current = None if is_gone else self.cache.get(kind, metadata["namespace"], metadata["name"])
+        self._ask(kind, [resource])
+        before, after = self._outlines.pop(metadata["uid"], {}), _outline(kind, current) if current else {}
+        if after:
+            self._outlines[metadata["uid"]] = after
+        differing = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+        if kind == PIPELINES:
+            self._pipeline_changed(resource, differing, is_gone)
+        else:
+            self._target_changed(current or resource, differing)
+
+    def _pipeline_changed(self, pipeline: Object, differing: set[str], is_gone: bool) -> None:
+        namespace, name = pipeline["metadata"]["namespace"], pipeline["metadata"]["name"]
+        if is_gone:
+            self.verdicts.forget(pipeline)
+        if "labels" in differing:
+            self._ask(TARGETS, self.cache.list(TARGETS, namespace))
+        elif differing & {"generation", "finishedRuns", "validated"}:
+            self._validated(pipeline)
+        if differing & {"generation", "lastSuccess"}:
+            # After an edit, any of them may be in a cycle, or out of one.
+            others = (other for other in self.cache.list(PIPELINES, namespace) if other["spec"].get("after"))
+            self._ask(
+                PIPELINES, (o for o in others if name in o["spec"]["after"] or o["status"].get("phase") == "Invalid")
+            )
+        if self.settings.max_runs and differing & {"phases", "generation"}:
+            busy, queue = queue_of(self.cache.list(PIPELINES, namespace))
+            for *_, waiting in queue[: max(0, self.settings.max_runs - busy)]:
+                self.queues[PIPELINES].add((namespace, waiting))
+
+    def _target_changed(self, target: Object, differing: set[str]) -> None:
+        """Its outline has how far it has come with each pipeline, under that one's uid."""
+        name = target["metadata"]["name"]
+        pipelines = self.cache.list(PIPELINES, target["metadata"]["namespace"]) if differing else []
+        self._ask(
+            PIPELINES, (p for p in pipelines if p["metadata"]["uid"] in differing and p["status"].get("earlierRuns"))
+        )
+        if "generation" in differing:
+            self._ask(
+                PIPELINES,
+                (
+                    p
+                    for p in pipelines
+                    if binds(target, p)
+                    or name in p["status"].get("targets", [])
+                    or p["status"].get("phase") == "Invalid"
+                ),
+            )
+
+    def _validated(self, pipeline: Object) -> None:
+        self._ask(PIPELINES, [pipeline])
+        self._ask(
+            TARGETS, (t for t in self.cache.list(TARGETS, pipeline["metadata"]["namespace"]) if binds(t, pipeline))
+        )
+
+    def _ask(self, kind: Kind, resources: Iterable[Object]) -> None:
+        for resource in resources:
+            self.queues[kind].add((resource["metadata"]["namespace"], resource["metadata"]["name"]))
+
+    def _soon(self, function: Callable[..., None], *arguments: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(function, *arguments)
+
+    async def _keep_in_sync(self) -> None:
+        while True:
+            self._resync_now.clear()
+            pause, term = RESYNC_SECONDS, self.term()
+            try:
+                for kind, resource in await asyncio.to_thread(self._resync):
+                    self.changed(kind, resource, is_gone=True)
+            except ApiError as error:
+                log.warning("The cluster cannot be read: %s", error)
+                pause = 1
+            else:
+                self._synced_term = term
+                for kind in self.queues:
+                    self._ask(kind, self.cache.list(kind))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._resync_now.wait(), pause)
+
+    def _resync(self) -> list[tuple[Kind, Object]]:
+        """Reads everything into the cache, and gives what is in the cache but no longer in the cluster."""
+        gone = []
+        for kind in WATCHED:
+            known = {resource["metadata"]["uid"]: resource for resource in self.cache.list(kind)}
+            selectors = {} if kind in self.queues else {"labelSelector": OWNED_SELECTOR}
+            for namespace in self.settings.namespaces or [None]:
+                for resource in self.cluster.api.list(kind, namespace, **selectors):
+                    self.cache.put(kind, resource)
+                    known.pop(resource["metadata"]["uid"], None)
+            gone += [(kind, resource) for resource in known.values()]
+        return gone
+
+
+def _outline(kind: Kind, resource: Object) -> Object:
+    metadata, status = resource["metadata"], resource["status"]
+    if kind == TARGETS:
+        return {"generation": metadata["generation"]} | {
+            each["uid"]: each["runsSeen"] for each in status.get("pipelines", [])
+        }
+    runs = [*status.get("earlierRuns", []), status.get("run", {})]
+    return {
+        "generation": metadata["generation"],
+        "labels": metadata["labels"],
+        # With `configFrom`, a new specification shows only here.
+        "validated": (status.get("phase") == "Invalid", status.get("run", {}).get("specHash")),
+        "finishedRuns": status.get("finishedRuns"),
+        "lastSuccess": status.get("lastSuccess"),
+        "phases": [status.get("phase"), *(run.get("phase") for run in runs)],
+    }

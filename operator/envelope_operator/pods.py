@@ -1,0 +1,77 @@
+"""A run's pods. Both launchers start from this description."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from datetime import datetime
+
+from envelope_engine.spec.model import Model
+from envelope_engine.spec.pods import Pod, SparkPods
+from envelope_operator.resources import Object, report_name
+
+SPEC_FOLDER, SPEC_KEY = "/etc/envelope/run", "pipeline.yaml"
+SPEC_VOLUME = "envelope-run"
+# A template may name the main container so for either launcher.
+DRIVER, EXECUTOR = "spark-kubernetes-driver", "spark-kubernetes-executor"
+# The restricted Pod Security profile. What a template says comes first.
+POD_SECURITY = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+CONTAINER_SECURITY = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    namespace: str
+    run: str
+    # Of its objects.
+    name: str
+    logical_time: datetime
+    labels: dict[str, str]
+    annotations: dict[str, str]
+
+    @property
+    def arguments(self) -> list[str]:
+        return [
+            *("run", f"{SPEC_FOLDER}/{SPEC_KEY}", "--run-id", self.run, "--date", self.logical_time.isoformat()),
+            *("--report-configmap", f"{self.namespace}/{report_name(self.name)}"),
+        ]
+
+
+def driver_template(pods: SparkPods, attempt: Attempt) -> Object:
+    template = pod_template(pods, pods.driver, DRIVER, attempt)
+    _extend(template["spec"], "volumes", [{"name": SPEC_VOLUME, "configMap": {"name": attempt.name}}])
+    mount = {"name": SPEC_VOLUME, "mountPath": SPEC_FOLDER, "readOnly": True}
+    _extend(template["spec"]["containers"][0], "volumeMounts", [mount])
+    return template
+
+
+def pod_template(pods: SparkPods, pod: Pod, container_name: str, attempt: Attempt) -> Object:
+    """Its first container is the main one."""
+    template = deepcopy(pod.template or {})
+    metadata = template["metadata"] = template.get("metadata") or {}
+    metadata["labels"] = (metadata.get("labels") or {}) | attempt.labels
+    metadata["annotations"] = (metadata.get("annotations") or {}) | attempt.annotations
+    pod_spec = template.setdefault("spec", {})
+    pod_spec["securityContext"] = POD_SECURITY | (pod_spec.get("securityContext") or {})
+    containers = pod_spec.setdefault("containers", [])
+    if not any(container["name"] == container_name for container in containers):
+        containers.append({"name": container_name})
+    containers.sort(key=lambda container: container["name"] != container_name)
+    container = containers[0]
+    container["securityContext"] = CONTAINER_SECURITY | (container.get("securityContext") or {})
+    container |= present(workingDir=pods.working_dir)
+    _extend(container, "env", [_plain(variable) for variable in pods.env])
+    _extend(container, "volumeMounts", [_plain(mount) for mount in pods.volume_mounts])
+    _extend(pod_spec, "volumes", deepcopy(pods.volumes))
+    return template
+
+
+def _extend(parent: Object, key: str, more: list[Object]) -> None:
+    if more:
+        parent[key] = [*(parent.get(key) or []), *more]
+
+
+def _plain(model: Model) -> Object:
+    return model.model_dump(by_alias=True, exclude_none=True)
+
+
+def present(**fields: object) -> Object:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,150 @@
+"""The chart and both images on a real node, under the restricted Pod Security profile. Run by `make e2e`."""
+
+import os
+import shutil
+from contextlib import nullcontext
+
+import pytest
+import yaml
+
+from support import seaweed
+from support.installation import SYSTEM, Namespace, on_a_volume
+from support.invalid import ONE, PRINT
+from support.mailpit import Mailpit
+from support.node import HOST, ClusterSubmitter, Node
+from support.pipelines import ROOT, pipeline, rows, sql
+from support.postgres import Postgres
+from support.processes import eventually
+from support.stores import HISTORY, delta_rows
+
+pytestmark = [pytest.mark.e2e, pytest.mark.timeout(600)]
+NAMESPACES = [f"team-{number}" for number in range(8)]
+# The node has two cores for everything.
+FRACTIONS = {f"spark.conf.spark.kubernetes.{role}.request.cores": "200m" for role in ("driver", "executor")}
+
+
+@pytest.fixture(scope="module")
+def mail(tmp_path_factory):
+    with Mailpit(tmp_path_factory.mktemp("mail"), host=HOST) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory, mail):
+    node = Node(tmp_path_factory.mktemp("node"))
+    node.install(mail.url, NAMESPACES)
+    # Set it if Kubeflow's own controller is running.
+    with nullcontext() if os.environ.get("REAL_SPARK_OPERATOR") else ClusterSubmitter(node):
+        yield node
+
+
+@pytest.fixture(scope="module")
+def unused_namespaces():
+    return iter(NAMESPACES)
+
+
+@pytest.fixture
+def team(node, mail, unused_namespaces):
+    mail.clear()
+    namespace = Namespace(node, next(unused_namespaces), patience=240)
+    yield namespace
+    namespace.kubectl("delete", "envelope", "--all")
+
+
+def test_helm_test_passes(node):
+    assert "Succeeded" in node.call("helm", "test", "envelope-operator", "-n", SYSTEM)
+
+
+@pytest.mark.parametrize("way", ["job", "lone driver", "executor"])
+def test_the_example_runs_from_apply_to_mail(node, team, mail, tmp_path, way):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    node.provide_volume(team.name, tmp_path)
+    orders, alerts = yaml.safe_load_all((ROOT / "examples/orders/pipeline.yaml").read_text())
+    orders["spec"]["spark"] = on_a_volume("/data")
+    orders["spec"] |= {
+        "job": {"launcher": "job"},
+        "executor": {"application": {"executor.instances": 1} | FRACTIONS},
+    }.get(way, {})
+    team.apply(orders, alerts)
+    if way == "executor":
+        eventually(lambda: team.kubectl("get", "pods", "-l", "spark-role=executor", "-o", "name"), 120)
+    status = team.wait("Succeeded", "envp/orders")
+    assert (status["run"]["runtime"], status["checksPassed"]) == ("spark" if way == "executor" else "native", "2/3")
+    assert rows("out/revenue")[0] == ("north", 21, 2471.0)
+    assert "1 of 3 checks failed" in eventually(mail.messages)[0]["Subject"]
+    team.kubectl("delete", "envp", "orders")
+    eventually(lambda: not team.names("pods"), 120)
+    assert len(rows("out/revenue")) == 4
+
+
+def test_an_executor_writes_to_postgres_and_s3_with_the_images_jars(team, tmp_path, monkeypatch):
+    with Postgres(host=HOST) as server, server.database() as database, seaweed.Seaweed(tmp_path, HOST) as store:
+        variables = seaweed.environment(store.endpoint) | {"DB_PASSWORD": server.password}
+        team.kubectl(
+            "create", "secret", "generic", "stores", *(f"--from-literal={k}={v}" for k, v in variables.items())
+        )
+        env = [{"name": name, "valueFrom": {"secretKeyRef": {"name": "stores", "key": name}}} for name in variables]
+        versions = sql("SELECT id % 5 AS key, id AS time, string(id) AS value FROM range(20)") | {"planner": HISTORY}
+        lake = store.new_prefix()
+        steps = {
+            "database": versions | {"output": database.options(tablename="t")},
+            "copy": {"dependencies": ["database"], "input": database.options(tablename="t"), "planner.type": "append"}
+            | {"output": {"type": "delta", "path": lake / "delta", "partition.by": ["flag"]}},
+            "iceberg": versions | {"output": {"type": "iceberg", "path": lake / "iceberg"}},
+        }
+        team.apply(pipeline(steps, application={"executor.instances": 1} | FRACTIONS, spark={"env": env}))
+        assert sorted(team.wait("Succeeded")["published"]) == sorted(steps)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", store.endpoint)
+        assert len(delta_rows(lake / "delta")) == database("SELECT count(*) FROM t")[0][0] == 20
+
+
+def test_what_keeps_a_driver_from_running_shows_in_the_status(team):
+    def sized(memory):
+        container = {
+            "name": "spark-kubernetes-driver",
+            "resources": {"limits": {"memory": memory}, "requests": {"cpu": "10m"}},
+        }
+        return {"driver": {"template": {"spec": {"containers": [container]}}}}
+
+    secret = {"name": "A", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "k"}}}
+    volume = {
+        "volumes": [{"name": "v", "configMap": {"name": "absent"}}],
+        "volumeMounts": [{"name": "v", "mountPath": "/v"}],
+    }
+    privileged = {"driver": {"template": {"spec": {"hostNetwork": True}}}}
+    cases = {
+        "image": ({"image": "localhost/absent:1", "imagePullPolicy": "Never"}, "ImagePullFailed", "localhost/absent:1"),
+        "cores": ({"driver": {"cores": 500}}, "Unschedulable", "Insufficient cpu"),
+        "secret": ({"env": [secret]}, "MissingReference", 'secret "absent" not found'),
+        "volume": (volume, "MissingReference", 'configmap "absent" not found'),
+        "security": (privileged, "SubmissionFailed", "violates PodSecurity"),
+        "memory": (sized("60Mi"), "OOMKilled", "more than its memory"),
+    }
+    team.apply(
+        *(
+            pipeline({"a": ONE | PRINT}, name, launcher="job", spark=sized("1Gi") | spark)
+            for name, (spark, *_) in cases.items()
+        )
+    )
+    for name, (_, reason, words) in cases.items():
+        eventually(lambda name=name, reason=reason: team.status(f"envp/{name}")["run"]["reason"] == reason, 90)
+        assert words in team.status(f"envp/{name}")["message"]
+
+    team.apply(pipeline({"a": ONE | PRINT}, "image", launcher="job"))
+    assert team.wait("Succeeded", "envp/image")["earlierRuns"][0]["phase"] == "Cancelled"
+
+
+def test_a_spark_driver_that_cannot_start_or_is_too_slow(team):
+    endless = {"a": sql("SELECT sum(id % 7) AS n FROM range(100000000000000)") | PRINT}
+    team.apply(pipeline(endless, "slow", runTimeout="15s", application=FRACTIONS))
+    team.apply(pipeline({"a": ONE | PRINT}, "refused", spark={"driver": {"template": {"spec": {"hostNetwork": True}}}}))
+    assert "violates PodSecurity" in team.wait("Stalled", "envp/refused")["message"]
+    assert (team.wait("Stalled", "envp/slow")["run"]["reason"], team.names("pods")) == ("RunTimeout", [])
+
+
+def test_the_other_replica_takes_over_when_the_leaders_pod_goes(node, team):
+    leader = node.get(SYSTEM, "lease", "envelope-operator")["spec"]["holderIdentity"]
+    node.kubectl("-n", SYSTEM, "delete", "pod", leader, "--wait=false")
+    team.apply(pipeline({"a": ONE | PRINT}, launcher="job"))
+    team.wait("Succeeded")
+    assert node.get(SYSTEM, "lease", "envelope-operator")["spec"]["holderIdentity"] not in ("", leader)
