@@ -4,18 +4,22 @@ import sys
 import tempfile
 from pathlib import Path
 
+from streams import long_stream, stream
 from whole_process import example, many_steps
 
 from cluster import operator, pods
 from components import components
 from quality import quality
-from stores import history, upsert
+from stores import history, history_growth, upsert
 
 SUITES = {
     "example": example,
     "quality": quality,
     "history": history,
+    "history-growth": history_growth,
     "upsert": upsert,
+    "stream": stream,
+    "long-stream": long_stream,
     "steps": many_steps,
     "operator": operator,
     "components": lambda folder: components(folder, sys.argv[2:]),

@@ -82,15 +82,8 @@ def history(folder: Path) -> None:
     print_heading(
         "`history`", "PySpark script", "`auto`", "Faster by", "Memory", "`--runtime spark`", "Faster by", "Memory"
     )
-    for label, arriving, hot, rounds in [
-        ("1,000 against 5,000", 1000, False, 1),
-        ("1 million against 5 million", 10**6, False, 3),
-        ("The same, all of one key", 10**6, True, 1),
-        ("10 million against 50 million", 10**7, False, 1),
-    ]:
-        if sys.argv[2:] and str(arriving) + "hot" * hot not in sys.argv[2:]:
-            continue
-        make_history(folder, arriving, hot)
+    for label, arriving, rounds in [("1,000 against 5,000", 1000, 1), ("1 million against 5 million", 10**6, 3)]:
+        make_history(folder, arriving, hot=False)
         script, auto, spark = race(rivals, rounds).values()
         if len(set(map(digest, rivals))) > 1:
             raise SystemExit("the tables differ")
@@ -99,6 +92,21 @@ def history(folder: Path) -> None:
             for name, each in (("auto", auto), ("spark", spark))
         )
         print_row(label, median(script), *(cell for group in cells for cell in group))
+
+
+def history_growth(folder: Path) -> None:
+    run = ours(folder, PLANNER, {"type": "delta", "path": "before"}, "auto", lambda: None)
+    print_heading("`history` under `auto`", "Time", "Against the first", "Memory")
+    first = None
+    for label, arriving, hot in [
+        ("1 million against 5 million", 10**6, False),
+        ("The same, all of one key", 10**6, True),
+        ("10 million against 50 million", 10**7, False),
+    ]:
+        make_history(folder, arriving, hot)
+        seconds = race({label: run}, rounds=1)[label]
+        first = first or seconds[0]
+        print_row(label, median(seconds), f"{seconds[0] / first:.1f}x", run.peak())
 
 
 def upsert(folder: Path) -> None:

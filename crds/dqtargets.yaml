@@ -259,7 +259,7 @@ spec:
                           items:
                             type: string
                         time:
-                          description: When the run ended.
+                          description: When the run ended, or when its stream started.
                           type: string
                     lastAlert:
                       description: The latest mail about it.
@@ -341,7 +341,7 @@ spec:
                     items:
                       type: string
                   time:
-                    description: When the run ended.
+                    description: When the run ended, or when its stream started.
                     type: string
               lastAlert:
                 description: The latest mail about any of them.

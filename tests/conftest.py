@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import seaweed, tools
+from support.kafka import Kafka
 from support.mailpit import Mailpit
 from support.postgres import Postgres
 from support.webhook_receiver import WebhookReceiver
@@ -49,6 +50,12 @@ def postgres(postgres_server, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", postgres_server.password)
     with postgres_server.database() as database:
         yield database
+
+
+@pytest.fixture(scope="session")
+def kafka(java, tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
 
 
 @pytest.fixture(scope="session")

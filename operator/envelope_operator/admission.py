@@ -15,6 +15,7 @@ from envelope_engine.spec.pipeline import Pipeline, PipelineSpec, Surroundings, 
 from envelope_engine.spec.quality import Quality
 from envelope_engine.spec.redaction import Redactor
 from envelope_engine.spec.runs import POLICY_KEYS
+from envelope_engine.spec.streams import streams_of
 from envelope_engine.spec.volumes import check_outputs_last, why_it_would_vanish
 from envelope_operator.resources import Object, digest
 from envelope_operator.settings import Settings
@@ -37,6 +38,8 @@ class Admitted:
     spec_hash: str
     # None where only the driver can read the checks.
     check_ids: list[str] | None
+    # A stream that runs until it is stopped. If only the driver can tell, its report will.
+    is_stream: bool
     # The targets whose files it writes, and why it cannot write the others'.
     targets: list[Manifest]
     target_problems: dict[str, str]
@@ -78,6 +81,7 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
         frozen,
         digest(json.dumps(written, sort_keys=True))[:16],
         pipeline.spec.quality.check_ids if pipeline.is_known else None,
+        bool(streams_of(pipeline.spec.steps)) and pipeline.spec.application.trigger == "continuous",
         usable,
         {target.name: problem for target, problem in verdicts if problem},
         {

@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable
 
-from envelope_engine.events.report import REPORT_KEY, TARGETS_KEY
+from envelope_engine.events.report import REPORT_KEY, STOP_KEY, TARGETS_KEY
 from envelope_operator.resources import (
     ATTEMPT_LABEL,
     CONFIG_MAPS,
@@ -70,7 +70,11 @@ def _trimmed(kind: Kind, resource: Object) -> Object:
     kept = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
     if kind == CONFIG_MAPS:
         data = resource.get("data") or {}
-        return kept | {"hasReport": REPORT_KEY in data, "targetsDigest": digest(data.get(TARGETS_KEY, ""))}
+        return kept | {
+            "hasReport": REPORT_KEY in data,
+            "isAskedToStop": STOP_KEY in data,
+            "targetsDigest": digest(data.get(TARGETS_KEY, "")),
+        }
     return (
         kept
         | {"status": resource.get("status") or {}}

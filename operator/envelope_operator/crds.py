@@ -23,6 +23,7 @@ def definitions() -> list[Object]:
         _column("Checks", ".status.checksPassed"),
         _column("Runtime", ".status.run.runtime"),
         _column("Schedule", ".spec.schedule"),
+        _column("Lag", ".status.stream.lag", type="integer", priority=1),
         _column("Next", ".status.schedule.nextRun", priority=1),
         _column("Run", ".status.run.name", priority=1),
     ]

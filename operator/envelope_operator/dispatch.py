@@ -14,6 +14,7 @@ from envelope_operator.pipeline_decisions import queue_of
 from envelope_operator.resources import OWNED_SELECTOR, PIPELINE_ANNOTATION, PIPELINES, TARGETS, WATCHED, Kind, Object
 from envelope_operator.settings import Settings
 from envelope_operator.target_controller import TargetController
+from envelope_operator.target_decisions import stream_news
 from envelope_operator.verdicts import Verdicts, binds
 from envelope_operator.work_queue import WorkQueue
 
@@ -83,7 +84,7 @@ class Dispatcher:
             self.verdicts.forget(pipeline)
         if "labels" in differing:
             self._ask(TARGETS, self.cache.list(TARGETS, namespace))
-        elif differing & {"generation", "finishedRuns", "validated"}:
+        elif differing & {"generation", "finishedRuns", "validated", "stream"}:
             self._validated(pipeline)
         if differing & {"generation", "lastSuccess"}:
             # After an edit, any of them may be in a cycle, or out of one.
@@ -173,6 +174,7 @@ def _outline(kind: Kind, resource: Object) -> Object:
         # With `configFrom`, a new specification shows only here.
         "validated": (status.get("phase") == "Invalid", status.get("run", {}).get("specHash")),
         "finishedRuns": status.get("finishedRuns"),
+        "stream": stream_news(resource),
         "lastSuccess": status.get("lastSuccess"),
         "phases": [status.get("phase"), *(run.get("phase") for run in runs)],
     }

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from envelope_engine.events.report import TARGETS_KEY
+from envelope_engine.events.report import STOP_KEY, TARGETS_KEY
 from envelope_operator import diagnosis
 from envelope_operator.admission import Admitted
 from envelope_operator.cluster import Cluster
@@ -80,6 +80,15 @@ class Launching:
         self.cluster.create(LAUNCHERS[run.launcher], objects.workload)
         if run.attempt > 2:
             self._remove(namespace, attempt_name(run.name, run.attempt - 2))
+
+    def ask_to_stop(self, namespace: str, run: RunStatus) -> None:
+        """A signal would reach Spark's JVM first, and end the batch that is under way."""
+        known = self.cache.get(CONFIG_MAPS, namespace, report_name(run.attempt_name))
+        if known and not known["isAskedToStop"]:
+            self.cluster.note(
+                CONFIG_MAPS,
+                self.api.merge(CONFIG_MAPS, namespace, report_name(run.attempt_name), {"data": {STOP_KEY: ""}}),
+            )
 
     def stop(self, namespace: str, run: RunStatus) -> None:
         kind = LAUNCHERS[run.launcher]

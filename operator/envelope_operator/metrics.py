@@ -52,6 +52,7 @@ class Resources(Collector):
         due = GaugeMetricFamily(
             "envelope_pipeline_next_run_timestamp_seconds", "When its next run is due.", labels=labels
         )
+        lag = GaugeMetricFamily("envelope_stream_lag", "Messages that wait.", labels=labels)
         pending = GaugeMetricFamily(
             "envelope_target_pending_alerts", "Alerts that wait for a channel.", labels=[WHERE, "target"]
         )
@@ -64,9 +65,11 @@ class Resources(Collector):
                 checks.add_metric([*which, "Failure"], total - passed)
             if "lastSuccess" in status:
                 success.add_metric(which, moment(status["lastSuccess"]["time"]).timestamp())
+            if "lag" in status.get("stream", {}):
+                lag.add_metric(which, status["stream"]["lag"])
             if "schedule" in status and not pipeline["spec"].get("suspend"):
                 due.add_metric(which, moment(status["schedule"]["nextRun"]).timestamp())
         for target in self.cache.list(TARGETS) if self.leads() else ():
             waiting = sum("pendingAlert" in binding for binding in target["status"].get("pipelines", []))
             pending.add_metric([target["metadata"]["namespace"], target["metadata"]["name"]], waiting)
-        yield from (phases, checks, success, due, pending)
+        yield from (phases, checks, success, due, lag, pending)

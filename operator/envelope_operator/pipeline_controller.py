@@ -101,7 +101,11 @@ class Pass:
 
     def _progress(self, run: RunStatus) -> Progress:
         is_edited = self.admitted is not None and self.admitted.spec_hash != run.spec_hash
-        return Progress(self.status, run, self.policy, self.now, is_edited and not self.policy.schedule)
+        is_outdated = is_edited and not self.policy.schedule
+        if run.is_stream and self.admitted:
+            # A stream never ends by itself, so whatever is to follow it stops it.
+            is_outdated = is_edited or triggers.is_asked_for(self.status, self.resource)
+        return Progress(self.status, run, self.policy, self.now, is_outdated)
 
     def _follow_runs(self) -> None:
         for run in self.status.active:
@@ -128,8 +132,10 @@ class Pass:
         busy, queue = decide.queue_of([own, *others] if limit else [own])
         chosen = {name for _, name, _ in (queue[: max(0, limit - busy)] if limit else queue)}
         for run in queued:
-            if run.name in chosen:
-                self._progress(run).launch(self.admitted.spec_hash, self.admitted.spec.launcher)
+            if run.name in chosen or self.admitted.is_stream:
+                self._progress(run).launch(
+                    self.admitted.spec_hash, self.admitted.spec.launcher, self.admitted.is_stream
+                )
             else:
                 run.message = f"Waiting for its turn: at most {limit} run(s) are active in this namespace"
 
@@ -157,7 +163,8 @@ class Pass:
 
     def _act(self, run: RunStatus) -> None:
         if run.phase == "Stopping":
-            self.launching.stop(self.namespace, run)
+            is_patient = (due := deadline(run, self.policy)) is not None and self.now < due
+            (self.launching.ask_to_stop if is_patient else self.launching.stop)(self.namespace, run)
         elif run.phase == "Pending" and self.admitted and run.spec_hash == self.admitted.spec_hash:
             if self.cluster.cache.get(LAUNCHERS[run.launcher], self.namespace, run.attempt_name):
                 self.launching.hand_over_targets(self.namespace, run, self.admitted)
@@ -206,14 +213,14 @@ class Pass:
                 waited = (now - moment(run.submitted_at or run.created_at)).total_seconds()
                 pauses.append(min(LAST_POLL_SECONDS, max(waited, SLOW_START_SECONDS)))
             elif run.phase == "Stopping":
-                pauses.append(1)
+                pauses.append(FIRST_POLL_SECONDS if run.stop_asked_at else 1)
         if any(key.startswith("configFrom") for key in self.resource["spec"]):
             pauses.append(FIRST_POLL_SECONDS if status.phase == "Invalid" else LAST_POLL_SECONDS)
         return min(pauses, default=None)
 
 
 def _policy_of(resource: Object) -> RunPolicy:
-    """The active runs of a pipeline that has become invalid keep their limits or, if those cannot be read, lose nothing."""
+    """Active runs of a pipeline that has become invalid keep their limits or, if unreadable, lose nothing."""
     try:
         return RunPolicy.read({key: value for key, value in resource["spec"].items() if key in POLICY_KEYS})
     except ConfigError:

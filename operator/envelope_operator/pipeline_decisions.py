@@ -30,9 +30,10 @@ def conclude(status: PipelineStatus, situation: Situation, now: datetime) -> Non
     phase, reason, message = _state(status, situation)
     status.phase, status.message = phase, message[:MAX_MESSAGE]
     # What stands by is ready as a CronJob is, whatever its runs do. An edit that mends it starts no run to wait for.
-    stands_by = bool(policy.schedule or policy.suspend or phase == "Waiting") and situation.spec_hash is not None
+    stands_by = bool(policy.schedule or phase in ("Waiting", "Suspended")) and situation.spec_hash is not None
     is_stalled = phase == "Invalid" or (phase in ("Failed", "Blocked") and not stands_by)
-    is_ready = not is_stalled and (stands_by or phase == "Succeeded")
+    is_streaming = phase == "Running" and status.stream is not None and bool(run and run.is_stream)
+    is_ready = not is_stalled and (stands_by or is_streaming or phase == "Succeeded")
     holds = {"Ready": is_ready, "Reconciling": not (is_ready or is_stalled), "Stalled": is_stalled}
     holds["Succeeded"] = bool(run and run.phase == "Succeeded" and phase in ("Succeeded", "Suspended"))
     wanted = [(kind, value, reason, message) for kind, value in holds.items()]
@@ -82,7 +83,7 @@ def queue_of(pipelines: Sequence[Object]) -> tuple[int, list[tuple[str, str, str
     for pipeline in pipelines:
         status = pipeline["status"]
         for run in filter(None, [*status.get("earlierRuns", []), status.get("run")]):
-            busy += run["phase"] in HOLDS_A_SLOT
+            busy += run["phase"] in HOLDS_A_SLOT and not run.get("isStream")
             if run["phase"] == "Queued" and status.get("phase") != "Invalid" and not pipeline["spec"].get("suspend"):
                 queue.append((run["createdAt"], run["name"], pipeline["metadata"]["name"]))
     return busy, sorted(queue)

@@ -65,7 +65,7 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
     access = []
     if kind == JOBS:
         account = admitted.spec.spark.service_account
-        rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [report], "verbs": ["patch"]}
+        rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [report], "verbs": ["get", "patch"]}
         subject = {"kind": ACCOUNTS.name, "name": account or name, "namespace": pipeline["namespace"]}
         role = {"apiGroup": ROLES.group, "kind": ROLES.name, "name": name}
         access += [] if account else [(ACCOUNTS, child(ACCOUNTS))]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from envelope_engine.events.report import INVALID, RunReport
+from envelope_engine.events.report import INVALID, RunReport, StreamReport
 from envelope_engine.spec.options.values import seconds_of
 from envelope_engine.spec.runs import RunPolicy
 from envelope_operator import diagnosis
@@ -22,6 +22,7 @@ from envelope_operator.status import (
     Phase,
     PipelineStatus,
     RunStatus,
+    StreamStatus,
     Success,
     moment,
     timestamp,
@@ -41,7 +42,10 @@ REASONS = {
     "Invalid": "InvalidSpec",
 }
 # Why a run is stopped that did nothing wrong.
-CANCELLATIONS = ("Replaced", "Superseded")
+CANCELLATIONS = ("Replaced", "Superseded", "Suspended")
+# How long a stream may take over its last batch, and after how long a start counts as having worked.
+STOP_GRACE = STEADY = timedelta(minutes=10)
+MAX_COUNT = 2**53
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,14 @@ class Progress:
         if view.report:
             self._take(view.report)
         is_final = view.report is not None and view.report.status != "Running"
-        if run.phase == "Stopping" and not (view.report and view.report.status == "Succeeded"):
+        if run.is_stream and run.phase != "Stopping" and (self.is_outdated or self.policy.suspend):
+            why = (
+                ("Suspended", "The pipeline is suspended")
+                if self.policy.suspend
+                else ("Superseded", "A new run follows")
+            )
+            run.stop(*why)
+        if run.phase == "Stopping" and (run.is_stream or not (view.report and view.report.status == "Succeeded")):
             self._await_stop(view)
         elif view.report and is_final:
             self._end_as_reported(view.report)
@@ -82,8 +93,9 @@ class Progress:
             self._follow_driver(view)
         return self.notices
 
-    def launch(self, spec_hash: str, launcher: str) -> None:
+    def launch(self, spec_hash: str, launcher: str, is_stream: bool = False) -> None:
         run = self.run
+        run.is_stream = run.is_stream or is_stream
         run.spec_hash, run.launcher, run.submitted_at, run.started_at = spec_hash, launcher, timestamp(self.now), None
         run.enter("Pending", REASONS["Pending"], WAITING)
 
@@ -99,7 +111,7 @@ class Progress:
             working = (
                 [name for name, step in view.report.steps.items() if step.status == "Running"] if view.report else []
             )
-            doing = f"Running {', '.join(working[:5])}"[:200].strip()
+            doing = "Streaming" if run.is_stream else f"Running {', '.join(working[:5])}"[:200].strip()
             run.enter("Running", REASONS["Running"], f"{doing}, but {obstacle.message}" if obstacle else doing)
         elif obstacle:
             if obstacle.reason != run.reason:
@@ -123,7 +135,11 @@ class Progress:
 
     def _await_stop(self, view: RunView) -> None:
         """Two drivers of one pipeline must not overlap."""
-        if view.workload or any(map(diagnosis.is_alive, view.pods)):
+        if self.run.is_stream and view.report and view.workload and not diagnosis.has_ended(view.workload):
+            self.run.stop_asked_at = self.run.stop_asked_at or timestamp(self.now)
+        # One that has ended by itself is kept, for its log.
+        is_gone = view.workload is None or (self.run.is_stream and diagnosis.has_ended(view.workload))
+        if not is_gone or any(map(diagnosis.is_alive, view.pods)):
             return
         if self.run.reason in CANCELLATIONS:
             self._tell("end", "RunCancelled", self.run.message, is_warning=False)
@@ -133,13 +149,16 @@ class Progress:
 
     def _await_retry(self) -> None:
         run = self.run
-        if self.is_outdated or run.attempt > self.policy.retries:
+        if not self._may_retry():
             self._end("Failed", REASONS["Failed"], run.message.partition(": ")[2])
         elif (due := deadline(run, self.policy)) and due <= self.now:
             run.attempt, run.events_seen, run.events_posted, run.retry_at = run.attempt + 1, 0, 0, None
             run.enter("Queued", REASONS["Queued"], "")
             if run is self.status.run:
                 self.status.forget_details()
+
+    def _may_retry(self) -> bool:
+        return not self.is_outdated and (self.run.is_stream or self.run.attempt <= self.policy.retries)
 
     def _take(self, report: RunReport) -> None:
         run, status = self.run, self.status
@@ -150,7 +169,9 @@ class Progress:
         run.events_seen = min(max((event.number for event in new), default=run.events_seen), 2**31)
         run.events_posted += len(new)
         self.notices += [from_lifecycle(run.attempt_name, event) for event in new]
+        run.is_stream = run.is_stream or bool(report.stream and report.stream.is_endless)
         if run is status.run:
+            status.stream = _stream(report.stream) if report.stream else None
             status.progress = f"{report.progress.done}/{report.progress.total}" if report.progress.total else None
             status.published = [step[:200] for step in report.published[:MAX_LISTED]]
             status.warnings = [warning[:1000] for warning in report.warnings[:10]]
@@ -160,6 +181,10 @@ class Progress:
         failed = [check for check in _checks(report) if check.status == "Failure"]
         for index, check in enumerate(failed[:10]):
             self._tell(f"check{index}", "CheckFailed", f"{check.id}: {check.message}")
+        if report.status == "Succeeded" and self.run.is_stream:
+            stopped = Failure(cause="the driver was told to stop, as when its node is drained")
+            self._fail("Failed", "DriverStopped", stopped, announce=True)
+            return
         if report.status == "Succeeded":
             detail = f", with {_passed(report)} checks passed" if failed else ""
             self._end("Succeeded", REASONS["Succeeded"], f"The run succeeded{detail}")
@@ -182,10 +207,12 @@ class Progress:
             self.status.failure = failure
         if announce:
             self._tell("end", reason, message)
-        if phase != "Failed" or run.attempt > policy.retries or self.is_outdated:
+        if phase != "Failed" or not self._may_retry():
             self._end(phase, reason, message)
             return
-        pause = seconds_of(policy.retry_backoff) * 2 ** min(run.attempt - 1, MAX_DOUBLINGS)
+        was_steady = run.is_stream and run.started_at and self.now - moment(run.started_at) >= STEADY
+        run.failures = 1 if was_steady else run.failures + 1
+        pause = seconds_of(policy.retry_backoff) * 2 ** min(run.failures - 1, MAX_DOUBLINGS)
         run.retry_at = timestamp(self.now + timedelta(seconds=pause))
         run.enter("Retrying", "RetryBackoff", f"Attempt {run.attempt} failed: {message}")
         self._tell(
@@ -208,9 +235,19 @@ def deadline(run: RunStatus, policy: RunPolicy) -> datetime | None:
     """When the run moves on if nothing else happens."""
     if run.phase == "Retrying" and run.retry_at:
         return moment(run.retry_at)
+    if run.phase == "Stopping":
+        return moment(run.stop_asked_at) + STOP_GRACE if run.stop_asked_at else None
     waits = {"Pending": (run.submitted_at, policy.startup_timeout), "Running": (run.started_at, policy.run_timeout)}
     since, limit = waits.get(run.phase, (None, None))
     return moment(since) + timedelta(seconds=seconds_of(limit)) if since and limit else None
+
+
+def _stream(report: StreamReport) -> StreamStatus:
+    numbers = {name: getattr(report, name) for name in ("batch", "rows_per_second", "rows", "lag")}
+    bounded = {name: int(max(0, min(value, MAX_COUNT))) for name, value in numbers.items() if value is not None}
+    return StreamStatus.model_validate(
+        bounded | {"batch_ended_at": report.batch_ended_at and timestamp(report.batch_ended_at)}
+    )
 
 
 def _checks(report: RunReport) -> list[CheckStatus]:

@@ -87,6 +87,8 @@ class RunStatus(Part):
     logical_time: str = about("The time that it stands for, in the pipeline's time zone.", ...)
     spec_hash: str = about("A hash of the specification that it runs.", ...)
     launcher: str = about("sparkapplication or job.", "sparkapplication")
+    is_stream: bool = about("Whether it is a stream that runs until it is stopped.", False)
+    failures: int = about("How many attempts in a row have failed.", 0)
     attempt: int = about("Counts its attempts, from 1. A later one's objects end in -r and this number.", 1)
     phase: Phase = about("How far it has come.", "Queued")
     reason: str = about("Its state or outcome, in one word.", "RunQueued")
@@ -94,6 +96,7 @@ class RunStatus(Part):
     created_at: str = about("When it became due.", ...)
     submitted_at: str | None = about("When its attempt was submitted.")
     started_at: str | None = about("When that attempt's driver started.")
+    stop_asked_at: str | None = about("When its stream was asked to stop.")
     retry_at: str | None = about("When its next attempt starts.")
     finished_at: str | None = about("When it ended.")
     finish_number: int | None = about("Counts this pipeline's runs in the order in which they ended.")
@@ -119,6 +122,16 @@ class ScheduleStatus(Part):
     rule: str = about("The schedule and the time zone that these times follow from.", ...)
     next_run: str = about("The first tick that has not been dealt with.", ...)
     last_tick: str | None = about("The last tick that started a run.")
+
+
+class StreamStatus(Part):
+    """How the latest run's stream is doing."""
+
+    batch: int | None = about("The number of its latest micro-batch.")
+    batch_ended_at: str | None = about("When that ended.")
+    rows_per_second: int | None = about("How fast that batch was worked through.")
+    rows: int = about("The messages that this attempt has taken.", 0)
+    lag: int | None = about("The messages that waited when that batch began, and were not in it.")
 
 
 class Success(Part):
@@ -156,6 +169,7 @@ class PipelineStatus(Status):
     schedule: ScheduleStatus | None = about("Where the schedule stands.")
     run_now_token: str | None = about("The value of the annotation envelope.dev/run-now that last started a run.")
     after: dict[str, str] = about("For each pipeline of `after`, its run that the latest run here followed.", {})
+    stream: StreamStatus | None = about("How the latest run's stream is doing.")
     progress: str | None = about("Steps done out of all steps, such as 2/3.")
     checks_passed: str | None = about("Checks passed out of all checks, such as 4/5.")
     checks: list[CheckStatus] = about("The latest run's checks, failed ones first, at most 100.", [])
@@ -177,7 +191,7 @@ class PipelineStatus(Status):
         self.forget_details()
 
     def forget_details(self) -> None:
-        self.progress = self.checks_passed = self.failure = None
+        self.stream = self.progress = self.checks_passed = self.failure = None
         self.checks, self.published, self.warnings = [], [], []
 
 
@@ -188,7 +202,7 @@ class Result(Part):
     run: str = about("The run id.", ...)
     status: Literal["Success", "Failure"] = about("Failure if the run or any watched check failed.", ...)
     failed_checks: list[str] = about("The ids of the failed checks, at most 100.", [])
-    time: str = about("When the run ended.", "")
+    time: str = about("When the run ended, or when its stream started.", "")
 
 
 class Alert(Part):

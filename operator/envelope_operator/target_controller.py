@@ -22,8 +22,9 @@ from envelope_operator.work_queue import Waiting
 
 # So that what has been sent is recorded soon, and a backlog's reports are not all in memory.
 PIPELINES_A_PASS = 20
+STREAM_SECONDS = 60
 # A run's number among those that have ended, and its outcome.
-Outcome = tuple[int, RunReport | None]
+Outcome = tuple[int | None, RunReport | None]
 
 
 class TargetController:
@@ -42,6 +43,7 @@ class TargetController:
             before = TargetStatus.of(resource)
         # While the target cannot be read, its place in each pipeline's runs is kept.
         bindings, notices, behind = before.pipelines, list[Notice](), list[tuple[Binding, Object]]()
+        streams = behind
         problem = spec if isinstance(spec, str) else None
         if not isinstance(spec, str):
             pipelines = [each for each in self.cluster.cache.list(PIPELINES, namespace) if binds(resource, each)]
@@ -50,8 +52,10 @@ class TargetController:
             bindings = [known.get(p["metadata"]["uid"]) or decide.new_binding(resource, p) for p in pipelines]
             problem = self._problem(name, spec, pipelines)
             behind = [pair for pair in zip(bindings, pipelines, strict=True) if decide.runs_to_look_at(*pair)]
+            streams = [pair for pair in behind if decide.stream_news(pair[1])]
+            behind = [pair for pair in behind if not decide.stream_news(pair[1])]
             behind.sort(key=lambda pair: pair[0].pending_alert is not None)
-            outcomes = [(binding, self._outcomes(binding, pipeline)) for binding, pipeline in behind[:PIPELINES_A_PASS]]
+            outcomes = [(pair[0], self._outcomes(*pair)) for pair in (*behind[:PIPELINES_A_PASS], *streams)]
             name = metadata["annotations"].get(OWN_NAME_ANNOTATION, name)
             # No read is left that could fail after a mail has gone out.
             for binding, unseen in outcomes:
@@ -62,9 +66,11 @@ class TargetController:
         del self._unwritten[metadata["uid"]]
         for notice in notices:
             post(self.cluster.api, resource, notice)
-        if any(binding.pending_alert for binding, _ in behind[:PIPELINES_A_PASS]):
+        if any(binding.pending_alert for binding, _ in (*behind[:PIPELINES_A_PASS], *streams)):
             raise Waiting
-        return 0 if behind[PIPELINES_A_PASS:] else None
+        # A stream's recovery and its reminders come with time, and with no event.
+        is_watching = any(binding.told and binding.told.failing for binding, _ in streams)
+        return 0 if behind[PIPELINES_A_PASS:] else STREAM_SECONDS if is_watching else None
 
     def _outcomes(self, binding: Binding, pipeline: Object) -> list[Outcome]:
         outcomes = []
@@ -72,7 +78,7 @@ class TargetController:
             config_map = self.cluster.api.get(
                 CONFIG_MAPS, pipeline["metadata"]["namespace"], report_name(run.attempt_name)
             )
-            outcomes.append((run.finish_number or 0, decide.outcome_of(read_report(config_map, run.name), run)))
+            outcomes.append((run.finish_number, decide.outcome_of(read_report(config_map, run.name), run)))
         return outcomes
 
     def _problem(self, name: str, spec: TargetSpec, pipelines: Sequence[Object]) -> str | None:
@@ -98,10 +104,10 @@ class TargetController:
         binding.pending_alert = None
         for number, report in outcomes:
             if report is None:
-                binding.runs_seen = number
+                binding.runs_seen = number or binding.runs_seen
                 continue
             now = datetime.now(UTC)
-            binding.last_result = decide.result_of(report, target, now) or binding.last_result
+            binding.last_result = decide.result_of(report, target) or binding.last_result
             delivery = self.alerter.alert(binding.told or AlertState(), report, target, namespace, now)
             if delivery.reason:
                 binding.told = delivery.state
@@ -119,6 +125,10 @@ class TargetController:
                 metrics.ALERTS.labels(namespace, alert.reason).inc()
                 refused = f"; refused: {', '.join(alert.refused)}" if alert.refused else ""
                 text = f"Sent the alert about {alert.run} ({alert.reason}){refused}"
-                notices.append(Notice(f"{alert.run}/alert", "AlertSent", text, now, is_warning=bool(refused)))
-            binding.runs_seen = number
+                notices.append(
+                    Notice(
+                        f"{alert.run}/alert/{int(now.timestamp())}", "AlertSent", text, now, is_warning=bool(refused)
+                    )
+                )
+            binding.runs_seen = number or binding.runs_seen
         return notices

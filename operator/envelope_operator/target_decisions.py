@@ -8,7 +8,16 @@ from envelope_engine.alerts.results import watched_checks
 from envelope_engine.events.report import RunReport
 from envelope_engine.spec.targets import Target
 from envelope_operator.resources import Object
-from envelope_operator.status import MAX_MESSAGE, Binding, PipelineStatus, Result, RunStatus, TargetStatus, timestamp
+from envelope_operator.status import (
+    MAX_MESSAGE,
+    Binding,
+    PipelineStatus,
+    Result,
+    RunStatus,
+    TargetStatus,
+    moment,
+    timestamp,
+)
 
 
 def new_binding(target: Object, pipeline: Object) -> Binding:
@@ -23,28 +32,48 @@ def new_binding(target: Object, pipeline: Object) -> Binding:
     return Binding(name=metadata["name"], uid=metadata["uid"], runs_seen=first - 1)
 
 
+def stream_news(pipeline: Object) -> object:
+    """What may call for an alert about a stream that has not ended, or None if there is no such stream."""
+    status = pipeline["status"]
+    run = status.get("run", {})
+    if not (run.get("isStream") and run["phase"] in ("Running", "Retrying")):
+        return None
+    return run["phase"], run["attempt"], [(check["id"], check["status"]) for check in status.get("checks", [])]
+
+
 def runs_to_look_at(binding: Binding, pipeline: Object) -> list[RunStatus]:
-    """In the order in which they ended."""
-    if pipeline["status"].get("finishedRuns", 0) <= binding.runs_seen:
+    """In the order in which they ended, and then a stream that is still going."""
+    if pipeline["status"].get("finishedRuns", 0) <= binding.runs_seen and not stream_news(pipeline):
         return []
-    runs = (run for run in PipelineStatus.of(pipeline).runs if (run.finish_number or 0) > binding.runs_seen)
-    return sorted(runs, key=lambda run: run.finish_number or 0)
+    runs = PipelineStatus.of(pipeline).runs
+    ended = sorted(
+        (run for run in runs if (run.finish_number or 0) > binding.runs_seen), key=lambda run: run.finish_number or 0
+    )
+    return ended + runs[-1:] * bool(stream_news(pipeline))
 
 
 def outcome_of(report: RunReport | None, run: RunStatus) -> RunReport | None:
     """The report of a run that is over, or one in its place. None for a run that was cancelled."""
-    if run.phase == "Cancelled":
+    if run.phase == "Cancelled" or (run.phase == "Retrying" and report and report.status == "Succeeded"):
         return None
+    if run.phase == "Running":
+        return report if report and report.status == "Running" and report.stream else None
     if (
         report
         and report.status != "Running"
         and (report.status != "Failed" or run.reason in ("RunFailed", "InvalidSpec"))
     ):
         return report
-    return None if run.phase == "Succeeded" else RunReport(run_id=run.name, status="Failed", error=run.message)
+    return (
+        None
+        if run.phase == "Succeeded"
+        else RunReport(
+            run_id=run.name, status="Failed", error=run.message, started_at=moment(run.finished_at or run.created_at)
+        )
+    )
 
 
-def result_of(report: RunReport, target: Target, now: datetime) -> Result | None:
+def result_of(report: RunReport, target: Target) -> Result | None:
     """None for a run that ended well and judged none of the watched checks."""
     if not watched_checks(report, target.spec) and report.status != "Failed":
         return None
@@ -54,7 +83,7 @@ def result_of(report: RunReport, target: Target, now: datetime) -> Result | None
         run=report.run_id,
         status="Failure" if failed or report.status == "Failed" else "Success",
         failed_checks=failed,
-        time=timestamp(report.finished_at or now),
+        time=timestamp(report.finished_at or report.started_at),
     )
 
 

@@ -26,10 +26,14 @@ class Occasion:
     upstream: Mapping[str, Success | None]
     now: datetime
 
-    @property
-    def token(self) -> str | None:
-        text: str = self.resource["metadata"].get("annotations", {}).get(RUN_NOW_ANNOTATION, "")
-        return text[:200] or None
+
+def _token(resource: Object) -> str | None:
+    text: str = resource["metadata"].get("annotations", {}).get(RUN_NOW_ANNOTATION, "")
+    return text[:200] or None
+
+
+def is_asked_for(status: PipelineStatus, resource: Object) -> bool:
+    return _token(resource) not in (None, status.run_now_token)
 
 
 def tick_after(policy: RunPolicy, start: datetime) -> datetime:
@@ -68,7 +72,7 @@ def start_if_due(status: PipelineStatus, occasion: Occasion) -> list[Notice]:
             created_at=timestamp(now),
         )
     )
-    status.run_now_token = occasion.token or status.run_now_token
+    status.run_now_token = _token(occasion.resource) or status.run_now_token
     if trigger != "RunNow":
         status.after = {name: success.run for name, success in upstream.items()}
     if trigger == "Schedule" and tick and status.schedule:
@@ -113,15 +117,19 @@ def _trigger(status: PipelineStatus, occasion: Occasion, tick: datetime | None) 
         if occasion.upstream and upstream_is_new:
             return "After"
         # An edit always lets the active run finish.
-        is_edited = (run := status.run) is None or run.spec_hash != occasion.spec_hash or run.reason == "Superseded"
+        is_edited = (
+            (run := status.run) is None
+            or run.spec_hash != occasion.spec_hash
+            or (run.reason in ("Superseded", "Suspended") and run.phase == "Cancelled")
+        )
         if is_edited and all(occasion.upstream.values()) and not status.active:
             return "Edit"
-    return "RunNow" if occasion.token not in (None, status.run_now_token) else None
+    return "RunNow" if is_asked_for(status, occasion.resource) else None
 
 
 def _make_way(status: PipelineStatus, policy: RunPolicy) -> bool:
     """Whether the new run may start now."""
     if policy.concurrency == "Replace":
-        for run in status.active:
+        for run in (run for run in status.active if run.phase != "Stopping"):
             run.stop("Replaced", "A later run replaced it")
     return len(status.active) < (MAX_ACTIVE_RUNS if policy.concurrency == "Allow" else 1)

@@ -33,15 +33,20 @@ class Context:
     steps: Mapping[str, DataFrame] = field(default_factory=dict)
     # For a planner: the table that its output holds, if it is one.
     table: Destination | None = None
-    # The number of the micro-batch.
+    # In a stream: what keys its publishes in place of the run id, and the number of the micro-batch from 1.
+    stream_id: str | None = None
     batch: int = 0
+    # Whether an earlier attempt may have published this already. In a stream, only of a driver's first batch.
+    may_repeat: bool = True
     # By address, the version at which an input read what an output of this run overwrites.
     versions_read: dict[str, object] = field(default_factory=dict)
 
     @property
     def writer(self) -> str:
         """The same in every attempt at this step of this run. With `batch`, it identifies a publish."""
-        return hashlib.sha256(f"{self.pipeline}\0{self.run_id}\0{self.step}".encode()).hexdigest()[:20]
+        return hashlib.sha256(f"{self.pipeline}\0{self.stream_id or self.run_id}\0{self.step}".encode()).hexdigest()[
+            :20
+        ]
 
     @property
     def spark(self) -> SparkSession:

@@ -1,5 +1,7 @@
 """Making rows fit a table. A value that the table would change or could not hold fails the run."""
 
+from collections.abc import Sequence
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -25,6 +27,21 @@ def table_field(schema: T.StructType, name: str) -> T.StructField:
     return found[0]
 
 
+def by_name_or_position(given: Sequence[str], wanted: Sequence[str], whose: str, cure: str) -> list[str]:
+    """The given name for each wanted one. They go by position, as in Envelope, unless the names say otherwise."""
+    by_lower, order = {name.lower(): name for name in given}, [name.lower() for name in wanted]
+    if sorted(by_lower) == sorted(order) and len(given) == len(wanted):
+        return [by_lower[name] for name in order]
+    if len(given) != len(wanted) or any(
+        g.lower() in order and g.lower() != w for g, w in zip(given, order, strict=True)
+    ):
+        raise RunError(
+            f"its columns ({', '.join(given)}) match those of {whose} ({', '.join(wanted)}) "
+            f"neither by name nor by position; {cure}"
+        )
+    return list(given)
+
+
 def fit(context: Context, rows: DataFrame, schema: T.StructType | None) -> DataFrame:
     """The same columns, under the table's names and types."""
     refuse_clashes(rows.columns, "rename one")
@@ -34,10 +51,10 @@ def fit(context: Context, rows: DataFrame, schema: T.StructType | None) -> DataF
                 raise RunError(f"the column '{field.name}' has no type to create it with; cast its null in a sql step")
         return rows
     pairs = [(field, table_field(schema, field.name)) for field in rows.schema]
-    return rows.select(*(_fitted(context, given, wanted).alias(wanted.name) for given, wanted in pairs))
+    return rows.select(*(fit_value(context, given, wanted).alias(wanted.name) for given, wanted in pairs))
 
 
-def _fitted(context: Context, given: T.StructField, wanted: T.StructField) -> Column:
+def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> Column:
     original, source, kind = column(given.name), given.dataType, wanted.dataType
 
     def refusal(*cause: Column) -> Column:

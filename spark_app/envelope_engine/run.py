@@ -12,18 +12,31 @@ from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import BLOCKED, FAILED, INVALID, SUCCEEDED
 from envelope_engine.events.types import EventType
 from envelope_engine.graph.execution import Execution
+from envelope_engine.graph.passes import Pass
 from envelope_engine.quality.gate import Gate
 from envelope_engine.quality.recording import record_load_checks, record_quality
+from envelope_engine.quality.stream_gate import StreamGate
 from envelope_engine.runtime import choice as runtimes
 from envelope_engine.runtime import machine
 from envelope_engine.runtime.choice import Choice
 from envelope_engine.runtime.session import Session
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.spec.streams import streams_of
+from envelope_engine.streaming.stream import Stream
 
 
 class Run:
-    def __init__(self, pipeline: Pipeline, choice: Choice, recorder: Recorder, echo: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        choice: Choice,
+        recorder: Recorder,
+        echo: Callable[[str], None],
+        on_batch: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_batch` is called after each micro-batch of a stream."""
+        self._on_batch = on_batch
         self.pipeline = pipeline
         self.choice = choice
         self.recorder = recorder
@@ -64,11 +77,25 @@ class Run:
             steps=list(pipeline.spec.steps),
             time_taken_ns=pipeline.nanoseconds_to_read,
         )
-        emit(EventType.EXECUTION_MODE_DETERMINED, "The execution mode is BATCH", mode="BATCH")
+        mode = "STREAMING" if streams_of(pipeline.spec.steps) else "BATCH"
+        emit(EventType.EXECUTION_MODE_DETERMINED, f"The execution mode is {mode}", mode=mode)
 
     def _run(self) -> None:
+        if streams_of(self.pipeline.spec.steps):
+            self._note_runtime()
+            Stream(self.pipeline, self._context(), self.recorder, self._run_pass).run()
+        else:
+            self._judge_and_publish(self._stage)
+
+    def _run_pass(self, pipeline: Pipeline, context: Context, one: Pass) -> None:
+        self.pipeline = pipeline
+        self._gate = StreamGate(pipeline, self._gate if isinstance(self._gate, StreamGate) else None)
+        self._judge_and_publish(lambda: self._execute(context, one))
+        self._on_batch()
+
+    def _judge_and_publish(self, stage: Callable[[], Execution]) -> None:
         try:
-            execution = self._stage()
+            execution = stage()
         except Blocked:
             record_quality(self.pipeline, self._gate, self.recorder, is_complete=False)
             raise
@@ -96,11 +123,17 @@ class Run:
         self._end_attempt()
         return self._attempt()
 
-    def _attempt(self) -> Execution:
+    def _note_runtime(self) -> None:
         with self.recorder.report() as report:
             report.runtime, report.runtime_reason = self.choice.runtime, self.recorder.redact(self.choice.reason)
+
+    def _attempt(self) -> Execution:
+        self._note_runtime()
         self._gate = Gate(self.pipeline)
-        self._execution = Execution(self.pipeline, self._context(), self.recorder, self._gate)
+        return self._execute(self._context())
+
+    def _execute(self, context: Context, one: Pass | None = None) -> Execution:
+        self._execution = Execution(self.pipeline, context, self.recorder, self._gate, one)
         self._execution.stage_all()
         self._release_held()
         return self._execution

@@ -62,7 +62,7 @@ def test_a_jobs_account_may_write_its_report_and_nothing_else(team, kubeflow):
     [run] = eventually(lambda: team.names("jobs"))
     rights = team.kubectl("auth", "can-i", "--list", f"--as=system:serviceaccount:{team.name}:{run}").splitlines()
     assert [line.split() for line in rights if line.startswith(("configmaps", "pods", "secrets", "*"))] == [
-        ["configmaps", "[]", f"[{run}-report]", "[patch]"]
+        ["configmaps", "[]", f"[{run}-report]", "[get", "patch]"]
     ]
     team.kubectl("delete", "envp", "test")
     eventually(lambda: run not in team.names("serviceaccounts,roles,rolebindings,jobs,configmaps"))

@@ -32,7 +32,7 @@ def mail(tmp_path_factory):
 @pytest.fixture(scope="module")
 def node(tmp_path_factory, mail):
     node = Node(tmp_path_factory.mktemp("node"))
-    node.install(mail.url, NAMESPACES)
+    node.install(mail.url.replace("smtp:", "smtp+insecure:"), NAMESPACES)
     # Set it if Kubeflow's own controller is running.
     with nullcontext() if os.environ.get("REAL_SPARK_OPERATOR") else ClusterSubmitter(node):
         yield node

@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from urllib.request import ProxyHandler, build_opener
 
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.kubelet_stand_in import environment_of
@@ -69,7 +68,7 @@ class Namespace:
         return self.plane.kubectl("-n", self.name, *arguments, stdin=stdin)
 
     def apply(self, *documents):
-        self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(documents))
+        self.kubectl("apply", "-f", "-", stdin="\n".join(map(json.dumps, documents)))
 
     def wait(self, condition, resource="envp/test"):
         try:

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[2] / ".tools"
+KAFKA = "4.1.2"
 PACKAGES = {
     "cluster": ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm=4", "etcd"],
     "mail": ["mailpit=1"],
@@ -47,6 +48,39 @@ def ensure_java():
         os.environ["JAVA_HOME"] = str(installed("java") / "lib" / "jvm")
 
 
+def kafka_class_path():
+    """Apache Kafka's broker with its dependencies, from Maven Central."""
+    from envelope_engine.runtime import jars, machine
+
+    folder = TOOLS / f"kafka-{KAFKA}"
+    if not (folder / "ready").exists():
+        ivy = [
+            machine.java(),
+            "-cp",
+            next(jars.SPARK_JARS.glob("ivy-*.jar")),
+            "org.apache.ivy.Main",
+            "-cache",
+            folder / "ivy",
+        ]
+        wanted = [
+            "-dependency",
+            "org.apache.kafka",
+            "kafka_2.13",
+            KAFKA,
+            "-confs",
+            "default",
+            "-types",
+            "jar",
+            "bundle",
+        ]
+        subprocess.run(
+            [*ivy, *wanted, "-retrieve", folder / "[artifact]-[revision].jar"], check=True, capture_output=True
+        )
+        shutil.rmtree(folder / "ivy")
+        (folder / "ready").touch()
+    return f"{folder}/*"
+
+
 def fetch_jars():
     """The tests share one JVM, which takes its class path when it starts."""
     from envelope_engine.runtime import jars
@@ -59,5 +93,6 @@ if __name__ == "__main__":
         installed(group)
     ensure_java()
     fetch_jars()
+    kafka_class_path()
     # rattler's threads can crash an interpreter that is shutting down.
     os._exit(0)

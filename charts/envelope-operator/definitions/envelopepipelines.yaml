@@ -39,6 +39,10 @@ spec:
     - name: Schedule
       type: string
       jsonPath: .spec.schedule
+    - name: Lag
+      type: integer
+      jsonPath: .status.stream.lag
+      priority: 1
     - name: Next
       type: string
       jsonPath: .status.schedule.nextRun
@@ -174,7 +178,21 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-preserve-unknown-fields: true
                   batch.milliseconds:
-                    description: Has no effect on a batch pipeline.
+                    description: How often a stream starts a micro-batch.
+                    x-kubernetes-preserve-unknown-fields: true
+                  trigger:
+                    description: 'A stream runs on, or takes what is there and ends. One of: continuous, available-now.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  checkpoint.path:
+                    description: A stream's progress. Unset, in .envelope/checkpoints.
+                    x-kubernetes-preserve-unknown-fields: true
+                  config-loader:
+                    description: Gives keys at the start, and before each micro-batch.
+                    type: object
+                    properties:
+                      type:
+                        description: The component's name.
+                        x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-preserve-unknown-fields: true
                   hive.enabled:
                     description: Let SQL read the metastore, if one is configured.
@@ -706,6 +724,12 @@ spec:
                   launcher:
                     description: sparkapplication or job.
                     type: string
+                  isStream:
+                    description: Whether it is a stream that runs until it is stopped.
+                    type: boolean
+                  failures:
+                    description: How many attempts in a row have failed.
+                    type: integer
                   attempt:
                     description: Counts its attempts, from 1. A later one's objects end in -r and this number.
                     type: integer
@@ -726,6 +750,9 @@ spec:
                     type: string
                   startedAt:
                     description: When that attempt's driver started.
+                    type: string
+                  stopAskedAt:
+                    description: When its stream was asked to stop.
                     type: string
                   retryAt:
                     description: When its next attempt starts.
@@ -773,6 +800,12 @@ spec:
                     launcher:
                       description: sparkapplication or job.
                       type: string
+                    isStream:
+                      description: Whether it is a stream that runs until it is stopped.
+                      type: boolean
+                    failures:
+                      description: How many attempts in a row have failed.
+                      type: integer
                     attempt:
                       description: Counts its attempts, from 1. A later one's objects end in -r and this number.
                       type: integer
@@ -793,6 +826,9 @@ spec:
                       type: string
                     startedAt:
                       description: When that attempt's driver started.
+                      type: string
+                    stopAskedAt:
+                      description: When its stream was asked to stop.
                       type: string
                     retryAt:
                       description: When its next attempt starts.
@@ -852,6 +888,25 @@ spec:
                 additionalProperties:
                   type: string
                 type: object
+              stream:
+                description: How the latest run's stream is doing.
+                type: object
+                properties:
+                  batch:
+                    description: The number of its latest micro-batch.
+                    type: integer
+                  batchEndedAt:
+                    description: When that ended.
+                    type: string
+                  rowsPerSecond:
+                    description: How fast that batch was worked through.
+                    type: integer
+                  rows:
+                    description: The messages that this attempt has taken.
+                    type: integer
+                  lag:
+                    description: The messages that waited when that batch began, and were not in it.
+                    type: integer
               progress:
                 description: Steps done out of all steps, such as 2/3.
                 type: string

@@ -38,7 +38,7 @@ class Alerter:
         spec = target.spec
         if not spec.alerts or not (reason := reason_to_alert(state, report, spec, now)):
             return Delivery(state)
-        wording, delivery = Wording.of(reason, report, target, namespace), Delivery(state, reason)
+        wording, delivery = Wording.of(reason, report, target, namespace, state.since), Delivery(state, reason)
         reached = list(state.reached) if state.run == report.run_id else []
         for channel in ("mail", "webhook"):
             try:

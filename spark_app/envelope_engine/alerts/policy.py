@@ -1,7 +1,7 @@
 """When to alert: when what fails changes, again after an interval, and once on recovery. Pure."""
 
 import hashlib
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import AwareDatetime, Field
@@ -11,6 +11,8 @@ from envelope_engine.events.report import Record, RunReport
 from envelope_engine.spec.targets import TargetSpec
 
 Reason = Literal["failing", "still failing", "recovered"]
+# So a stream that keeps crashing alerts once, and not at each start.
+STREAM_STEADY = timedelta(minutes=10)
 
 
 class AlertState(Record):
@@ -36,8 +38,14 @@ def fingerprint(report: RunReport, target: TargetSpec) -> str:
 def reason_to_alert(state: AlertState, report: RunReport, target: TargetSpec, now: datetime) -> Reason | None:
     failing = fingerprint(report, target)
     if not failing:
-        # A blocked run is no recovery: it published nothing.
-        return "recovered" if state.failing and report.status == "Succeeded" else None
+        # A blocked run is no recovery: it published nothing. A stream is one once it has worked for a while.
+        is_steady = report.stream and report.stream.batch is not None and now - report.started_at >= STREAM_STEADY
+        has_worked = (
+            report.status != "Blocked" and is_steady
+            if report.stream and report.stream.is_endless
+            else report.status == "Succeeded"
+        )
+        return "recovered" if state.failing and has_worked else None
     if failing != state.failing:
         return "failing"
     return "still failing" if (now - (state.since or now)).total_seconds() >= target.repeat_seconds else None

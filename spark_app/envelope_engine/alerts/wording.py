@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from envelope_engine.alerts.policy import Reason, failing_checks
@@ -24,8 +25,10 @@ class Wording:
     paragraphs: list[str]
 
     @classmethod
-    def of(cls, reason: Reason, report: RunReport, target: Target, namespace: str | None) -> Self:
-        """The pipeline's name comes from the target, never from the report."""
+    def of(
+        cls, reason: Reason, report: RunReport, target: Target, namespace: str | None, after: datetime | None = None
+    ) -> Self:
+        """The pipeline's name comes from the target, never from the report. `after` is the time of the last alert."""
         pipeline = f"{namespace}/{target.pipeline}" if namespace else target.pipeline
         watched, failing = watched_checks(report, target.spec), failing_checks(report, target.spec)
         if reason == "recovered":
@@ -39,7 +42,9 @@ class Wording:
         if location := report.targets.get(target.name):
             paragraphs.append(f"The results are in {location}.")
         return cls(
-            hashlib.sha256(f"{pipeline}\0{target.name}\0{report.run_id}".encode()).hexdigest()[:32],
+            hashlib.sha256(
+                f"{pipeline}\0{target.name}\0{report.run_id}\0{after and after.timestamp()}".encode()
+            ).hexdigest()[:32],
             reason,
             pipeline,
             report.run_id,
@@ -58,6 +63,8 @@ class Wording:
 
 
 def _outcome(report: RunReport, has_failures: bool) -> str:
+    if report.status == "Running":
+        return "these checks are not blocking, so the stream goes on." if has_failures else "the stream is running."
     if report.status == "Succeeded":
         return "these checks are not blocking, so its outputs were published." if has_failures else "it succeeded."
     published = f"Published: {', '.join(report.published)}." if report.published else "No output was published."

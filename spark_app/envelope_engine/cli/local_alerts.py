@@ -1,6 +1,8 @@
 """Alerts of a local run. What people were last told is kept under the working directory."""
 
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -14,6 +16,22 @@ from envelope_engine.outputs.single_file import replace_file
 from envelope_engine.spec.pipeline import Pipeline
 
 STATE_FOLDER = Path(".envelope", "alerts")
+STREAM_SECONDS = 60
+
+
+def alerts_while_streaming(pipeline: Pipeline, recorder: Recorder) -> Callable[[], None]:
+    """A function to call after each batch. It looks when the failing checks change, and otherwise once a minute."""
+    failing, next_look = set[str](), time.monotonic() + STREAM_SECONDS
+
+    def look() -> None:
+        nonlocal failing, next_look
+        with recorder.report() as report:
+            found = {name for name, check in report.checks.items() if check.failed}
+        if pipeline.spec.application.trigger == "continuous" and (found != failing or time.monotonic() > next_look):
+            failing, next_look = found, time.monotonic() + STREAM_SECONDS
+            send_alerts(pipeline, recorder)
+
+    return look
 
 
 def send_alerts(pipeline: Pipeline, recorder: Recorder) -> None:

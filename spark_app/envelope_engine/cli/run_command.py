@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from envelope_engine.cli.inputs import Request, print_problems
-from envelope_engine.cli.local_alerts import send_alerts
+from envelope_engine.cli.local_alerts import alerts_while_streaming, send_alerts
 from envelope_engine.cli.summary import print_summary
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import FAILED, INVALID, now
@@ -72,7 +72,8 @@ def _run(
         recorder.warn(warning)
     from envelope_engine.run import Run  # Imports pyspark, which an invalid file need not wait for.
 
-    Run(pipeline, choice, recorder, print).to_the_end()
+    on_batch = alerts_while_streaming(pipeline, recorder) if targets is None else lambda: None
+    Run(pipeline, choice, recorder, print, on_batch).to_the_end()
     print_summary(recorder.snapshot())
     return pipeline
 

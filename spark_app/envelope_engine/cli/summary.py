@@ -36,6 +36,8 @@ def print_summary(report: RunReport) -> None:
     tail = f"; {failed} of {len(report.checks)} checks failed" if failed else ""
     console.print()
     console.print(Text(f"{report.pipeline}: ") + _status(report.status) + f" in {seconds:.1f} s{tail}", soft_wrap=True)
+    if report.stream:
+        console.print(f"Stream: {report.stream.rows:,} message(s) taken; the last batch was {report.stream.batch}")
     console.print(f"Runtime: {report.runtime} ({report.runtime_reason})", soft_wrap=True)
     if report.error:
         print(f"error: {report.error}", file=sys.stderr)

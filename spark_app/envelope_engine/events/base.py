@@ -24,5 +24,9 @@ class EventHandler(Component[OptionsT], ABC):
     def handle(self, event: Event) -> None:
         """Called for one event at a time, in order."""
 
+    def flush(self, context: Callable[[], "Context"]) -> None:
+        """Called each minute of a stream. `context()` starts a runtime if the run has none."""
+
     def close(self, context: Callable[[], "Context"]) -> None:
-        """Called after the last event. `context()` starts a runtime if the run has none."""
+        """Called after the last event."""
+        self.flush(context)

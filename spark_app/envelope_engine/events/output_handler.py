@@ -16,7 +16,7 @@ from envelope_engine.spec.options.planners import Mutation
 
 
 class OutputEventHandler(EventHandler[OutputHandlerOptions]):
-    """Writes once, at the end: the first events come before there is a runtime, and a file for each would be waste."""
+    """Writes seldom: the first events come before there is a runtime, and a file for each would be waste."""
 
     def __init__(self, options: OutputHandlerOptions) -> None:
         super().__init__(options)
@@ -25,13 +25,16 @@ class OutputEventHandler(EventHandler[OutputHandlerOptions]):
     def handle(self, event: Event) -> None:
         self.events.append(event)
 
-    def close(self, context: Callable[[], Context]) -> None:
+    def flush(self, context: Callable[[], Context]) -> None:
+        events, self.events = self.events, []
+        if not events:
+            return
         # Each attempt at a run has events of its own, so each publishes under another name.
-        own = replace(context(), step=f"events {self.events[0].id}")
+        own = replace(context(), step=f"events {events[0].id}")
         run = {"pipeline_id": own.run_id, "application_id": own.spark.conf.get("spark.app.id")}
         records = [
             {"event_id": e.id, "timestamp_utc": e.time, "event_type": e.type.envelope_name, "message": e.message} | run
-            for e in self.events
+            for e in events
         ]
         with blaming("", own.session):
             rows = own.spark.createDataFrame(pa.Table.from_pylist(records)).coalesce(1)

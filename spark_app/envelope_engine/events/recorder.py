@@ -23,6 +23,10 @@ class Recorder:
     def __init__(self, run_id: str, redact: Redactor) -> None:
         self.redact = redact
         self.changed = threading.Event()
+        # For a stream, which then ends after its current batch.
+        self.stop_asked = threading.Event()
+        # After a stream's first batch, the steps' events go to the handlers but no longer into the report.
+        self.is_repeating = False
         self._report = RunReport(run_id=run_id)
         self._handlers: list[EventHandler[Any]] = []
         self._lock = threading.RLock()
@@ -56,9 +60,12 @@ class Recorder:
         event = Event(event_type, self.redact(message), named)
         with self.report() as report:
             number = len(report.events) + 1
-            report.events.append(
-                ReportedEvent(number=number, type=event.type, time=event.time, message=event.message, metadata=named)
-            )
+            if not (self.is_repeating and event_type.startswith("DATA_STEP")):
+                report.events.append(
+                    ReportedEvent(
+                        number=number, type=event.type, time=event.time, message=event.message, metadata=named
+                    )
+                )
             for handler in self._handlers:
                 with self._shielded(handler.options):
                     if event_type in handler.event_types:
@@ -70,6 +77,11 @@ class Recorder:
             if message not in report.warnings and len(report.warnings) < MAX_WARNINGS:
                 report.warnings.append(message)
                 log.warning("%s", message)
+
+    def flush_handlers(self, context: Callable[[], "Context"]) -> None:
+        for handler in self._handlers:
+            with self._shielded(handler.options):
+                handler.flush(context)
 
     def close_handlers(self, context: Callable[[], "Context"]) -> None:
         for handler in self._handlers:

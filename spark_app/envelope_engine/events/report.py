@@ -15,6 +15,8 @@ SUCCEEDED, FAILED, INVALID, BLOCKED = 0, 1, 2, 3
 # Keys of the ConfigMap through which a driver and the operator talk.
 REPORT_KEY = "report.json"
 TARGETS_KEY = "targets.json"
+# Its presence asks a stream to stop after its current batch.
+STOP_KEY = "stop"
 MAX_REPORT_BYTES = 700_000
 
 
@@ -82,6 +84,18 @@ class Progress(Record):
     total: int = 0
 
 
+class StreamReport(Record):
+    # False under the trigger available-now.
+    is_endless: bool
+    # The latest micro-batch, and how fast it was worked through.
+    batch: int | None = None
+    batch_ended_at: AwareDatetime | None = None
+    rows_per_second: float | None = None
+    # The messages that this run has taken, and those that waited when that batch began and were not in it.
+    rows: int = 0
+    lag: int | None = None
+
+
 class RunReport(Record):
     format_version: Literal[1] = FORMAT_VERSION
     pipeline: str | None = None
@@ -96,6 +110,7 @@ class RunReport(Record):
     error: str | None = None
     failed_step: str | None = None
     progress: Progress = Field(default_factory=Progress)
+    stream: StreamReport | None = None
     steps: dict[str, StepReport] = {}
     metrics: dict[str, float | None] = {}
     metric_details: dict[str, MetricDetails] = {}

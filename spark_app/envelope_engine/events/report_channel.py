@@ -3,16 +3,19 @@
 import json
 import threading
 import time
+from contextlib import suppress
 from typing import Any, Self
 
 import urllib3
 from kubernetes import client, config
 
 from envelope_engine.events.recorder import Recorder
-from envelope_engine.events.report import MAX_REPORT_BYTES, REPORT_KEY, TARGETS_KEY, RunReport
+from envelope_engine.events.report import MAX_REPORT_BYTES, REPORT_KEY, STOP_KEY, TARGETS_KEY, RunReport
 from envelope_engine.spec.manifests import Manifest, read_manifest
 
 SECONDS_BETWEEN_WRITES = 0.5
+# Between a stream's writes, and between its looks for a request to stop.
+STREAM_SECONDS = 5
 # Long enough for an API server to restart.
 PATIENCE_SECONDS = 120
 MAX_EVENTS = 200
@@ -48,13 +51,26 @@ class ReportChannel:
         self._write(PATIENCE_SECONDS)
 
     def _follow(self) -> None:
-        while self.recorder.changed.wait() and not self._closing.is_set():
+        while True:
+            has_changed = self.recorder.changed.wait(STREAM_SECONDS)
+            if self._closing.is_set():
+                return
+            is_stream = self.recorder.snapshot().stream is not None
             try:
-                self._write(patience=0)
+                if (has_changed or is_stream) and STOP_KEY in (
+                    self._write(patience=0) if has_changed else self._read()
+                ):
+                    self.recorder.stop_asked.set()
             except ChannelError:
                 self.recorder.changed.set()
-            if self._closing.wait(SECONDS_BETWEEN_WRITES):
+            if self._closing.wait(STREAM_SECONDS if is_stream and has_changed else SECONDS_BETWEEN_WRITES):
                 return
+
+    def _read(self) -> dict[str, str]:
+        with suppress(client.ApiException, urllib3.exceptions.HTTPError):
+            found: Any = self._api.read_namespaced_config_map(self.name, self.namespace, _request_timeout=20)
+            return dict(found.data or {})
+        return {}
 
     def _write(self, patience: float) -> dict[str, str]:
         self.recorder.changed.clear()

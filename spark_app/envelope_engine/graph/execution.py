@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from envelope_engine.context import Context, Translated
 from envelope_engine.errors import RunError
@@ -19,6 +20,7 @@ from envelope_engine.graph.decisions import decide, rejected_by
 from envelope_engine.graph.failures import blaming
 from envelope_engine.graph.live_graph import LiveGraph, Node
 from envelope_engine.graph.loops import Iteration, iterations_of, unroll
+from envelope_engine.graph.passes import Pass
 from envelope_engine.graph.progress import StepProgress
 from envelope_engine.graph.publisher import Publisher
 from envelope_engine.graph.scheduler import Job, run_graph
@@ -29,11 +31,16 @@ from envelope_engine.spec.graph_rules import check_paths
 from envelope_engine.spec.options.derivers import SqlDeriverOptions
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep
+from envelope_engine.spec.streams import fed_by_streams
 from envelope_engine.udfs.registration import register_udfs
 
 
 class Execution:
-    def __init__(self, pipeline: Pipeline, context: Context, recorder: Recorder, gate: Gate) -> None:
+    def __init__(
+        self, pipeline: Pipeline, context: Context, recorder: Recorder, gate: Gate, one: Pass | None = None
+    ) -> None:
+        """`one` says which pass of a stream this is."""
+        self.one = one
         self.pipeline = pipeline
         self.session = context.session
         self.recorder = recorder
@@ -41,6 +48,12 @@ class Execution:
         self.graph = LiveGraph(pipeline.graph, pipeline.step_trees)
         self.publisher = Publisher(self.graph, recorder)
         self.progress = StepProgress(recorder, self.graph.nodes)
+        # The tables that this pass has made from something new, and the steps that only empty streams feed.
+        self.fresh: set[str] = set()
+        self._live = fed_by_streams(pipeline.graph) if one else set()
+        fed = set(one.messages) - set(one.idle) if one else set()
+        self._idle = self._live - fed - pipeline.graph.following(fed)
+        self._read_by_streams = shaping.count_readers(pipeline.graph, self._live) if one else {}
         self.tables: dict[str, DataFrame] = {}
         self.base_context = replace(context, steps=self.tables)
         self.queries: dict[str, str] = {}
@@ -52,14 +65,17 @@ class Execution:
 
     def stage_all(self) -> None:
         self._repair(list(self.graph.nodes.values()))
-        register_udfs(self.session, self.pipeline.spec.udfs)
+        if not (self.one and self.one.messages):
+            register_udfs(self.session, self.pipeline.spec.udfs)
         run_graph(self.graph, self, self.pipeline.spec.application.threads)
         for name, count in self.errored_counts.items():
             with blaming(name, self.session):
                 self.progress.count_errored(name, count())
-        self.gate.measure_across_steps(self.base_context)
+        self.gate.measure_across_steps(self.base_context, self.fresh)
 
     def stage_reports(self) -> None:
+        if self.one and not self.one.messages:
+            return
         for name, staged in stage_reports(
             self.base_context, self.gate.quality.postprocessing, self.recorder.snapshot()
         ):
@@ -69,10 +85,10 @@ class Execution:
         self._publish(self.publisher.due_at_the_end())
 
     def waits_for_publishing(self, node: Node) -> bool:
-        return node.step.needs_published_data and self.publisher.follows_unpublished(node)
+        return node.step.needs_published_data and not self._is_done(node) and self.publisher.follows_unpublished(node)
 
     def publish_before(self, nodes: Sequence[Node]) -> None:
-        self.gate.measure_across_steps(self.base_context)
+        self.gate.measure_across_steps(self.base_context, self.fresh)
         self.gate.stop_if_blocked(self.tables)
         self._publish(self.publisher.due_before(nodes))
 
@@ -80,6 +96,17 @@ class Execution:
         self.session.cancel()
 
     def start(self, node: Node, submit: Callable[[Job], None]) -> None:
+        if self.one and not self.one.messages and node.written_name in self._live:
+            self.progress.wait(self.graph.skip([node.name]))
+            return
+        if self.one and self._is_done(node):
+            self.tables |= {
+                view: self.one.tables[view] for view in (node.name, node.name + ERRORED) if view in self.one.tables
+            }
+            self.progress.expect(node.name)
+            self.progress.done(node.name)
+            self.graph.finish(node.name)
+            return
         self.publisher.note(node, node.step.writes)
         dependencies = {view: self.tables[view] for view in node.views if view in self.tables}
         aliases = {name: self.tables[view] for name, view in node.aliases.items() if view in self.tables}
@@ -87,6 +114,10 @@ class Execution:
             self.base_context, step=node.name, dependencies=dependencies, steps=ChainMap(aliases, self.tables)
         )
         submit(self._job(node, partial(self._run, node, context, submit)))
+
+    def _is_done(self, node: Node) -> bool:
+        """In an earlier pass of the stream."""
+        return self.one is not None and node.name in self.one.done
 
     def _job(self, node: Node, work: Job) -> Job:
         self.progress.expect(node.name)
@@ -111,8 +142,12 @@ class Execution:
             return partial(self._unroll, node, iterations_of(step, context))
         if isinstance(step, DecisionStep):
             return partial(self._prune, node, step, decide(step, context))
+        is_idle = node.written_name in self._idle
+        if self.one and not self.one.messages:
+            self.one.done[node.name] = node.written_name
         if isinstance(step, TaskStep):
-            step.task.create().run(context)
+            if not is_idle:
+                step.task.create().run(context)
             return partial(self.graph.finish, node.name)
         assert isinstance(step, DataStep)
         self._make_rows(node, step, context)
@@ -120,6 +155,9 @@ class Execution:
         def then() -> None:
             # Later steps need only the table, so they run while this one is written and measured.
             self.graph.finish(node.name)
+            if is_idle:
+                return
+            self.fresh |= {node.name, node.name + ERRORED}
             if step.output:
                 submit(self._job(node, partial(self._stage, step, context)))
             for view in (node.name, node.name + ERRORED):
@@ -135,27 +173,35 @@ class Execution:
         self.gate.check_files(context)
         for output in self.overwritten.read_by(step):
             context.versions_read.setdefault(output.addresses()[0], output.create().version(context))
-        made = (
-            step.input.create().read(context) if step.input else step.deriver and step.deriver.create().derive(context)
-        )
+        made = self._source(step, context)
         if not isinstance(made, DataFrame | Translated):
             raise RunError(f"its source gave {type(made).__name__} instead of a DataFrame")
         rows = shaping.partition(step, self._split(node, made) if isinstance(made, Translated) else made)
         if self._should_pin(node, step, rows):
             rows = self.session.pin(rows, step.storage_level)
         self._register(node.name, rows.hint("broadcast") if step.small else rows)
+        if node.written_name in self._idle:
+            return
         if self.counts_rows:
             self.progress.generated(node.name, rows.count(), time.perf_counter_ns() - started)
         shaping.print_step(step, rows, context)
+
+    def _source(self, step: DataStep, context: Context) -> object:
+        if self.one and context.step in self.one.messages:
+            stream, messages = self.one.messages[context.step]
+            return stream.read_batch(context, messages)
+        return (
+            step.input.create().read(context) if step.input else step.deriver and step.deriver.create().derive(context)
+        )
 
     def _split(self, node: Node, made: Translated) -> DataFrame:
         """Translates once: the rows are kept for several uses, and for a single one errors are counted on the way."""
         count: Callable[[], int]
         if not made.can_fail:
             both, count = made.rows, lambda: 0
-        elif self._uses(node) > 1 or self.replaced_early or self.session.varies(made.rows):
-            pinned = self.session.pin(made.rows)
-            both, count = pinned, pinned.where(made.failed).count
+        elif self._uses(node) > 1 or self.replaced_early or self.one or self.session.varies(made.rows):
+            both, found = self.session.pin_and_measure(made.rows, [F.count_if(made.failed).alias("failed")])
+            count = partial(int, found.get("failed", 0))
         else:
             both, count = self.session.count_in_passing(made.rows, made.failed)
         self.errored_counts[node.name] = count
@@ -172,6 +218,8 @@ class Execution:
     def _should_pin(self, node: Node, step: DataStep, rows: DataFrame) -> bool:
         if step.cache or shaping.reads_from(step, self.replaced_early):
             return True
+        if node.written_name not in self._live and self._read_by_streams.get(node.written_name):
+            return step.cache is None
         uses = self._uses(node)
         # One reader is enough: a query may read a table twice.
         if (self.readers[node.written_name] or uses > 1) and self.session.varies(rows):
@@ -181,6 +229,8 @@ class Execution:
     def _register(self, name: str, rows: DataFrame) -> None:
         self.session.register(name, rows)
         self.tables[name] = rows
+        if self.one and not self.one.messages:
+            self.one.tables[name] = rows
         self.gate.check_columns(name, rows)
 
     def _stage(self, step: DataStep, context: Context) -> None:
@@ -214,14 +264,17 @@ class Execution:
     def _repair(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             if isinstance(node.step, DataStep) and node.step.output and not node.step.output.is_opaque:
-                with blaming(node.name, self.session):
-                    node.step.output.create().repair()
+                if self.base_context.may_repeat:
+                    with blaming(node.name, self.session):
+                        node.step.output.create().repair()
                 self.overwritten.note(node.step)
 
     def _publish(self, steps: Sequence[str]) -> None:
         def publish() -> None:
             for step in steps:
                 with blaming(step, self.session):
+                    if self.one:
+                        self.one.confirm()
                     self.publisher.publish(step)
                 # What this run has written itself is no other writer's change.
                 for address in (

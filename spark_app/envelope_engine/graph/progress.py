@@ -17,7 +17,9 @@ class StepProgress:
         # A step is done when its rows are made, written and measured, which are separate jobs.
         self._jobs = Counter[str]()
         with recorder.report() as report:
-            report.steps = {name: StepReport() for name in names}
+            # A stream's counts add up over its batches.
+            self._earlier = report.steps if report.stream else {}
+            report.steps = {name: self._earlier.get(name) or StepReport() for name in names}
             report.progress = Progress(total=len(report.steps))
             # An attempt on the native runtime may have come before.
             self._announced = {event.metadata.get("DATA_STEP_DATA_GENERATED_STEP_NAME") for event in report.events}
@@ -43,6 +45,11 @@ class StepProgress:
                 report.steps[name].status = "Succeeded"
                 report.progress.done += 1
 
+    def wait(self, names: list[str]) -> None:
+        """For steps that a stream feeds, in a pass that is not a batch."""
+        with self.recorder.report() as report:
+            report.progress.done += len(names)
+
     def skip(self, names: list[str]) -> None:
         with self.recorder.report() as report:
             for name in names:
@@ -53,23 +60,27 @@ class StepProgress:
         with self.recorder.report() as report:
             for name in gone:
                 del report.steps[name]
-            report.steps |= {name: StepReport() for name in added}
+            report.steps |= {name: self._earlier.get(name) or StepReport() for name in added}
             report.progress.total = len(report.steps)
 
     def staged(self, name: str, rows: int | None, location: str) -> None:
         with self.recorder.report() as report:
-            report.steps[name].rows, report.steps[name].output = rows, self.recorder.redact(location)
+            step = report.steps[name]
+            step.rows = rows if rows is None or not report.stream else rows + (step.rows or 0)
+            step.output = self.recorder.redact(location)
 
     def count_errored(self, name: str, rows: int) -> None:
         with self.recorder.report() as report:
-            report.steps[name].errored_rows = rows
-        if rows:
+            before = report.steps[name].errored_rows or 0
+            report.steps[name].errored_rows = before + rows
+        if rows and not before:
             self.recorder.warn(f"step '{name}': {rows:,} row(s) were set aside in {name}{ERRORED}")
 
     def generated(self, name: str, rows: int, nanoseconds: int) -> None:
         with self.recorder.report() as report:
-            report.steps[name].rows = rows
-        if name not in self._announced:
+            if not report.stream:
+                report.steps[name].rows = rows
+        if name not in self._announced or report.stream:
             self.recorder.emit(
                 EventType.DATA_STEP_DATA_GENERATED,
                 f"Step '{name}' generated {rows:,} row(s)",

@@ -59,7 +59,8 @@ class Publisher:
         pending, started = self._pending[step], time.perf_counter_ns()
         pending.staged.publish()
         with self.recorder.report() as report:
-            report.published.append(step)
+            if not (report.stream and step in report.published):
+                report.published.append(step)
         self._pending.pop(step).staged.close()
         rows = "its rows" if pending.staged.rows is None else f"{pending.staged.rows:,} row(s)"
         self.recorder.emit(

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import PurePath
@@ -23,12 +23,13 @@ TABLE_MENTION = re.compile(r"(?:\bfrom|\bjoin|,)\s*`?(\w+)(?![\w.])", re.IGNOREC
 ROWS_THAT_SET_WIDTHS = 200
 
 
-def count_readers(graph: StepGraph) -> Counter[str]:
+def count_readers(graph: StepGraph, among: Collection[str] | None = None) -> Counter[str]:
     """Roughly how often other steps read each step. A query may read any earlier step, and a loop reads many times."""
     looped = {name for body in graph.loops().values() for name in body}
     by_lower = {name.lower(): name for name in graph.steps}
     readers = Counter[str]()
-    for name, step in graph.steps.items():
+    for name in graph.steps if among is None else among:
+        step = graph.steps[name]
         read = Counter(() if isinstance(step, LoopStep) else graph.parents[name]) | Counter(step.steps_named().values())
         if isinstance(step, DataStep) and isinstance(step.deriver, SqlDeriverOptions):
             mentions = (word.lower() for word in TABLE_MENTION.findall(step.deriver.literal or ""))

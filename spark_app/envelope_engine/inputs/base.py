@@ -1,11 +1,12 @@
 """What an input implements."""
 
 from abc import ABC, abstractmethod
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame
 
 from envelope_engine.context import Context, Translated
+from envelope_engine.errors import RunError
 from envelope_engine.spec.options.inputs import InputOptions
 from envelope_engine.spec.registry import Component
 
@@ -16,3 +17,24 @@ class Input(Component[OptionsT], ABC):
     @abstractmethod
     def read(self, context: Context) -> DataFrame | Translated:
         """The step's rows. With `Translated`, the options' `has_errored` must be true."""
+
+
+class StreamInput(Input[OptionsT], ABC):
+    """For options whose `is_stream` is true. One lives as long as its stream."""
+
+    @abstractmethod
+    def open(self, context: Context, is_new: bool) -> DataFrame:
+        """A streaming DataFrame of messages. Unless `is_new`, the checkpoint says where it goes on."""
+
+    @abstractmethod
+    def read_batch(self, context: Context, messages: DataFrame) -> DataFrame | Translated:
+        """The step's rows for some of those messages, perhaps none."""
+
+    def acknowledge(self, context: Context, end: Any, latest: Any) -> int | None:
+        """Called once a batch is published and recorded, with Spark's offsets. Gives how many messages wait."""
+
+    def close(self) -> None:
+        """Called when the stream stops."""
+
+    def read(self, context: Context) -> DataFrame | Translated:
+        raise RunError("a stream cannot be read as a whole")

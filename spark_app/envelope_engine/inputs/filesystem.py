@@ -3,28 +3,51 @@
 from collections import defaultdict, deque
 from dataclasses import replace
 from functools import reduce
+from urllib.parse import unquote
 
 import fastavro
 from pyspark.sql import DataFrame
 
+from envelope_engine import storage
 from envelope_engine.context import Context, Translated
 from envelope_engine.errors import RunError
 from envelope_engine.inputs import text_files
-from envelope_engine.inputs.base import Input
+from envelope_engine.inputs.base import StreamInput
 from envelope_engine.inputs.csv_reader import read_csv
 from envelope_engine.inputs.json_reader import read_json
-from envelope_engine.inputs.listing import list_files
+from envelope_engine.inputs.listing import list_files, new_files
 from envelope_engine.runtime.session import FileSet
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.spec.options.values import any_path
 from envelope_engine.storage import Location
 from envelope_engine.translators.applying import apply_translator
 
+MAX_FILES_A_BATCH = 1000
 
-class FilesystemInput(Input[FilesystemInputOptions]):
+
+class FilesystemInput(StreamInput[FilesystemInputOptions]):
     def read(self, context: Context) -> DataFrame | Translated:
+        return self._read(context, list_files(self.options.path, context.warn))
+
+    def open(self, context: Context, is_new: bool) -> DataFrame:
+        """Only the files' names are the stream, so that they are read and checked as in any run."""
+        schema = "path string, modificationTime timestamp, length long, content binary"
+        # By default Spark passes over a file that is a week older than the newest, as a moved one may be.
+        options = {"recursiveFileLookup": True, "maxFilesPerTrigger": MAX_FILES_A_BATCH, "maxFileAge": "100000d"}
+        reader = context.spark.readStream.format("binaryFile").schema(schema).options(**options)  # type: ignore[arg-type]
+        return reader.load(str(storage.absolute(self.options.path))).select("path")
+
+    def read_batch(self, context: Context, messages: DataFrame) -> DataFrame | Translated:
+        paths = [storage.locate(any_path(unquote(uri))) for [uri] in messages.collect()]
+        if not paths and self.options.format in ("parquet", "orc", "avro"):
+            rows = self.read(context)  # For its columns.
+            assert isinstance(rows, DataFrame)
+            return rows.limit(0)
+        return self._read(context, new_files(sorted(paths, key=str), storage.absolute(self.options.path)))
+
+    def _read(self, context: Context, files: FileSet) -> DataFrame | Translated:
         options = self.options
-        files = list_files(options.path, context.warn)
         schema = struct_of(options.declared_schema, context) if options.declared_schema else None
         if options.format == "csv":
             return read_csv(context, options, files, schema)

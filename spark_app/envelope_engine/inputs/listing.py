@@ -37,12 +37,25 @@ def list_files(pattern: str, warn: Callable[[str], None]) -> FileSet:
         if any(str(path.parent) not in matched and str(path) not in matched for path in paths):
             raise RunError(f"{pattern} matches several partitioned folders; read each in its own step")
         return FileSet(paths)
+    return _partitioned(paths, roots[0])
+
+
+def new_files(paths: list[Location], root: Location) -> FileSet:
+    """Files that a stream has found at any depth. Their folders are columns only if they all look like partitions."""
+    folders = (folder for path in paths for folder in storage.within(path, root).split("/")[:-1])
+    is_partitioned = all(str(path).startswith(f"{root}/") for path in paths) and all(
+        "=" in folder for folder in folders
+    )
+    return _partitioned(paths, root) if is_partitioned else FileSet(paths)
+
+
+def _partitioned(paths: list[Location], root: Location) -> FileSet:
     partitions = defaultdict(set)
     for path in paths:
-        for folder in storage.within(path, roots[0]).split("/")[:-1]:
+        for folder in storage.within(path, root).split("/")[:-1]:
             name, _, value = folder.partition("=")
             partitions[name].add(value)
-    return FileSet(paths, roots[0] if partitions else None, dict(partitions))
+    return FileSet(paths, root if partitions else None, dict(partitions))
 
 
 def _glob(like: Location, pattern: str) -> list[str]:

@@ -49,7 +49,7 @@ class StagedFiles(Staged, Generic[OptionsT]):
             if self.replacing != "none":
                 refuse_lost_update(self.context, self.options, lambda: present)
 
-        self.transaction.publish(self.replacing, check)
+        self.transaction.publish(self.replacing, check, self.context.may_repeat)
 
     def close(self) -> None:
         self.transaction.close()

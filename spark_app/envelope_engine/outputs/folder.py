@@ -138,10 +138,13 @@ class Transaction:
                 self._moves[file] = posixpath.join(posixpath.dirname(storage.within(file, written)), name)
                 storage.flush(file)
 
-    def publish(self, replacing: Replacing, check: Callable[[list[str]], None] = lambda _: None) -> None:
+    def publish(
+        self, replacing: Replacing, check: Callable[[list[str]], None] = lambda _: None, may_repeat: bool = True
+    ) -> None:
         """`check` sees the folder's files while no other run can change them."""
         with self.folder.changing() as confirm:
-            present = self.folder.files()
+            # A stream adds to its folder for ever, and must not list it for each batch.
+            present = self.folder.files() if may_repeat or replacing != "none" else []
             if any(f"part-{self.key}-" in name for name in present):
                 return
             check(present)

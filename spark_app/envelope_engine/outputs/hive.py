@@ -11,7 +11,7 @@ from pyspark.sql.types import StructType
 from envelope_engine.columns import column, find_names, quoted
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
-from envelope_engine.fitting import fit
+from envelope_engine.fitting import by_name_or_position, fit
 from envelope_engine.outputs.base import Output, Staged
 from envelope_engine.outputs.filesystem import StagedFiles
 from envelope_engine.outputs.folder import Folder
@@ -63,20 +63,10 @@ class HiveOutput(Output[HiveOutputOptions]):
             raise RunError(f"{self.options.table} has a partition outside its folder, so it cannot be changed safely")
 
     def _named(self, rows: DataFrame, schema: StructType) -> DataFrame:
-        """Without `align.columns`, columns go by position, as in Envelope, unless their names say otherwise."""
-        wanted, given = [name.lower() for name in schema.names], [name.lower() for name in rows.columns]
         if self.options.align_columns:
-            return rows.select(*(column(name) for name in rows.columns if name.lower() in wanted))
-        if sorted(given) == sorted(wanted):
-            return rows
-        if len(given) != len(wanted) or any(
-            name in wanted and name != at for name, at in zip(given, wanted, strict=True)
-        ):
-            raise RunError(
-                f"its columns ({', '.join(rows.columns)}) match the table's ({', '.join(schema.names)}) "
-                "neither by name nor by position; select those, or set align.columns"
-            )
-        return rows.toDF(*schema.names)
+            return rows.select(*(column(name) for name in rows.columns if name.lower() in map(str.lower, schema.names)))
+        names = by_name_or_position(rows.columns, schema.names, "the table", "select those, or set align.columns")
+        return rows.select(*map(column, names)).toDF(*schema.names)
 
 
 class StagedTable(StagedFiles[HiveOutputOptions]):

@@ -58,7 +58,7 @@ class IcebergTable(MergedTable):
             if now and path:
                 for name in [name for name in now.refs() if name.startswith(BRANCH)]:
                     _drop_branch(now, name)
-            if self.changes_nothing or (now and self._has_published(now)):
+            if self.changes_nothing or (now and context.may_repeat and self._has_published(now)):
                 return
             if self.overwrites:
                 refuse_lost_update(context, self.options, lambda: iceberg.snapshot_of(now))

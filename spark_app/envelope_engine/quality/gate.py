@@ -21,6 +21,8 @@ from envelope_engine.spec.metrics import ComposedMetric, Metric
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.steps import ERRORED
 
+Measurements = dict[str, Measurement]
+
 
 class Gate:
     def __init__(self, pipeline: Pipeline) -> None:
@@ -53,16 +55,20 @@ class Gate:
     def measure(self, context: Context, view: str) -> None:
         self._measured.update(measure(context, context.steps[view], self._by_step[view], self.quality.sample_size))
 
-    def measure_across_steps(self, context: Context) -> None:
-        """Whatever has not been measured yet and whose steps have run."""
+    def measure_across_steps(self, context: Context, fresh: Collection[str]) -> None:
+        """Whatever has not been measured yet and whose steps have run, one of them `fresh` in this pass."""
+
+        def has_run(views: list[str]) -> bool:
+            return all(view in context.steps for view in views) and any(view in fresh for view in views)
+
         for metric in self._late:
-            if metric.id not in self._measured and all(view in context.steps for view in metric.steps):
+            if metric.id not in self._measured and has_run(metric.steps):
                 with blaming(metric.config.file, context.session):
                     self._measured.update(
                         measure(context, context.steps[metric.config.file], [metric], self.quality.sample_size)
                     )
         for check in self.quality.checks:
-            if check.config.query and check.id not in self._queried and check.config.source in context.steps:
+            if check.config.query and check.id not in self._queried and has_run(self.quality.steps_of(check)):
                 self._queried[check.id] = query_count(context, check.config.query)
 
     def check_files(self, context: Context) -> None:
@@ -78,9 +84,14 @@ class Gate:
             if check.source == view and not check.is_about_files:
                 self.load_results[check.id] = load_checks.check_columns(check, len(rows.columns))
 
+    def _known(self) -> tuple[Measurements, Measurements]:
+        """The metrics' values, and those of SQL checks' queries."""
+        return self._measured, self._queried
+
     def measurements(self) -> dict[str, Measurement]:
+        measured, _ = self._known()
         found = {
-            name: self._measured.get(name) or _did_not_run(metric.steps)
+            name: measured.get(name) or _did_not_run(metric.steps)
             for metric in self.quality.metrics
             for name in metric.result_ids
         }
@@ -109,7 +120,7 @@ class Gate:
     def _judge(self, check: Check, measurements: Mapping[str, Measurement]) -> CheckResult:
         steps = self.quality.steps_of(check)
         if check.type == "sql":
-            passed, message = checks.judge_count(check, self._queried.get(check.id) or _did_not_run(steps))
+            passed, message = checks.judge_count(check, self._known()[1].get(check.id) or _did_not_run(steps))
         elif missing := checks.missing_value(check, measurements):
             passed, message = False, missing
         elif self.history and check.type == "trend":

@@ -11,6 +11,7 @@ from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import MetricDetails, RunReport
 from envelope_engine.outputs.single_file import replace_file
 from envelope_engine.quality.gate import Gate
+from envelope_engine.quality.stream_gate import StreamGate
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.targets import Target
 from envelope_engine.storage import locate
@@ -20,6 +21,7 @@ def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder, is_comple
     """A run that ended before all its steps had run adds nothing to the history."""
     redact, quality = recorder.redact, pipeline.spec.quality
     measurements, results = gate.measurements(), gate.results()
+    report_is_of_a_stream = isinstance(gate, StreamGate)  # Its notes change with every batch.
     details = {
         name: MetricDetails(
             name=metric.name,
@@ -39,7 +41,7 @@ def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder, is_comple
             found.label,
             list(found.samples),
         )
-        if found.note and not (details[name].name == "TOP_N" and not name.endswith("_1")):
+        if found.note and not report_is_of_a_stream and not (details[name].name == "TOP_N" and not name.endswith("_1")):
             recorder.warn(f"metric '{name}': {found.note}")
     for result in results.values():
         result.message, result.description = redact(result.message), redact(result.description)
@@ -48,7 +50,7 @@ def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder, is_comple
         report.metric_details, report.checks = details, results
     _write_targets(pipeline.targets, recorder)
     if gate.history and is_complete:
-        gate.history.record(pipeline.date, recorder.run_id, measurements)
+        gate.history.record(gate.date, recorder.run_id, measurements)
 
 
 def record_load_checks(pipeline: Pipeline, gate: Gate, recorder: Recorder) -> None:

@@ -75,6 +75,8 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
         yield "the pipeline asks for executors"
     if spec.application.spark_conf:
         yield f"application.spark.conf sets {next(iter(spec.application.spark_conf))}"
+    if spec.application.config_loader:
+        yield "application.config-loader is set"
     if spec.udfs:
         yield f"the UDF {spec.udfs[0].name}"
     for index, handler in enumerate(spec.application.event_handlers):

@@ -161,6 +161,20 @@ class Session(ABC):
     def pin(self, rows: DataFrame, storage_level: str = "MEMORY_AND_DISK") -> DataFrame:
         """Compute the rows now and keep them, so that they never change."""
 
+    def pin_and_measure(self, rows: DataFrame, aggregates: Sequence[Column]) -> tuple[DataFrame, Mapping[str, Any]]:
+        """Also the aggregates' values by name, from the same scan. With no rows, some may be missing."""
+        pinned = self.pin(rows)
+        return pinned, pinned.agg(*aggregates).collect()[0].asDict()
+
+    @contextmanager
+    def keeping_nothing(self) -> Iterator[None]:
+        """What is pinned within it is freed at its end."""
+        yield
+
+    def adopt(self, rows: DataFrame) -> DataFrame:
+        """Rows of another session, such as a micro-batch, in this one."""
+        raise NeedsSpark("a stream")
+
     def count_in_passing(self, rows: DataFrame, condition: Column) -> tuple[DataFrame, Callable[[], int]]:
         """The rows to use in place of these, and a function that later tells how many of them meet the condition."""
         return rows, rows.where(condition).count

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -22,6 +23,7 @@ from envelope_engine.runtime import executor_work, jars, jvm, spark_errors
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
 from envelope_engine.spec.needs import connectors_of, uses_hive
 from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.spec.streams import streams_of
 from envelope_engine.storage import Location
 
 SQL_SETTINGS = {
@@ -35,6 +37,11 @@ SQL_SETTINGS = {
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     # The files are listed already.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
+}
+# Spark remembers its jobs even with no UI, and frees shuffle files only at a garbage collection.
+STREAM_SETTINGS = {
+    **dict.fromkeys(("spark.ui.retainedJobs", "spark.ui.retainedStages", "spark.sql.ui.retainedExecutions"), "50"),
+    "spark.cleaner.periodicGC.interval": "5min",
 }
 FILE = "\ue000file"
 PLAN_NODE = re.compile(r"^[ :+|-]*([A-Za-z]+)", re.MULTILINE)
@@ -65,10 +72,12 @@ class JvmSession(Session):
         application, connectors = pipeline.spec.application, connectors_of(pipeline)
         memory = {"spark.driver.memory": heap} if (heap := pipeline.spec.driver_memory) else {}
         # The call sites that this records are the engine's, not the user's, and recording them is slow.
-        static = {"spark.python.sql.dataFrameDebugging.enabled": "false"} | memory | application.spark_conf
+        static = {"spark.python.sql.dataFrameDebugging.enabled": "false"} | memory
+        static |= (STREAM_SETTINGS if streams_of(pipeline.spec.steps) else {}) | application.spark_conf
         jvm.require_java()
         jars.provide(connectors)
         context = jvm.spark_context(application.name or pipeline.name, static)
+        self._pins: list[DataFrame] | None = None
         self._is_local = str(context.master).startswith("local")
         self.spark = jvm.new_session(context, application.spark_conf, "delta" in connectors, uses_hive(pipeline))
         self._settings = dict(SQL_SETTINGS)
@@ -106,10 +115,12 @@ class JvmSession(Session):
         return getattr(self.spark._jvm, name)
 
     def sql_without_steps(self, query: str) -> DataFrame:
-        rows = self._configure(SparkSession(self.spark.sparkContext, self.java_session().newSession())).sql(query)
-        return DataFrame(
-            self.java_class("org.apache.spark.sql.classic.Dataset").ofRows(self.java_session(), _plan(rows)), self.spark
-        )
+        apart = SparkSession(self.spark.sparkContext, self.java_session().newSession())
+        return self.adopt(self._configure(apart).sql(query))
+
+    def adopt(self, rows: DataFrame) -> DataFrame:
+        datasets = self.java_class("org.apache.spark.sql.classic.Dataset")
+        return DataFrame(datasets.ofRows(self.java_session(), _plan(rows)), self.spark)
 
     @property
     def overwrites_dynamically(self) -> bool:
@@ -183,7 +194,25 @@ class JvmSession(Session):
             deserialized=storage_level.startswith("MEMORY") and "SER" not in storage_level,
             replication=2 if storage_level.endswith("_2") else 1,
         )
-        return rows.localCheckpoint(eager=True, storageLevel=level)
+        pinned = rows.localCheckpoint(eager=True, storageLevel=level)
+        if self._pins is not None:
+            self._pins.append(pinned)
+        return pinned
+
+    def pin_and_measure(self, rows: DataFrame, aggregates: Sequence[Column]) -> tuple[DataFrame, Mapping[str, Any]]:
+        seen = Observation()
+        return self.pin(rows.observe(seen, *aggregates)), seen.get
+
+    @contextmanager
+    def keeping_nothing(self) -> Iterator[None]:
+        """Spark would free it only at a full garbage collection."""
+        self._pins = pins = list[DataFrame]()
+        try:
+            yield
+        finally:
+            self._pins = None
+        for pinned in pins:
+            _plan(pinned).rdd().unpersist(False)
 
     def count_in_passing(self, rows: DataFrame, condition: Column) -> tuple[DataFrame, Callable[[], int]]:
         seen: Any = Observation()

@@ -11,7 +11,17 @@ NOISE = re.compile(r"\s*SQLSTATE: \w+|\[USER_RAISED_EXCEPTION\] |Suggestion: .*|
 TRAILER = re.compile(r";?\n(?:== |'?[A-Z]\w+ \[|'?[A-Z]\w+(?: .*)?\n[+:]- |\tat |JVM stacktrace|Driver stacktrace)")
 ANSI_HINT = "For the lenient SQL of Spark 2, set application.spark.conf.spark.sql.ansi.enabled = false."
 ANSI_ERRORS = ("[CAST_INVALID_INPUT]", "[CAST_OVERFLOW]", "[DIVIDE_BY_ZERO]", "[ARITHMETIC_OVERFLOW]", "[INVALID_ARRAY")
-WRAPPERS = ("Job aborted", "[TASK_WRITE_FAILED]", "Exception thrown in awaitResult", "Multiple failures")
+DATA_LOSS = (
+    "Kafka no longer has messages that this stream has not read. To accept the loss, reset the group's offsets and "
+    "give application.checkpoint.path a new folder."
+)
+WRAPPERS = (
+    "[STREAM_FAILED]",
+    "Job aborted",
+    "[TASK_WRITE_FAILED]",
+    "Exception thrown in awaitResult",
+    "Multiple failures",
+)
 
 
 def explain(error: Exception) -> str | None:
@@ -27,6 +37,8 @@ def explain(error: Exception) -> str | None:
         return "Spark's JVM stopped answering; it may have run out of memory"
     else:
         return None
+    if lost := next((message for message in reversed(messages) if "failOnDataLoss" in message), None):
+        return f"{_clean(lost).partition('. ')[0].rstrip('.')}. {DATA_LOSS}"
     causes = [_clean(message) for message in messages if not message.startswith(WRAPPERS)] or [_clean(messages[-1])]
     text = causes[0] if causes[-1] in causes[0] or causes[0].startswith(ANSI_ERRORS) else f"{causes[0]} {causes[-1]}"
     return f"{text} {ANSI_HINT}" if text.startswith(ANSI_ERRORS) else text

@@ -1,21 +1,17 @@
 """Envelope's `application` section."""
 
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 from envelope_engine.spec.model import Count, Model, Number, Text, TextMap, key
 from envelope_engine.spec.options.handlers import HandlerOptions
-from envelope_engine.spec.options.values import Duration, Memory
+from envelope_engine.spec.options.reloading import ConfigLoaderOptions
+from envelope_engine.spec.options.values import AnyPath, Duration, Memory
 
 RuntimeName = Literal["auto", "spark", "native"]
 
 
 class Application(Model):
     """Settings of the whole pipeline."""
-
-    refused: ClassVar[Mapping[str, str]] = {
-        "config-loader": "config loaders serve streaming pipelines, which are not supported yet; use an include"
-    }
 
     name: Text | None = key(None, "The Spark application's name.", None)
     runtime: RuntimeName = key(None, "auto takes the native runtime only where it is proven equal to Spark.", "auto")
@@ -29,7 +25,14 @@ class Application(Model):
     driver_memory: Memory | None = key("driver.memory", "Heap of the driver, such as 512m.", None)
     spark_conf: TextMap = key("spark.conf", "`spark.conf.NAME` sets Spark's property NAME.", {})
     event_handlers: list[HandlerOptions] = key("event-handlers", "Handlers of lifecycle events.", [])
-    batch_milliseconds: Count = key("batch.milliseconds", "Has no effect on a batch pipeline.", 1000)
+    batch_milliseconds: Count = key("batch.milliseconds", "How often a stream starts a micro-batch.", 1000)
+    trigger: Literal["continuous", "available-now"] = key(
+        None, "A stream runs on, or takes what is there and ends.", "continuous"
+    )
+    checkpoint: AnyPath | None = key("checkpoint.path", "A stream's progress. Unset, in .envelope/checkpoints.", None)
+    config_loader: ConfigLoaderOptions | None = key(
+        "config-loader", "Gives keys at the start, and before each micro-batch.", None
+    )
     hive_enabled: bool = key("hive.enabled", "Let SQL read the metastore, if one is configured.", True)
     check_interval: Duration = key("security.check-interval", "Has no effect: no component uses tokens.", "60s")
     renew_factor: Number = key("security.renew-factor", "Has no effect: no component uses tokens.", 0.8, gt=0, le=1)

@@ -17,11 +17,16 @@ class Layers:
         declared: Mapping[str, str | None],
         parameters: Mapping[str, Any],
         redactor: Redactor,
+        loaded: Tree | None = None,
+        is_tentative: bool = False,
     ) -> None:
         """`environment` is None for the operator, which cannot know the driver's.
 
-        `declared` holds `spec.spark.env`, with None for a value that comes from a Secret or the like.
+        `declared` holds `spec.spark.env`, with None for a value that comes from a Secret or the like. `loaded` is
+        what a config loader gave, and comes first. With `is_tentative`, that is yet to come.
         """
+        self.loaded = flatten(loaded or {})
+        self.is_tentative = is_tentative
         self.environment = environment
         self.declared = declared
         self.parameters = parameters
@@ -34,10 +39,12 @@ class Layers:
 
     @property
     def is_complete(self) -> bool:
-        return self.environment is not None
+        return self.environment is not None and not self.is_tentative
 
     def from_environment(self, name: str) -> str | None:
         self.referenced.add(name)
+        if isinstance(loaded := as_text(self.loaded.get(name)), str):
+            return loaded
         value = (self.environment or {}).get(name, self.declared.get(name))
         if value is None and name in self.declared and not self.is_complete:
             value = f"${{{name}}}"

@@ -18,6 +18,7 @@ from envelope_engine.spec.pipeline import (
     with_config_inlined,
 )
 from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.reloading import read_with_loader
 from envelope_engine.spec.volumes import check_outputs_last
 from envelope_engine.spec.yaml_reader import read_documents
 
@@ -64,7 +65,7 @@ def load(sources: Sequence[Source], surroundings: Surroundings, redactor: Redact
     pipelines = []
     for source in of_kind(sources, PIPELINE_KIND):
         with blaming(source.place):
-            pipeline = read_pipeline(inlined(source.manifest, sources), surroundings, redactor)
+            pipeline = read_with_loader(inlined(source.manifest, sources), surroundings, redactor)
             pipeline = pipeline.bind(
                 [target.manifest for target in targets if same_namespace(target.manifest, source.manifest)]
             )
@@ -86,7 +87,7 @@ def load_handed_over(
     manifest: Manifest, targets: Sequence[Manifest], surroundings: Surroundings, redactor: Redactor
 ) -> Loaded:
     """One pipeline of a cluster. Errors name no file, since the user wrote none."""
-    pipeline = read_pipeline(manifest, surroundings, redactor).bind(targets)
+    pipeline = read_with_loader(manifest, surroundings, redactor).bind(targets)
     check_outputs_last(pipeline)
     if alerting := [target for target in pipeline.targets if target.is_own and target.spec.alerts]:
         seen = read_pipeline(manifest, Surroundings(environment=None), Redactor()).targets

@@ -25,7 +25,8 @@ from envelope_engine.spec.redaction import Redactor
 from envelope_engine.spec.runs import LOGICAL_DATE, LOGICAL_TIME, POLICY_KEYS, RunPolicy, logical_parameters
 from envelope_engine.spec.step_graph import StepGraph
 from envelope_engine.spec.step_trees import loops_around_steps, steps_by_name, substitute_step
-from envelope_engine.spec.steps import AnyStep
+from envelope_engine.spec.steps import AnyStep, DataStep
+from envelope_engine.spec.streams import DEFAULT_CHECKPOINTS, stream_problems, streams_of
 from envelope_engine.spec.targets import Target, TargetSpec
 from envelope_engine.spec.tree import Tree, flatten, map_text
 
@@ -85,6 +86,9 @@ class Surroundings:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     # The time that the run stands for, and so the date of its results. With no zone, it is in the pipeline's.
     logical_time: datetime | None = None
+    # What the config loader gave. With `is_tentative`, the pipeline is read only to find that loader.
+    loaded: Tree | None = None
+    is_tentative: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,11 +110,18 @@ class Pipeline:
     date: date
     # Those of a DataQuality file, and then those that are bound.
     targets: list[Target]
+    # What it was read from.
+    manifest: Manifest
+    surroundings: Surroundings
 
     @property
     def folders(self) -> dict[str, str]:
         """What the run writes besides its steps' outputs."""
         own = {f"quality.{key}": path for key, path in self.spec.quality.files().items()}
+        if streams_of(self.spec.steps):
+            own["application.checkpoint.path"] = (
+                self.spec.application.checkpoint or f"{DEFAULT_CHECKPOINTS}/{self.name}"
+            )
         return own | {f"the target '{target.name}'": target.folder for target in self.targets if target.folder}
 
     def bind(self, manifests: Sequence[Manifest]) -> "Pipeline":
@@ -204,15 +215,27 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     if "config" not in written:
         steps = {name: substitute_step(name, step, loops_around[name], substitution) for name, step in steps.items()}
     resolved = _over(resolved, from_file or {}) | {"steps": steps}
+    if surroundings.loaded:
+        resolved = _with_loaded(resolved, surroundings.loaded)
+        steps = resolved["steps"]
     redactor.hide_written_secrets(resolved | {"parameters": dict(layers.parameters)})
 
     pods = _pods_tree(written, layers.parameters)
     partial = not layers.is_complete
-    reading = Reading(plugins=not partial, own_image="image" in pods, defer=partial or any(loops_around.values()))
+    reading = Reading(
+        plugins=surroundings.environment is not None,
+        own_image="image" in pods,
+        defer=partial or any(loops_around.values()),
+    )
     spec = PipelineSpec.read(resolved | plain | {"spark": pods, "parameters": written.get("parameters")}, reading)
     graph = StepGraph(spec.steps)
-    if from_file is not None:
+    if from_file is not None and not (partial and spec.application.config_loader):
         check_graph(graph, spec.quality)
+        unknown = any(
+            isinstance(step, DataStep) and step.input and step.input.is_opaque for step in spec.steps.values()
+        )
+        if not unknown and (problems := list(stream_problems(graph, spec.application, spec))):
+            raise ConfigError(*problems)
     # A file's own text may hold passwords in any form, so its events carry the redacted tree in place of it.
     unresolved = redactor.tree(resolved if "config" in written else {k: v for k, v in written.items() if k != "spark"})
     elapsed = time.perf_counter_ns() - started
@@ -230,7 +253,15 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
         from_file is not None,
         moment.date(),
         _own_targets(own_targets, manifest.name, spec.quality, reading),
+        manifest,
+        surroundings,
     )
+
+
+def _with_loaded(resolved: Tree, loaded: Tree) -> Tree:
+    given = PipelineSpec.gather({k: v for k, v in loaded.items() if k.partition(".")[0] in ("steps", "quality")})
+    steps = _over(steps_by_name(given.pop("steps", {})), resolved["steps"])
+    return _over(given, resolved) | {"steps": steps}
 
 
 def _gather(manifest: Manifest) -> Tree:
@@ -281,7 +312,14 @@ def _layers(written: Tree, surroundings: Surroundings, moment: datetime, redacto
     logical = {} if surroundings.environment is None else logical_parameters(moment)
     parameters = parameters | logical | dict(surroundings.parameters)
     pods = SparkPods.read(_pods_tree(written, parameters), path="spark")
-    return Layers(surroundings.environment, {var.name: var.value for var in pods.env}, parameters, redactor)
+    return Layers(
+        surroundings.environment,
+        {var.name: var.value for var in pods.env},
+        parameters,
+        redactor,
+        surroundings.loaded,
+        surroundings.is_tentative,
+    )
 
 
 def _pods_tree(written: Tree, parameters: Mapping[str, Any]) -> Tree:

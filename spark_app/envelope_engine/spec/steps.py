@@ -1,18 +1,18 @@
 """The four types of step."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import PlainValidator, ValidationInfo, model_validator
 
 from envelope_engine.spec.errors import suggest
 from envelope_engine.spec.limits import MAX_ITERATIONS
-from envelope_engine.spec.model import Count, Model, Name, Names, Text, key
-from envelope_engine.spec.options import jdbc, tables  # noqa: F401  (they register their components)
+from envelope_engine.spec.model import Count, Model, Name, Named, Names, Text, key
+from envelope_engine.spec.options import jdbc, kafka, tables  # noqa: F401  (they register their components)
 from envelope_engine.spec.options.derivers import DeriverOptions
 from envelope_engine.spec.options.inputs import InputOptions
 from envelope_engine.spec.options.outputs import OutputOptions, TableOutputOptions
 from envelope_engine.spec.options.planners import Partitioner, PlannerOptions
+from envelope_engine.spec.options.reloading import RepetitionOptions
 from envelope_engine.spec.options.tasks import TaskOptions
 from envelope_engine.spec.tree import Tree
 
@@ -58,15 +58,12 @@ class Step(Model):
 class DataStep(Step):
     """Rows from an input or a deriver, as a table under the step's name."""
 
-    refused: ClassVar[Mapping[str, str]] = {
-        "repetitions": "repetitions serve streaming pipelines, which are not supported yet; remove it",
-    }
-
     input: InputOptions | None = key(None, "Where the rows come from.", None)
     deriver: DeriverOptions | None = key(None, "How the rows are made from earlier steps.", None)
     planner: PlannerOptions | None = key(None, "How the rows change the output.", None)
     partitioner: Partitioner | None = key(None, "How the planned rows are spread.", None)
     output: OutputOptions | None = key(None, "Where the rows go.", None)
+    repetitions: Named[RepetitionOptions] = key(None, "In a stream, when to load this step again. By any names.", {})
     cache: bool | None = key("cache.enabled", "Keep the rows once computed. Unset, the engine decides.", None)
     storage_level: StorageLevel = key("cache.storage.level", "Where Spark keeps cached rows.", "MEMORY_AND_DISK")
     small: bool = key("hint.small", "Broadcast these rows in joins.", False)

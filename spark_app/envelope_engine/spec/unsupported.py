@@ -7,8 +7,8 @@ NOT_YET = "the {name} {kind} is not supported yet; {instead}"
 
 MESSAGES: dict[tuple[str, str], str] = {("deriver", "morphline"): MORPHLINE, ("translator", "morphline"): MORPHLINE}
 for _kind, _names, _instead in [
-    ("input", "kafka kudu", "read exported files with the filesystem input, or write a plugin"),
-    ("output", "hbase kafka kudu zookeeper", "use the jdbc, delta or iceberg output, or write a plugin"),
+    ("input", "kudu", "read exported files with the filesystem input, or write a plugin"),
+    ("output", "hbase kudu zookeeper", "use the jdbc, delta or iceberg output, or write a plugin"),
     ("task", "impala_ddl", "write a task plugin"),
 ]:
     MESSAGES |= {(_kind, name): NOT_YET.format(name=name, kind=_kind, instead=_instead) for name in _names.split()}

@@ -14,9 +14,18 @@ REASON = "_error"
 PARSED, ERROR, RAW = "\ue000parsed", "\ue000error", "\ue000raw"
 
 
-def apply_translator(context: Context, options: TranslatorOptions, rows: DataFrame, field_name: str) -> Translated:
+def apply_translator(
+    context: Context, options: TranslatorOptions, rows: DataFrame, field_name: str, is_message: bool = False
+) -> Translated:
+    """With `is_message`, the other columns are parts of the message. They are kept only if its raw value is."""
     field = find_field(rows, field_name)
-    raw, others = column(field.name), [name for name in rows.columns if name != field.name]
+    raw, originals = column(field.name), rows.columns
+    is_wrapped = is_message and options.type != "raw"
+    # A part gets a name that no field has.
+    working = {name: f"\ue000{name}" if is_wrapped else name for name in originals if name != field.name}
+    if is_wrapped:
+        rows = rows.toDF(*(working.get(name, name) for name in originals))
+    others = list(working.values())
     if field.dataType not in (StringType(), BinaryType()) or (options.takes_bytes and field.dataType != BinaryType()):
         wanted = "binary" if options.takes_bytes else "string"
         found = field.dataType.simpleString()
@@ -28,9 +37,11 @@ def apply_translator(context: Context, options: TranslatorOptions, rows: DataFra
     is_text = can_fail and not options.takes_bytes
     parsed = rows.withColumn(PARSED, translator.parse(context, raw.cast("string") if is_text else raw))
     translation = translator.translate(context, column(PARSED))
-    names = [*others, *translation.fields, *["_value"] * options.append_raw]
-    refuse_clashes(names, "rename the field in the schema, or the column in an earlier step")
-    refuse_clashes([*rows.columns, REASON], "rename it in an earlier step")
+    kept = [(name, name) for name in (*([] if is_wrapped else others), *translation.fields)]
+    if options.append_raw:
+        kept += [(f"_{name}", working.get(name, RAW)) for name in originals] if is_wrapped else [("_value", RAW)]
+    refuse_clashes((name for name, _ in kept), "rename the field in the schema, or the column in an earlier step")
+    refuse_clashes([*originals, REASON], "rename it in an earlier step")
 
     error, message = translation.error, column(RAW)
     if is_text:
@@ -43,6 +54,6 @@ def apply_translator(context: Context, options: TranslatorOptions, rows: DataFra
     failed = column(ERROR).isNotNull()
     if not options.append_raw:
         both = both.withColumn(RAW, F.when(failed, column(RAW)))
-    kept = [message.alias(name) if name == "_value" and options.append_raw else column(name) for name in names]
-    original = [column(RAW).alias(name) if name == field.name else column(name) for name in rows.columns]
-    return Translated(both, failed, kept, [*original, column(ERROR).alias(REASON)], can_fail)
+    original = [column(working.get(name, RAW)).alias(name) for name in originals]
+    shown = [column(source).alias(name) for name, source in kept]
+    return Translated(both, failed, shown, [*original, column(ERROR).alias(REASON)], can_fail)

@@ -20,6 +20,18 @@ class InputOptions(Options):
         """Whether it adds the step `<step>_errored`."""
         return self.is_opaque
 
+    @property
+    def is_stream(self) -> bool:
+        return False
+
+    @property
+    def window_millis(self) -> int | None:
+        return None
+
+    @property
+    def slide_millis(self) -> int | None:
+        return None
+
 
 @built_in("filesystem", "inputs.filesystem:FilesystemInput")
 class FilesystemInputOptions(InputOptions):
@@ -27,6 +39,7 @@ class FilesystemInputOptions(InputOptions):
 
     path: AnyPath = key(None, "A file, a folder or a glob with `*`, `?`, `[ab]` or `{a,b}`.")
     format: Literal["parquet", "csv", "json", "text", "orc", "avro"] = key(None, "The files' format.")
+    stream: bool = key(None, "Take each new file of the folder or the glob once, in a micro-batch.", False)
     declared_schema: SchemaOptions | None = key("schema", "csv, json: the columns' names and types.", None)
     translator: TranslatorOptions | None = key(None, "text: turns each line into fields. Unset, it is `value`.", None)
     mode: Literal["FAILFAST", "PERMISSIVE", "DROPMALFORMED"] = key(
@@ -58,6 +71,10 @@ class FilesystemInputOptions(InputOptions):
     def has_errored(self) -> bool:
         return self.translator is not None
 
+    @property
+    def is_stream(self) -> bool:
+        return self.stream is True
+
     @classmethod
     def gather(cls, data: Tree) -> Tree:
         if data.get("format") == "input-format":
@@ -70,6 +87,8 @@ class FilesystemInputOptions(InputOptions):
     @model_validator(mode="after")
     def _options_fit_format(self) -> Self:
         check_formats(self, self.format)
+        if self.is_stream and self.format in ("csv", "json"):
+            self.require("with 'stream', so that every micro-batch has the same columns", "declared_schema")
         if self.translator and self.translator.takes_bytes:
             raise ValueError(
                 f"lines of text cannot hold {self.translator.type}; use a translate deriver on a binary column"

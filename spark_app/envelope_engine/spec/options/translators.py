@@ -26,7 +26,9 @@ class TranslatorOptions(Options):
     kind = "translator"
     takes_bytes: ClassVar[bool] = False
 
-    append_raw: bool = key("append.raw.enabled", "Also keep the raw value, as the field `_value`.", False)
+    append_raw: bool = key(
+        "append.raw.enabled", "Also keep the raw value, as `_value`, and from Kafka `_key`, `_offset` and so on.", False
+    )
 
 
 class SchemaTranslatorOptions(TranslatorOptions):

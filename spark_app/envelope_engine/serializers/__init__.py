@@ -1,0 +1,1 @@
+"""Serializers: how a row becomes a message."""

@@ -1,0 +1,1 @@
+"""Running the step graph for each micro-batch, on Spark Structured Streaming."""
