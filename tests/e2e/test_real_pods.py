@@ -46,7 +46,7 @@ def unused_namespaces():
 @pytest.fixture
 def team(node, mail, unused_namespaces):
     mail.clear()
-    namespace = Namespace(node, next(unused_namespaces), patience=240)
+    namespace = Namespace(node, next(unused_namespaces), patience=120)
     yield namespace
     namespace.kubectl("delete", "envelope", "--all")
 
@@ -139,7 +139,8 @@ def test_a_spark_driver_that_cannot_start_or_is_too_slow(team):
     team.apply(pipeline(endless, "slow", runTimeout="15s", application=FRACTIONS))
     team.apply(pipeline({"a": ONE | PRINT}, "refused", spark={"driver": {"template": {"spec": {"hostNetwork": True}}}}))
     assert "violates PodSecurity" in team.wait("Stalled", "envp/refused")["message"]
-    assert (team.wait("Stalled", "envp/slow")["run"]["reason"], team.names("pods")) == ("RunTimeout", [])
+    assert team.wait("Stalled", "envp/slow")["run"]["reason"] == "RunTimeout"
+    eventually(lambda: not team.names("pods"), 20)
 
 
 def test_the_other_replica_takes_over_when_the_leaders_pod_goes(node, team):

@@ -15,7 +15,8 @@ import pyspark
 from envelope_engine.errors import RunError
 from envelope_engine.runtime import machine
 
-SPARK_JARS = Path(pyspark.__file__).parent / "jars"
+# Under spark-submit, pyspark is imported from a zip file.
+SPARK_JARS = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent, "jars")
 MIRROR = "ENVELOPE_MAVEN_MIRROR"
 
 
