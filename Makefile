@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test e2e quick lint format generate bench constraints
+.PHONY: run test e2e quick differential lint format generate bench constraints
 
 run: $(READY)  ## Run the example
 	$(BIN)/envelope run examples/orders
@@ -17,6 +17,9 @@ e2e: $(READY)  ## Both images and the chart on a real node, as root
 
 quick: lint  ## The tests that need neither Java nor a cluster
 	$(BIN)/pytest -q -m "not spark and not cluster and not e2e"
+
+differential: $(READY)  ## A long round of generated SQL on both runtimes
+	PYTHONPATH=tests $(BIN)/python -m support.differential 20000 $(SEED)
 
 lint: $(READY)
 	$(BIN)/ruff check .

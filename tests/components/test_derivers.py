@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.runtime.spark import JvmSession
-from envelope_engine.spec.application import Application
+from support.parity import spark_session
 from support.pipelines import derive, fail, flat, pipeline, rows, sql, succeed, table, write
 
 pytestmark = pytest.mark.spark
@@ -150,7 +149,7 @@ def test_sparkml():
     from pyspark.ml import Pipeline
     from pyspark.ml.feature import StringIndexer
 
-    training = JvmSession("tests", Application()).sql("SELECT * FROM VALUES ('Bo'), ('Bo'), ('Ana') AS t(name)")
+    training = spark_session().sql("SELECT * FROM VALUES ('Bo'), ('Bo'), ('Ana') AS t(name)")
     Pipeline(stages=[StringIndexer(inputCol="name", outputCol="index")]).fit(training).save(
         str(Path("model").resolve())
     )

@@ -1,19 +1,20 @@
 """Every SQL rule on the allow-list gives Spark's names, types, values and failures."""
 
-import random
+import re
 from contextlib import closing
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sqlglot import exp
 
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime.native import NativeSession
-from envelope_engine.runtime.native_expressions import RULES
+from envelope_engine.runtime.native_sql.rules import RULES
+from envelope_engine.runtime.native_sql.strings import NEW_LETTERS
 from envelope_engine.runtime.session import FileSet
-from envelope_engine.runtime.spark import JvmSession
-from envelope_engine.spec.application import Application
-from envelope_engine.spec.queries import parse
-from support.parity import comparable, hostile_table
+from support import differential
+from support.parity import comparable, hostile_table, spark_session
 
 FAILS = "fails"
 EXPRESSIONS = [
@@ -61,7 +62,7 @@ QUERIES = [
     "SELECT a.i, b.s FROM t a JOIN t b ON a.k = b.i AND a.f > b.f",
     "SELECT a.i, b.s FROM t a INNER JOIN t AS b ON a.d = b.d",
     "SELECT a.i, b.l FROM t a LEFT JOIN t b ON a.i = b.l",
-    "SELECT a.s, b.k FROM t a RIGHT OUTER JOIN t b ON a.n = b.k",
+    "SELECT a.s, b.k FROM t a RIGHT OUTER JOIN t b ON CAST(a.n AS BIGINT) = b.k",
     "SELECT a.s, b.k FROM t a FULL JOIN t b ON a.s = b.n",
     "SELECT i, s FROM t UNION ALL SELECT l, n FROM t UNION ALL SELECT 1 AS a, 'x' AS b",
     "WITH u AS (SELECT k, f FROM t), t AS (SELECT k FROM u) SELECT k FROM (SELECT * FROM t WHERE k > 1) AS v",
@@ -109,7 +110,7 @@ def outcomes(session, data, queries, ordered=False):
 
 
 def on_both(data, query, ordered=False):
-    [spark] = outcomes(JvmSession("parity", Application()), data, [query], ordered)
+    [spark] = outcomes(spark_session(), data, [query], ordered)
     [native] = outcomes(NativeSession(), data, [query], ordered)
     return spark, native
 
@@ -129,17 +130,10 @@ def test_failures_agree(data, expression):
     assert on_both(data, select_each(expression) + where) == (FAILS, FAILS)
 
 
-def test_every_rule_has_a_case():
-    tested = {type(node) for query in [*map(select_each, EXPRESSIONS), *QUERIES] for node in parse(query).walk()}
-    assert set(RULES) - tested == set()
-
-
 @pytest.mark.parametrize(
     "query",
     [
-        "SELECT UPPER(s) AS x FROM t",
         "SELECT uuid() AS x FROM t",
-        "SELECT m / 7 AS x FROM t",
         "SELECT CAST(d AS STRING) AS x FROM t",
         "SELECT TRY_CAST(s AS INT) AS x FROM t",
         "SELECT CAST(i AS INT8) AS x FROM t",
@@ -152,13 +146,23 @@ def test_every_rule_has_a_case():
         "SELECT * FROM (SELECT i FROM t ORDER BY i)",
         "SELECT i FROM t a JOIN t b ON a.i = b.i",
         "SELECT COUNT(*) FILTER (WHERE b) AS x FROM t",
-        "SELECT SUM(i) OVER () AS x FROM t",
         "SELECT /*+ BROADCAST(t) */ i FROM t",
-        "SELECT i FROM t UNION SELECT i FROM t",
         "SELECT 1 AS a; SELECT 2 AS a",
         "SELECT " + "(" * 3000 + "1" + ")" * 3000 + " AS a",
         "SELECT " + "ROUND(" * 20 + "d" + ")" * 20 + " AS a FROM t",
         "DROP TABLE t",
+        "SELECT a.i FROM t a JOIN t b ON a.n = b.k",
+        "SELECT INITCAP(s) AS x FROM t",
+        "SELECT i FROM t WHERE SUM(i) > 0",
+        "SELECT SUM(MAX(i)) AS x FROM t",
+        "SELECT i FROM t WHERE RANK() OVER (ORDER BY i) = 1",
+        "SELECT SUM(d) OVER (ORDER BY i ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS x FROM t",
+        "SELECT i FROM t WHERE i = (SELECT k FROM t)",
+        "SELECT i FROM t WHERE b OR i IN (SELECT k FROM t)",
+        "SELECT i FROM t a WHERE i = (SELECT MAX(k) FROM t b WHERE b.k < a.k)",
+        "SELECT i FROM t a WHERE i = (SELECT MAX(a.k) FROM t b)",
+        "SELECT a.i FROM t a, t b JOIN t c ON a.i = c.i",
+        "SELECT i FROM t ORDER BY i LIMIT 1 OFFSET 1",
     ],
     ids=lambda query: query[:50],
 )
@@ -166,25 +170,22 @@ def test_anything_else_is_left_to_spark(data, query):
     assert isinstance(outcomes(NativeSession(), data, [query])[0], NeedsSpark)
 
 
-GRAMMAR = {
-    "D": ["d", "f", "({D} + {D})", "({D} * {N})", "({D} - 1.5)", "({N} / 4)", "ROUND({D}, 2)", "CAST(r AS DOUBLE)"],
-    "I": ["k", "LENGTH({S})", "({I} + tiny)", "({I} * -3)", "COALESCE({I}, 0)", "CASE WHEN {B} THEN {I} END"],
-    "N": ["l", "i", "{D}", "{I}", "CASE WHEN {B} THEN {I} ELSE {D} END"],
-    "S": ["s", "n", "TRIM({S})", "({S} || {S})", "CAST({I} AS STRING)", "COALESCE({S}, '')"],
-    "B": ["b", "({I} IS NULL)", "({N} < {N})", "({N} = {N})", "({S} >= {S})", "({B} AND {B})", "({B} OR (NOT {B}))"],
-}
-
-
-def generate(chance, kind, depth):
-    parts = chance.choice(GRAMMAR[kind][: None if depth else 1]).replace("}", "{").split("{")
-    return "".join(generate(chance, part, depth - 1) if index % 2 else part for index, part in enumerate(parts))
+@pytest.mark.spark
+@pytest.mark.timeout(400)
+def test_generated_cases_agree_and_reach_every_entry(tmp_path):
+    found = differential.compare(900, seed=1, folder=tmp_path)
+    assert not found.differences, "\n".join(found.differences)
+    # A subquery is valid only in a condition, so the forms of queries cover it.
+    assert {*RULES, *differential.QUERY_FORMS} - found.proven == {exp.Subquery}
+    assert found.outcomes["left to Spark"] < found.outcomes.total() / 20, "\n".join(found.fallbacks)
 
 
 @pytest.mark.spark
-def test_nested_expressions_agree(data):
-    chance = random.Random(1)
-    queries = [select_each(", ".join(generate(chance, kind, 4) for kind in GRAMMAR)) for _ in range(40)]
-    queries = [f"{query} WHERE {generate(chance, 'B', 3)}" if i % 2 else query for i, query in enumerate(queries)]
-    spark = outcomes(JvmSession("parity", Application()), data, queries)
-    for query, expected, native in zip(queries, spark, outcomes(NativeSession(), data, queries), strict=True):
-        assert native == expected, query
+def test_the_case_of_every_letter_agrees_or_is_left_to_spark(tmp_path):
+    letters = (chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000)
+    # Whether a sigma is final depends on what stands beside it.
+    texts = [f"{each}a{each}" for each in letters if not re.match(f"[{NEW_LETTERS}]", each)]
+    pq.write_table(pa.table({"s": [*texts, "aΣ", "aΣa", "Σ", "a.Σ", "aΣ."]}), tmp_path / "letters.parquet")
+    query = "SELECT s, UPPER(s) AS u, LOWER(s) AS l FROM t WHERE UPPER(s) <> LOWER(s)"
+    spark, native = on_both(FileSet([tmp_path / "letters.parquet"]), query)
+    assert set(native[2]) ^ set(spark[2]) == set()

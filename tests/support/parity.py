@@ -8,6 +8,13 @@ from itertools import cycle, islice
 
 import pyarrow as pa
 
+from envelope_engine.runtime.spark import JvmSession
+from envelope_engine.spec.manifests import read_manifest
+from envelope_engine.spec.pipeline import Surroundings, read_pipeline
+from envelope_engine.spec.redaction import Redactor
+from support.invalid import ONE, PRINT
+from support.pipelines import pipeline
+
 NEGATIVE_NAN = struct.unpack("d", struct.pack("Q", 0xFFF8 << 48))[0]
 DOUBLES = [0.0, -0.0, math.nan, NEGATIVE_NAN, math.inf, -math.inf, 2.675, -2.5, 0.5, 1e7, 9999999.5, 1e-3, 9.9e-4]
 DOUBLES += [1.25e-7, -123456789.125, 1e15 + 0.5, 1e300, 0.1 + 0.2, 0.00005, None, 1.005, 300.0, -0.001]
@@ -42,6 +49,62 @@ COLUMNS = {
 
 def hostile_table(rows=69):
     return pa.table({name: pa.array(islice(cycle(values), rows), kind) for name, (values, kind) in COLUMNS.items()})
+
+
+def moments(*texts):
+    return [datetime.fromisoformat(text).replace(tzinfo=UTC) for text in texts]
+
+
+def random_table(chance, extreme, rows=12):
+    """Ordinary values, with edges that no operation fails on, and that share of the extreme ones."""
+
+    def decimals(digits, scale):
+        numbers = [
+            chance.randrange(-(10**size), 10**size) or 5 for size in (1, 2, scale + 1, digits // 2) for _ in "abc"
+        ]
+        edges = [0, 10**digits - 1, 1 - 10**digits, chance.randrange(10**digits)]
+        usual, extremes = (
+            [Decimal(f"{n}e-{scale}") for n in each] for each in ([*numbers, 5 * 10 ** max(0, scale - 1)], edges)
+        )
+        return usual, extremes, pa.decimal128(digits, scale)
+
+    days = ["2024-02-29", "2023-01-31", "2024-12-30", "2021-01-03", "1969-12-31", "2000-03-31", "1900-02-28"]
+    # Clocks change in Europe and the United States at the first three.
+    times = [
+        "2024-03-31 02:30",
+        "2024-10-27 01:00",
+        "2024-03-10 07:00",
+        "2023-12-31 23:59:59.999999",
+        "1960-05-05 05:05:05.5",
+    ]
+    usual = {
+        "d": [1.5, -2.25, 0.1, 2.675, 1.005, -0.5, 300.0, 1e-3, *(chance.uniform(-999, 999) for _ in "abc")],
+        "s": [*STRINGS, "ΟΔΟΣ", "Straße", "a-b-c", "ǆ", "x.y", "100%"],
+        "i": [1, -1, 7, 300, 2, -13, 365],
+        "l": [1, -7, 7, 3037000, 2**32],
+        "tiny": [1, -3, 11],
+        "small": [2, -300, 99],
+        "n": ["1", " 42 ", "-7", "+5", "007"],
+        "r": ["1.5", "-0.25", "12.345", "2"],
+        "ds": days,
+        "day": list(map(date.fromisoformat, days)),
+        "ts": moments(*times),
+    }
+    pools = {name: (values, *COLUMNS[name]) for name, values in usual.items()}
+    pools |= {name: (COLUMNS[name][0], *COLUMNS[name]) for name in "kb"}
+    pools["tss"] = ([str(each)[:-6] for each in usual["ts"]], ["2024-02-30 00:00:00", "2024-01-01T1:2:3"], pa.string())
+    pools |= {f"m{digits}": decimals(digits, scale) for digits, scale in [(5, 0), (9, 2), (15, 2), (26, 6), (38, 18)]}
+
+    def values(ordinary, extremes):
+        return [chance.choice(extremes if chance.random() < extreme else [*ordinary, None]) for _ in range(rows)]
+
+    columns = {name: pa.array(values(ordinary, extremes), kind) for name, (ordinary, extremes, kind) in pools.items()}
+    return pa.table({"id": pa.array(range(rows), pa.int32()), **columns})
+
+
+def spark_session():
+    manifest = read_manifest(pipeline({"a": ONE | PRINT}))
+    return JvmSession(read_pipeline(manifest, Surroundings({}), Redactor()))
 
 
 def comparable(table, digits=17):

@@ -1,6 +1,6 @@
 """The components and options that the native runtime may run. Each entry has a parity test against Spark.
 
-SQL has its own list in `native_sql.py` and `native_expressions.py`, and data has its own in `native_files.py`.
+SQL has its own list in `native_sql`, and data has its own in `native_files.py`.
 """
 
 from collections.abc import Iterator

@@ -1,0 +1,214 @@
+"""Runs generated SQL on both runtimes. For a long round: PYTHONPATH=tests python -m support.differential CASES [SEED]
+
+Cases come from the forms that the allow-list's own rules declare, filled with whatever the rules accept. An expression
+is nested in others once it has given a value for every row, because a plan decides which operands are computed.
+"""
+
+import math
+import random
+import re
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import cycle
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from envelope_engine.errors import NeedsSpark
+from envelope_engine.runtime.native import NativeSession
+from envelope_engine.runtime.native_sql import Table, rewrite
+from envelope_engine.runtime.native_sql.rules import RULES
+from envelope_engine.runtime.session import FileSet
+from support.parity import random_table, spark_session
+
+TABLES, PER_QUERY, MAX_LENGTH = 12, 40, 260
+LITERALS = ["0", "1", "-1", "2", "7", "100", "3000000000", "0.5", "-2.25", "0.07", "NULL", "'a'", "''", "'12'", "TRUE"]
+LITERALS += ["'2024-01-31'", "DATE '2024-03-31'"]
+SIDE = "(SELECT id, k, {%d} AS x FROM t WHERE {id > 0|id < 4|id < 0|k = 2})"
+A, B = SIDE % 0, SIDE % 1
+QUERY_FORMS = [
+    "SELECT id FROM t WHERE {|NOT }{0}",
+    f"SELECT a.id, b.id AS other FROM {A} a {{|LEFT |RIGHT |FULL }}JOIN {B} b ON a.x {{=|=|<|<=>}} b.x",
+    f"SELECT a.id FROM {A} a LEFT {{SEMI|ANTI}} JOIN {B} b ON a.x = b.x{{| AND a.id < b.id}}",
+    f"SELECT a.id, b.x FROM {A} a{{,| CROSS JOIN}} {B} b WHERE a.x = b.x",
+    f"SELECT * FROM {A} a {{|LEFT }}JOIN (SELECT {{1}} AS x, id AS other FROM t) b USING (x)",
+    f"SELECT id FROM {A} a WHERE x {{|NOT }}IN (SELECT x FROM {B} b)",
+    f"SELECT id FROM {A} a WHERE {{|NOT }}EXISTS (SELECT * FROM {B} b WHERE b.x = a.x{{| AND b.id <> a.id}})",
+    f"SELECT id FROM {A} a WHERE x {{=|<}} (SELECT {{MIN|MAX|COUNT}}(x) FROM {B} b{{| WHERE b.k = a.k}})",
+    f"SELECT k FROM {A} a GROUP BY k HAVING MIN(x) < (SELECT MAX(x) FROM {B} b)",
+    "SELECT {0} AS x FROM t {UNION|UNION ALL} SELECT {1} AS y FROM t",
+    "SELECT DISTINCT {0} AS x FROM t",
+    f"SELECT x, COUNT(*), MAX(id) FROM {A} a (id, k, x) GROUP BY x",
+    "SELECT id, {0} AS x FROM t ORDER BY x{| DESC| NULLS LAST}{|, id} LIMIT {1|3|99} ",
+]
+ROW, GROUP, QUERY = "SELECT id, {} FROM t", "SELECT k, {} FROM t GROUP BY k", "{}"
+
+
+@dataclass(frozen=True)
+class Case:
+    text: str
+    shape: str
+    table: int
+    # The rule, or the form of query, at its top.
+    entry: object
+
+
+@dataclass
+class Findings:
+    outcomes: Counter = field(default_factory=Counter)
+    # The entries that gave equal values at least once.
+    proven: set = field(default_factory=set)
+    differences: list = field(default_factory=list)
+    fallbacks: list = field(default_factory=list)
+
+
+def query_of(cases):
+    shape = cases[0].shape
+    return (
+        cases[0].text if shape == QUERY else shape.format(", ".join(f"{c.text} AS c{n}" for n, c in enumerate(cases)))
+    )
+
+
+class Generator:
+    def __init__(self, chance, schema):
+        self.chance, self.tables = chance, {"t": Table("t", schema)}
+        self.leaves, self.made, self.fitting = defaultdict(list), defaultdict(list), defaultdict(list)
+        for name in schema.names:
+            self.leaves[schema[name].dataType.typeName()].append(name)
+        self.leaves["literal"] = LITERALS
+
+    def fill(self, form, texts):
+        # A choice holds a bar, and a hole a digit.
+        chosen = re.sub(r"\{([^{}]*\|[^{}]*)\}", lambda m: self.chance.choice(m[1].split("|")), form)
+        return re.sub(r"\{(\d)\}", lambda hole: texts[int(hole[1])], chosen)
+
+    def operand(self, kind, nested):
+        pool = self.made[kind] if self.made[kind] and self.chance.random() < nested else self.leaves[kind]
+        return self.chance.choice(pool or LITERALS)
+
+    def case(self, entry, form, table):
+        """None if no filling is accepted."""
+        kinds = list(self.leaves)
+        for attempt in range(300):
+            if self.fitting[form] and (attempt > 4 or self.chance.random() < 0.3):
+                wanted = self.chance.choice(self.fitting[form])
+            else:
+                usual = self.chance.choice(kinds)
+                wanted = [usual if self.chance.random() < 0.5 else self.chance.choice(kinds) for _ in range(3)]
+            text = self.fill(form, [self.operand(kind, 0.5) for kind in wanted])
+            try:
+                found = rewrite(text if entry in QUERY_FORMS else f"SELECT {text} AS x FROM t", self.tables)
+            except NeedsSpark:
+                continue
+            if wanted not in self.fitting[form]:
+                self.fitting[form].append(wanted)
+            self.type = found.schema[0].dataType
+            return Case(text, QUERY if entry in QUERY_FORMS else GROUP if found.has_one_row else ROW, table, entry)
+        return None
+
+    def remember(self, case):
+        if case.shape == ROW and " OVER " not in case.text and len(case.text) < MAX_LENGTH:
+            self.made[self.type.typeName()].append(f"({case.text})")
+
+
+def run(session, cases):
+    """For each case its type and values, or the error's text."""
+    try:
+        rows = session.sql(query_of(cases))
+        if cases[0].shape == QUERY:
+            return [(rows.schema.simpleString(), sorted(zip(*columns_of(rows), strict=True), key=repr))]
+        keys, *columns = columns_of(rows)
+    except Exception as error:
+        if (cause := str(error) if isinstance(error, NeedsSpark) else session.explain(error)) is None:
+            raise
+        half = len(cases) // 2
+        return run(session, cases[:half]) + run(session, cases[half:]) if half else [cause]
+    order = sorted(range(len(keys)), key=lambda row: repr(keys[row]))
+    kinds = [each.dataType.simpleString() for each in rows.schema][1:]
+    return [(kind, [(values[row],) for row in order]) for kind, values in zip(kinds, columns, strict=True)]
+
+
+def columns_of(rows):
+    """Dates and times as numbers, since Python's have only the years 1 to 9999."""
+    if any(isinstance(each.dataType, T.TimestampType) for each in rows.schema):
+        times = (F.unix_micros(f"`{n}`") if k == "timestamp" else F.col(f"`{n}`") for n, k in rows.dtypes)
+        rows = rows.select(*(each.alias(f"v{n}") for n, each in enumerate(times)))
+    return [
+        (each.cast(pa.int32()) if each.type == pa.date32() else each).to_pylist() for each in rows.toArrow().columns
+    ]
+
+
+def agree(case, native, spark):
+    """A sum of doubles may differ in its last digits."""
+
+    def same(one, other):
+        is_sum = isinstance(one, float) and isinstance(other, float) and re.search("SUM|AVG", case.text)
+        return repr(one) == repr(other) or (is_sum and math.isclose(one, other, rel_tol=1e-12))
+
+    if isinstance(spark, str) or native[0] != spark[0] or len(native[1]) != len(spark[1]):
+        return False
+    return all(same(*cells) for rows in zip(native[1], spark[1], strict=True) for cells in zip(*rows, strict=True))
+
+
+def use_table(session, file):
+    session.register("t", session.read("parquet", FileSet([file]), None, {}))
+
+
+def compare(count, seed, folder):
+    chance, findings, files = random.Random(seed), Findings(), [folder / f"{n}.parquet" for n in range(TABLES)]
+    for number, file in enumerate(files):
+        pq.write_table(random_table(chance, extreme=(0, 0, 0.1, 0.5)[number % 4]), file)
+    generator = Generator(chance, from_arrow_schema(pq.read_schema(files[0])))
+    forms = [(entry, form) for entry, rule in RULES.items() for form in rule.forms]
+    forms += [(form, form) for form in QUERY_FORMS]
+    chance.shuffle(forms)
+    natively, forms = {}, cycle(forms)
+    with closing(NativeSession()) as session:
+        for table, file in enumerate(files):
+            use_table(session, file)
+            generator.made = defaultdict(list)
+            while len(natively) < count * (table + 1) // TABLES:
+                if (case := generator.case(*next(forms), table)) and case not in natively:
+                    [natively[case]] = run(session, [case])
+                    if not isinstance(natively[case], str):
+                        generator.remember(case)
+    groups = defaultdict(list)
+    for case, outcome in natively.items():
+        groups[case.table, case.shape, case if isinstance(outcome, str) or case.shape == QUERY else None].append(case)
+    with closing(spark_session()) as session:
+        session.spark.conf.set("spark.sql.shuffle.partitions", "2")
+        for table, file in enumerate(files):
+            use_table(session, file)
+            for cases in (cases for key, cases in groups.items() if key[0] == table):
+                for start in range(0, len(cases), PER_QUERY):
+                    some = cases[start : start + PER_QUERY]
+                    for case, spark in zip(some, run(session, some), strict=True):
+                        judge(findings, case, natively[case], spark)
+    return findings
+
+
+def judge(findings, case, native, spark):
+    if isinstance(native, str):
+        outcome = "both fail" if isinstance(spark, str) else "left to Spark"
+        findings.fallbacks += [] if isinstance(spark, str) else [f"{case.text}: {native}"]
+    elif agree(case, native, spark):
+        outcome = "equal"
+        findings.proven.add(case.entry)
+    else:
+        outcome = "different"
+        findings.differences.append(f"{query_of([case])} on table {case.table}\n  native {native}\n  Spark  {spark}")
+    findings.outcomes[outcome] += 1
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        found = compare(int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0, Path(scratch))
+    print(*(f"left to Spark: {each}" for each in found.fallbacks), *found.differences, dict(found.outcomes), sep="\n")
+    sys.exit(bool(found.differences))
