@@ -9,7 +9,7 @@ run: $(READY)  ## Run the example
 
 test: lint  ## Everything, against real Spark, kube-apiserver and data stores
 	$(BIN)/python tests/support/tools.py
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 e2e: $(READY)  ## Both images and the chart on a real node, as root
 	$(BIN)/python tests/support/tools.py

@@ -13,14 +13,14 @@ from whole_process import ENVELOPE, command
 
 PEERS_PROGRAM = Path(__file__).with_name("lineitem_checks.py")
 # In an environment of their own, since they pin other versions of our dependencies.
-PEERS = ["tpchgen-cli", "cuallee", "pyspark==4.1.4", "pandas<3", "soda-core-duckdb<4", "setuptools<80"]
+PEERS = ["cuallee", "pyspark==4.1.4", "pandas<3", "soda-core-duckdb<4", "setuptools<80"]
 
 
 def quality(folder: Path) -> None:
     python = folder / "peers" / "bin" / "python"
     command(folder, sys.executable, "-m", "venv", "peers")()
     command(folder, python, "-m", "pip", "install", *PEERS)()
-    command(folder, python.with_name("tpchgen-cli"), "parquet", "--scale-factor=1", "--tables=lineitem")()
+    command(folder, ENVELOPE.with_name("tpchgen-cli"), "parquet", "--scale-factor=1", "--tables=lineitem")()
     (folder / ".soda").mkdir()
     (folder / ".soda" / "config.yml").write_text("send_anonymous_usage_stats: false\n")
 

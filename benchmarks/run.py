@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from queries import join, shared_step
 from streams import long_stream, stream
 from whole_process import example, many_steps
 
@@ -15,6 +16,8 @@ from stores import history, history_growth, upsert
 SUITES = {
     "example": example,
     "quality": quality,
+    "join": join,
+    "shared-step": shared_step,
     "history": history,
     "history-growth": history_growth,
     "upsert": upsert,

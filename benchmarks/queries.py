@@ -1,0 +1,83 @@
+"""SQL pipelines on TPC-H, whole process, against the same queries in a script."""
+
+import json
+import math
+import sys
+from pathlib import Path
+
+from timing import Process, check_same_rows, median, print_heading, print_row, race, ratio
+from whole_process import ENVELOPE, ROOT
+
+from envelope_engine.spec.queries import tables_read
+
+sys.path.append(str(ROOT / "tests"))
+
+from support import tpch
+from support.pipelines import check, metric, read, sql, write
+
+SALES = """SELECT c_nationkey, c_mktsegment, o_orderdate, o_orderpriority, o_totalprice, c_acctbal, l_shipmode,
+        l_quantity, l_tax, l_extendedprice * (1 - l_discount) AS revenue
+    FROM lineitem JOIN orders ON l_orderkey = o_orderkey JOIN customer ON o_custkey = c_custkey"""
+NUMBERS = ["o_totalprice", "c_acctbal", "l_quantity", "l_tax", "revenue"]
+# Each group is one action of the script.
+CHECK_GROUPS = [
+    {"NULL_VALUES": "count_if({} IS NULL)", "CASTED_NUMBER": "count({})"},
+    {"MIN_NUMBER": "min({})", "MAX_NUMBER": "max({})"},
+    {"SUM_NUMBER": "sum(double({}))", "AVG_NUMBER": "avg(double({}))"},
+]
+
+
+def rivals_for(folder: Path, job: dict, engines: list[str], runtimes: list[str], quality: dict) -> dict[str, Process]:
+    queries = job.get("views", {}) | job["outputs"]
+    job["tables"] = sorted({table for query in queries.values() for table in tables_read(query)} - queries.keys())
+    (folder / "job.json").write_text(json.dumps(job))
+    script = Path(__file__).with_name("queries_by_hand.py")
+    rivals = {engine: Process(folder, sys.executable, script, engine, "job.json") for engine in engines}
+    for runtime in runtimes:
+        steps = {table: read(f"{table}.parquet") for table in job["tables"]}
+        for name, query in queries.items():
+            steps[name] = sql(query, *tables_read(query))
+            steps[name] |= write(f"our-{runtime}/{name}") if name in job["outputs"] else {}
+        document = {"application": {"driver.memory": "6g"}, "steps": steps, "quality": quality}
+        (folder / f"{runtime}.json").write_text(json.dumps(document))
+        arguments = (f"{runtime}.json", "--runtime", runtime, "--report", f"{runtime}-report.json")
+        rivals[f"our-{runtime}"] = Process(folder, ENVELOPE, "run", *arguments)
+    return rivals
+
+
+def compare(folder: Path, title: str, job: dict, rivals: dict[str, Process], rounds: int) -> None:
+    labels = {"spark": "PySpark script", "sail": "The script on Sail", "duckdb": "The script on DuckDB"}
+    labels |= {"our-auto": "`auto`", "our-spark": "`--runtime spark`"}
+    seconds = race(rivals, rounds)
+    print_heading(title, "Time", "Faster than the script by", "Memory")
+    for name, each in seconds.items():
+        for output in job["outputs"]:
+            check_same_rows(folder / "spark" / output, folder / name / output)
+        print_row(labels[name], median(each), ratio(seconds["spark"], each), rivals[name].peak())
+
+
+def join(folder: Path) -> None:
+    for scale in map(int, sys.argv[2:] or (1, 10)):
+        (data := folder / str(scale)).mkdir()
+        tpch.generate(data, scale, "--tables=lineitem,orders,customer,nation")
+        job = {"outputs": {"returns": tpch.query(10)}}
+        rivals = rivals_for(data, job, ["spark", "sail", "duckdb"], ["auto", "spark"], {})
+        compare(data, f"TPC-H query 10 at scale {scale}", job, rivals, rounds=2 if scale == 1 else 1)
+
+
+def shared_step(folder: Path) -> None:
+    tpch.generate(folder, 1, "--tables=lineitem,orders,customer")
+    keys = {"by_market": "c_nationkey, c_mktsegment", "by_day": "o_orderdate", "by_way": "l_shipmode, o_orderpriority"}
+    outputs = {name: f"SELECT {by}, sum(revenue) AS revenue FROM sales GROUP BY {by}" for name, by in keys.items()}
+    groups = [[(name, column, text) for name, text in group.items() for column in NUMBERS] for group in CHECK_GROUPS]
+    checks = [f"SELECT {', '.join(text.format(column) for _, column, text in group)} FROM sales" for group in groups]
+    metrics = [metric(f"{name}_{column}", name, "sales", column) for group in groups for name, column, _ in group]
+    quality = {"metrics": metrics, "checks": [check(f"c{m['id']}", "GREATER_THAN", m["id"], -1000) for m in metrics]}
+    job = {"views": {"sales": SALES}, "outputs": outputs, "checks": checks}
+    rivals = rivals_for(folder, job, ["spark"], ["auto", "spark"], quality)
+    compare(folder, "One join, 3 outputs and 30 checks", job, rivals, rounds=2)
+    expected = json.loads((folder / "spark-values.json").read_text())
+    for runtime in ("auto", "spark"):
+        found = json.loads((folder / f"{runtime}-report.json").read_text())["metrics"].values()
+        if not all(math.isclose(*pair, rel_tol=1e-9) for pair in zip(found, expected, strict=True)):
+            raise SystemExit(f"the metrics differ under {runtime}")
