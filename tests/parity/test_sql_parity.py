@@ -34,10 +34,12 @@ EXPRESSIONS = [
     "CASE WHEN b THEN d ELSE 1 END, CASE d WHEN 0 THEN 1 WHEN d THEN 2 END, CASE WHEN i < 9 AND i > 0 THEN i * i END",
     "CASE WHEN i <> 0 THEN f / i END, CASE WHEN s = 'none' THEN CAST(s AS INT) END",
     "COALESCE(s, 'none'), COALESCE(i, l, 0), COALESCE(d, 0.5), COALESCE(NULL, day)",
+    "CAST(m AS INT) = 12, CAST(m AS INT) IN (0, 1, 2, 12), ROUND(m) >= 13, CAST(ts AS DATE) = '2024-03-31'",
     "s || '-' || n, CONCAT(s, s), TRIM(s), LENGTH(s), LENGTH(TRIM(n))",
     "ROUND(d), ROUND(d, 0), ROUND(d, 1), ROUND(d, 2), ROUND(d, 3), ROUND(d, 4), ROUND(f / 3, 2)",
 ]
 FAILING = ["i + 1", "i - 1", "i * i", "l + 1", "l - 1", "l * 2", "f / 0", "f / i", "f / d", "CAST(l AS INT)"]
+FAILING += ["i + 1 > 5", "CAST(l AS INT) = 0"]
 FAILING += ["CAST(s AS INT)", "CAST(r AS BIGINT)", "CAST(s AS DOUBLE)", "CAST(n AS DATE)", "r > 1", "SUM(l - 0 * k)"]
 AGGREGATES = (
     "COUNT(*) AS a, COUNT(s) AS b1, COUNT(DISTINCT d) AS c, SUM(i) AS e, SUM(f) AS g, SUM(d) AS h, SUM(m) AS j, "

@@ -17,9 +17,10 @@ from envelope_engine.runtime.native_sql.coercion import (
     cast,
     plain_cast,
     sortable,
+    widening_cast,
 )
 from envelope_engine.runtime.native_sql.numbers import quotient
-from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, name_of, only, refuse, rule
+from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, name_of, only, refuse, rule, unless
 from envelope_engine.runtime.native_types import DOUBLE, LONG, STRING
 
 # Sail does not notice when a sum overflows. One of such numbers cannot, in fewer than ten billion rows.
@@ -64,7 +65,7 @@ def aggregate(of: Expressions, node: Any, over: Over) -> Value:
 
 def _sum(value: Value, over: Over, node: Any) -> Value:
     if value.type in INTEGERS:
-        return plain_cast(over("sum", plain_cast(value.sql, T.DecimalType(19, 0)).sql), LONG)
+        return plain_cast(over("sum", widening_cast(value.sql, T.DecimalType(19, 0)).sql), LONG)
     if not isinstance(kind := value.type, T.DecimalType):
         return _floating("sum", value, over, node)
     if kind.scale > SUMMED_DIGITS:
@@ -90,7 +91,10 @@ def _average(value: Value, over: Over, node: Any) -> Value:
 def _floating(function: str, value: Value, over: Over, node: Any) -> Value:
     if over.slides or value.type not in (DOUBLE, STRING, LONG):
         refuse(node)
-    return Value(f"({over(function, cast(value, DOUBLE, node).sql)} + {ZERO})", DOUBLE)
+    term = cast(value, DOUBLE, node).sql
+    if value.type == LONG:
+        term = unless(f"abs({term}) > CAST({2**53} AS DOUBLE)", "the mean of integers that no double holds", term)
+    return Value(f"({over(function, term)} + {ZERO})", DOUBLE)
 
 
 def _extreme(value: Value, over: Over, node: Any) -> Value:

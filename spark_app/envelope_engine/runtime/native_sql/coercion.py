@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
+from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, refuse, rule, unless
 from envelope_engine.runtime.native_types import BOOLEAN, DATE, DOUBLE, INT, LONG, STRING
 
@@ -47,7 +48,20 @@ def operand_type(value: Value) -> T.DecimalType:
 
 
 def plain_cast(sql: str, to: T.DataType) -> Value:
+    """Sail drops a cast that is compared with a constant, even one that rounds or fails. `nullif` hides it."""
+    name = to.simpleString()
+    return Value(f"nullif(CAST({sql} AS {name}), CAST(NULL AS {name}))", to)
+
+
+def widening_cast(sql: str, to: T.DataType) -> Value:
     return Value(f"CAST({sql} AS {to.simpleString()})", to)
+
+
+def _holds_all(to: T.DataType, source: T.DataType) -> bool:
+    if not (is_exact(source) and is_exact(to)) or (is_decimal(source) and not is_decimal(to)):
+        return False
+    wide, narrow = decimal_of(to), decimal_of(source)
+    return wide.scale >= narrow.scale and wide.precision - wide.scale >= narrow.precision - narrow.scale
 
 
 def sortable(value: Value) -> str:
@@ -76,9 +90,10 @@ def cast(value: Value, to: T.DataType, node: Any) -> Value:
         return plain_cast(
             unless(unusual, "a decimal of so large or small a double", f"CAST({value.sql} AS STRING)"), to
         )
+    if source == NULL or _holds_all(to, source):
+        return widening_cast(value.sql, to)
     is_plain = (
-        source == NULL
-        or (is_exact(source) and (is_exact(to) or to in (DOUBLE, STRING)))
+        (is_exact(source) and (is_exact(to) or to in (DOUBLE, STRING)))
         or (source in (BOOLEAN, DATE, TIMESTAMP) and to == STRING)
         or (source in (BOOLEAN, DOUBLE) and to in (INT, LONG))
         or {source, to} == {DATE, TIMESTAMP}
@@ -91,6 +106,8 @@ def _parse(text: Value, to: T.DataType) -> Value:
     if to == DATE and re.fullmatch(ISO_DATE, text.literal or ""):
         return plain_cast(text.sql, to)
     pattern = "[+-]?[0-9]{1,18}(?:[.][0-9]{1,18})?" if is_decimal(to) else TEXT_PATTERNS.get(to, conversion.INTEGER)
+    if text.literal is not None and not re.fullmatch(f" *(?:{pattern}) *", text.literal):
+        raise NeedsSpark(f"the text '{text.literal}' as {to.simpleString().upper()}")
     fits = f"{text.sql} RLIKE '^ *(?:{pattern}) *$'"
     failure = f"raise_error(concat('the value \"', {text.sql}, '\" cannot be cast to {to.simpleString().upper()}'))"
     timed = f"WHEN {text.sql} RLIKE '^{ISO_TIMESTAMP}$' THEN left({text.sql}, 10)" if to == DATE else ""

@@ -41,6 +41,8 @@ class Conditions:
     scope: Sequence[Named] = ()
 
     def rewrite(self, node: Any, of: Expressions) -> str:
+        if type(node) is exp.Paren and type(node.this) in (exp.Column, exp.Boolean, exp.Null):
+            refuse(node)  # Spark reads `FROM t WHERE (a)` as an alias with a list of columns.
         return " AND ".join(self._conjunct(each, of) for each in conjuncts(node))
 
     def _conjunct(self, node: Any, of: Expressions) -> str:

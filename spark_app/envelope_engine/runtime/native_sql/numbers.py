@@ -17,6 +17,7 @@ from envelope_engine.runtime.native_sql.coercion import (
     operand_type,
     plain_cast,
     unify,
+    widening_cast,
 )
 from envelope_engine.runtime.native_sql.operators import number
 from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, name_of, refuse, rule
@@ -62,7 +63,7 @@ def _arithmetic(of: Expressions, node: Any) -> Value:
 
 def _widened(whole: Value) -> str:
     """Narrowing the result again fails on overflow."""
-    return plain_cast(whole.sql, T.DecimalType(19, 0) if whole.type == LONG else LONG).sql
+    return widening_cast(whole.sql, T.DecimalType(19, 0) if whole.type == LONG else LONG).sql
 
 
 def _decimal_arithmetic(values: list[Value], operator: str, node: Any) -> Value:

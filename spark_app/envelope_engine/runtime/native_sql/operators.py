@@ -95,7 +95,16 @@ def subject(of: Expressions, node: Any, part: str = "this") -> Value:
     return refuse(node) if isinstance(node.args[part], exp.Predicate | exp.Not) else of(node.args[part])
 
 
-@rule(*COMPARISONS, forms=["{0} {=|<>|<|<=|>|>=|<=>} {1}"])
+@rule(
+    *COMPARISONS,
+    forms=[
+        "{0} {=|<>|<|<=|>|>=|<=>} {1}",
+        "CAST({0} AS {INT|DECIMAL(9, 1)|STRING}) {=|<|>=} {0|1|-1|0.5|'1'}",
+        "CAST({0} AS {DATE|TIMESTAMP|STRING}) {=|<|>=} {'2024-03-31'|'2024-02-29 00:00:01'}",
+        "{ROUND|FLOOR|ABS}({0}) {=|<|>=} {0|1|-1}",
+        "{0} {+|*|/} {1} {=|<|>=} {0|1|0.5}",
+    ],
+)
 def _comparison(of: Expressions, node: Any) -> Value:
     left, right = comparable(subject(of, node), subject(of, node, "expression"), node)
     return Value(f"({left} {COMPARISONS[type(node)]} {right})", BOOLEAN)
