@@ -1,6 +1,7 @@
 """Schedules, run-now, `after`, retries, timeouts, history and the cap on runs, against a real API server."""
 
 import json
+import os
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -89,7 +90,8 @@ def test_a_run_that_takes_too_long_is_stopped(team, tmp_path):
     team.apply(pipeline(steps, runTimeout="2s", launcher="job", spark=on_a_volume(tmp_path)))
     status = team.wait("Stalled")
     assert (condition(status, "Stalled")["reason"], team.names("jobs,pods")) == ("RunTimeout", [])
-    (tmp_path / "query.sql").write_text("SELECT 1")
+    # Frees a driver that waits for its query. It may have been stopped before it came that far.
+    os.close(os.open(tmp_path / "query.sql", os.O_RDWR))
 
 
 def test_a_driver_that_cannot_start_shows_why_and_then_times_out(team, kubeflow):

@@ -87,7 +87,7 @@ def test_an_interrupted_run_publishes_nothing(stop):
     command = [BIN / "envelope", "run", save(pipeline(steps)), "--runtime", "spark", "--report", "stopped.json"]
     process = start(command, "log.txt")
     try:
-        eventually(lambda: list(Path(".out.envelope").glob("*/part-*")) and Path(".slow.envelope").exists())
+        eventually(lambda: list(Path(".out.envelope").rglob("part-*")) and Path(".slow.envelope").exists())
         process.send_signal(stop)
         process.wait(timeout=30)
     finally:

@@ -12,7 +12,7 @@ import tempfile
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 
 import pyarrow as pa
@@ -169,16 +169,22 @@ def compare(count, seed, folder):
     forms = [(entry, form) for entry, rule in RULES.items() for form in rule.forms]
     forms += [(form, form) for form in QUERY_FORMS]
     chance.shuffle(forms)
-    natively, forms = {}, cycle(forms)
+    natively, forms, worked = {}, cycle(forms), set()
     with closing(NativeSession()) as session:
         for table, file in enumerate(files):
             use_table(session, file)
             generator.made = defaultdict(list)
             while len(natively) < count * (table + 1) // TABLES:
-                if (case := generator.case(*next(forms), table)) and case not in natively:
+                entry, form = next(forms)
+                if (case := generator.case(entry, form, table)) and case not in natively:
                     [natively[case]] = run(session, [case])
                     if not isinstance(natively[case], str):
                         generator.remember(case)
+                        worked.add(entry)
+                    elif entry not in worked:
+                        # Other types next time: these may never give a value.
+                        generator.fitting[form].clear()
+                        forms = chain([(entry, form)], forms)
     groups = defaultdict(list)
     for case, outcome in natively.items():
         groups[case.table, case.shape, case if isinstance(outcome, str) or case.shape == QUERY else None].append(case)
