@@ -105,12 +105,6 @@ def _division(of: Expressions, node: exp.Div) -> Value:
     return Value(f"({left.sql} / CASE WHEN {left.sql} IS NOT NULL THEN {right.sql} + {ZERO} END)", DOUBLE)
 
 
-@rule(exp.Mod, forms=["{0} % {1}"])
-def _remainder(of: Expressions, node: exp.Mod) -> Value:
-    left, right = unify([of(node.this), of(node.expression)], node)
-    return plain_cast(f"{left.sql} % {right.sql}", left.type) if left.type in (INT, LONG) else refuse(node)
-
-
 @rule(exp.Neg, parts="this", forms=["- {0}", "{-1|-2147483648|-0.50}"])
 def _negative(of: Expressions, node: exp.Neg) -> Value:
     if isinstance(node.this, exp.Literal) and not node.this.is_string:

@@ -35,7 +35,7 @@ def _as_text(value: Value, node: Any) -> str:
 @rule(exp.DPipe, "CONCAT", parts="this expression safe", forms=["{0} || {1}", "CONCAT({0}, {1}, {2})"])
 def _concatenation(of: Expressions, node: Any) -> Value:
     parts = arguments(node, 1, 100) if name_of(node) else [node.this, node.expression]
-    if any(isinstance(part, exp.Add | exp.Sub | exp.Mul | exp.Div | exp.Mod) for part in parts) and not name_of(node):
+    if any(isinstance(part, exp.Add | exp.Sub | exp.Mul | exp.Div) for part in parts) and not name_of(node):
         refuse(node)  # To Spark, || binds as tightly as +.
     return Value(f"concat({', '.join(_as_text(of(part), node) for part in parts)})", STRING)
 
