@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import closing
 from pathlib import Path
 
 NUMBERS = ["l_quantity", "l_extendedprice", "l_discount", "l_tax"]
@@ -35,19 +36,41 @@ def spark_session():
     return SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
 
 
-def pyspark(data):
+def aggregates(**spellings):
     def aggregate(name, column, params):
         if name.endswith("_NUMBER"):
-            return f"{STATISTICS[name[:3]]}(double({column}))"
+            return f"{STATISTICS[name[:3]]}(CAST({column} AS double))"
         return {
             "ROW_COUNT": "count(*)",
             "NULL_VALUES": f"count_if({column} IS NULL)",
             "DISTINCT_VALUES": f"count(DISTINCT {column})",
-            "MEDIAN_VALUE": f"percentile_approx(double({column}), 0.5)",
-            "REGEX_VALUES": f"count_if({column} RLIKE '^{params.get('regex')}$')",
+            "MEDIAN_VALUE": f"{spellings.get('quantile', 'percentile_approx')}(CAST({column} AS double), 0.5)",
+            "REGEX_VALUES": f"count_if({spellings.get('matches', 'regexp_like')}({column}, '^{params.get('regex')}$'))",
         }.get(name, f"count_if({condition(name, column, params)})")
 
-    return list(spark_session().read.parquet(data).selectExpr(*(aggregate(*each) for each in METRICS)).collect()[0])
+    return [f"{aggregate(*each)} AS m{index}" for index, each in enumerate(METRICS)]
+
+
+def pyspark(data):
+    return list(spark_session().read.parquet(data).selectExpr(*aggregates()).collect()[0])
+
+
+def sail(data):
+    from pysail.spark import SparkConnectServer
+    from pyspark.sql import SparkSession
+
+    server = SparkConnectServer()
+    server.start()
+    spark = SparkSession.builder.remote("sc://{}:{}".format(*server.listening_address)).getOrCreate()
+    with closing(spark.client):
+        return list(spark.read.parquet(data).selectExpr(*aggregates()).collect()[0])
+
+
+def duckdb(data):
+    import duckdb
+
+    selected = ", ".join(aggregates(quantile="approx_quantile", matches="regexp_matches"))
+    return duckdb.read_parquet(data).query("t", f"SELECT {selected} FROM t").fetchone()
 
 
 def cuallee(data):
@@ -102,4 +125,4 @@ def soda(data):
 
 if __name__ == "__main__":
     peer, data, result = sys.argv[1:]
-    Path(result).write_text(json.dumps({"pyspark": pyspark, "cuallee": cuallee, "soda": soda}[peer](data)))
+    Path(result).write_text(json.dumps(globals()[peer](data)))

@@ -73,25 +73,21 @@ def history(folder: Path) -> None:
         files = duckdb.read_parquet(DeltaTable(folder / name).file_uris())
         return tuple(files.query("t", "SELECT count(*), sum(hash(t)) FROM t").fetchall())
 
-    rivals = {
-        "script": Process(
-            folder, *BY_HAND, "history", "arriving.parquet", folder / "script", prepare=restore("script")
-        ),
-        **{n: ours(folder, PLANNER, {"type": "delta", "path": n}, n, restore(n)) for n in ("auto", "spark")},
-    }
-    print_heading(
-        "`history`", "PySpark script", "`auto`", "Faster by", "Memory", "`--runtime spark`", "Faster by", "Memory"
-    )
-    for label, arriving, rounds in [("1,000 against 5,000", 1000, 1), ("1 million against 5 million", 10**6, 3)]:
+    def script(job: str) -> Process:
+        return Process(folder, *BY_HAND, job, "arriving.parquet", folder / job, prepare=restore(job))
+
+    labels = {"history": "PySpark script", "history-on-sail": "The script on Sail"}
+    rivals = {job: script(job) for job in labels}
+    rivals |= {n: ours(folder, PLANNER, {"type": "delta", "path": n}, n, restore(n)) for n in ("auto", "spark")}
+    labels |= {"auto": "`auto`", "spark": "`--runtime spark`"}
+    for arriving in map(int, sys.argv[2:] or (1000, 10**6, 10**7)):
         make_history(folder, arriving, hot=False)
-        script, auto, spark = race(rivals, rounds).values()
+        seconds = race(rivals, rounds=2 if arriving <= 10**6 else 1)
         if len(set(map(digest, rivals))) > 1:
             raise SystemExit("the tables differ")
-        cells = (
-            (median(each), ratio(script, each), rivals[name].peak())
-            for name, each in (("auto", auto), ("spark", spark))
-        )
-        print_row(label, median(script), *(cell for group in cells for cell in group))
+        print_heading(f"{arriving:,} rows against {5 * arriving:,}", "Time", "Faster than the script by", "Memory")
+        for name, each in seconds.items():
+            print_row(labels[name], median(each), ratio(seconds["history"], each), rivals[name].peak())
 
 
 def history_growth(folder: Path) -> None:

@@ -19,14 +19,17 @@ builder = (
 VALUES = ["name", "city", "balance"]
 
 
-def history() -> None:
-    spark = (
+def on_spark() -> SparkSession:
+    return (
         builder.config("spark.driver.extraClassPath", os.pathsep.join(map(str, jars.provide(["delta"]))))
         .config("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
         .config("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
         .config("spark.databricks.delta.snapshotPartitions", "2")
         .getOrCreate()
     )
+
+
+def history(spark: SparkSession) -> None:
     arriving = spark.read.parquet(source)
     stored = spark.read.format("delta").load(destination).join(arriving, "id", "left_semi")
     both = stored.withColumn("new", F.lit(False)).unionByName(arriving.withColumn("new", F.lit(True)), True)
@@ -59,7 +62,15 @@ def upsert_partition(rows) -> None:
 
 
 if job == "history":
-    history()
+    history(on_spark())
+elif job == "history-on-sail":
+    from pysail.spark import SparkConnectServer
+
+    server = SparkConnectServer()
+    server.start()
+    sail = SparkSession.Builder().remote("sc://{}:{}".format(*server.listening_address)).getOrCreate()
+    history(sail)
+    sail.stop()
 else:
     os.environ["PYSPARK_PYTHON"] = sys.executable
     builder.getOrCreate().read.parquet(source).foreachPartition(upsert_partition)

@@ -11,6 +11,8 @@ from pathlib import Path
 import duckdb
 import psutil
 
+from envelope_engine.runtime import class_archive
+
 
 class Process:
     """A command to time. It notes the most memory that it and its children held together."""
@@ -47,10 +49,17 @@ def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, l
         for name, work in rivals.items():
             if isinstance(work, Process):
                 work.prepare()
+            _await_class_archive()
             started = time.perf_counter()
             work()
             seconds[name].append(time.perf_counter() - started)
     return seconds
+
+
+def _await_class_archive() -> None:
+    """A run on Spark may leave the archive being built, which would slow the next rival."""
+    while any(class_archive.__file__ in (each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"])):
+        time.sleep(0.5)
 
 
 def ratio(over: list[float], under: list[float]) -> str:

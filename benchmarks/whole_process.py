@@ -94,3 +94,4 @@ def many_steps(folder: Path) -> None:
         rivals = {str(count): command(folder, ENVELOPE, *arguments, write(folder, count)) for count in (20, 1000, 4000)}
         few, many, most = race(rivals, rounds=3 if arguments == ["validate"] else 1).values()
         print_row(label, median(few), median(many), median(most), ratio(most, many))
+    print(f"\n`envelope --help`: {median(race({'help': command(folder, ENVELOPE, '--help')}, rounds=5)['help'])}")

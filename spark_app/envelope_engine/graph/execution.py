@@ -60,6 +60,7 @@ class Execution:
         self.errored_counts: dict[str, Callable[[], int]] = {}
         self.counts_rows = recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
         self.readers = shaping.count_readers(pipeline.graph)
+        self.mentions = shaping.column_mentions(pipeline.graph)
         self.overwritten = shaping.Overwritten()
         self.replaced_early = shaping.replaced_early(pipeline.graph)
 
@@ -111,7 +112,11 @@ class Execution:
         dependencies = {view: self.tables[view] for view in node.views if view in self.tables}
         aliases = {name: self.tables[view] for name, view in node.aliases.items() if view in self.tables}
         context = replace(
-            self.base_context, step=node.name, dependencies=dependencies, steps=ChainMap(aliases, self.tables)
+            self.base_context,
+            step=node.name,
+            dependencies=dependencies,
+            steps=ChainMap(aliases, self.tables),
+            mentions=None if self.gate.reads_of(node.name) else self.mentions.get(node.name),
         )
         submit(self._job(node, partial(self._run, node, context, submit)))
 
@@ -188,8 +193,7 @@ class Execution:
 
     def _source(self, step: DataStep, context: Context) -> object:
         if self.one and context.step in self.one.messages:
-            stream, messages = self.one.messages[context.step]
-            return stream.read_batch(context, messages)
+            return self.one.messages[context.step](context)
         return (
             step.input.create().read(context) if step.input else step.deriver and step.deriver.create().derive(context)
         )
@@ -197,8 +201,8 @@ class Execution:
     def _split(self, node: Node, made: Translated) -> DataFrame:
         """Translates once: the rows are kept for several uses, and for a single one errors are counted on the way."""
         count: Callable[[], int]
-        if not made.can_fail:
-            both, count = made.rows, lambda: 0
+        if not made.can_fail or made.failures is not None:
+            both, count = made.rows, partial(int, made.failures or 0)
         elif self._uses(node) > 1 or self.replaced_early or self.one or self.session.varies(made.rows):
             both, found = self.session.pin_and_measure(made.rows, [F.count_if(made.failed).alias("failed")])
             count = partial(int, found.get("failed", 0))

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from pyspark.sql import DataFrame
 
-from envelope_engine.inputs.base import StreamInput
+from envelope_engine.context import Context, Translated
 
 
 @dataclass(frozen=True)
@@ -15,8 +14,8 @@ class Pass:
     tables: dict[str, DataFrame] = field(default_factory=dict)
     # Those steps, each with the name that it was written under.
     done: dict[str, str] = field(default_factory=dict)
-    # By step, each stream's input and its messages.
-    messages: Mapping[str, tuple[StreamInput[Any], DataFrame]] = field(default_factory=dict)
+    # By step, what gives the rows of each stream's messages.
+    messages: Mapping[str, Callable[[Context], DataFrame | Translated]] = field(default_factory=dict)
     # The streams that have none.
     idle: Collection[str] = ()
     # Raises unless this driver still has the right to publish.

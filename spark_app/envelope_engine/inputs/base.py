@@ -22,6 +22,9 @@ class Input(Component[OptionsT], ABC):
 class StreamInput(Input[OptionsT], ABC):
     """For options whose `is_stream` is true. One lives as long as its stream."""
 
+    # Whether `read_batch` gives `Translated` with one row for each message, and computes nothing itself.
+    translates_lazily = False
+
     @abstractmethod
     def open(self, context: Context, is_new: bool) -> DataFrame:
         """A streaming DataFrame of messages. Unless `is_new`, the checkpoint says where it goes on."""

@@ -22,6 +22,14 @@ from envelope_engine.translators.applying import apply_translator
 
 # Envelope's table of offsets.
 OFFSETS = pa.schema({"group_id": pa.string(), "topic": pa.string(), "partition": pa.int32(), "offset": pa.int64()})
+CONSUMER_DEFAULTS = {
+    # Messages of aborted transactions were never meant to be seen.
+    "isolation.level": "read_committed",
+    # A task reads a known range, so larger and fewer fetches cost no latency. With -1 the system sizes the buffer.
+    "max.poll.records": "20000",
+    "max.partition.fetch.bytes": str(4 << 20),
+    "receive.buffer.bytes": "-1",
+}
 
 
 class KafkaInput(StreamInput[KafkaInputOptions]):
@@ -30,14 +38,14 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
         self.admin = kafka.Admin(context, options)
         self.group = options.group if options.manages_offsets else None
         self._acknowledged: Offsets = {}
+        self.translates_lazily = options.translator is not None
         known = self.admin.topics()
         for topic in options.topics:
             if topic not in known:
                 raise RunError(
                     f"Kafka at {options.brokers} has no topic '{topic}' that this user may see{suggest(topic, known)}"
                 )
-        # Messages of aborted transactions were never meant to be seen.
-        settings = {"isolation.level": "read_committed"} | kafka.client_settings(options)
+        settings = CONSUMER_DEFAULTS | kafka.client_settings(options)
         reader = context.spark.readStream.format("kafka").options(
             **kafka.spark_options(settings | ({"group.id": options.group} if options.group else {})),
             subscribe=",".join(options.topics),

@@ -39,7 +39,7 @@ CONNECTORS = {
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "envelope", "jars")
+    return machine.cache_folder() / "jars"
 
 
 def provide(connectors: Iterable[str]) -> list[Path]:

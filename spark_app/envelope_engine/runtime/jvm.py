@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import shlex
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from pyspark.sql import SparkSession
 from envelope_engine import storage
 from envelope_engine.errors import RunError
 from envelope_engine.runtime import jars, machine
+from envelope_engine.runtime.class_archive import ClassArchive
 
 NO_JAVA = (
     "Spark needs Java 17 or 21, and none was found; install it (apt install openjdk-17-jre-headless, or "
@@ -52,6 +54,11 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
     class_path.extend(jars.cached())
     entries = [settings.get("spark.driver.extraClassPath"), *map(str, class_path)]
     conf.set("spark.driver.extraClassPath", os.pathsep.join(filter(None, entries)))
+    archive = ClassArchive(machine.cache_folder() / "classes", machine.java() or "java", [jars.SPARK_JARS, *class_path])
+    options = (shlex.quote(option) for option in archive.options())
+    conf.set(
+        "spark.driver.defaultJavaOptions", " ".join([*options, settings.get("spark.driver.defaultJavaOptions", "")])
+    )
     # The JVM keeps writing to this file after it is closed here.
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
@@ -60,6 +67,7 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
             output.seek(0)
             said = [line.strip() for line in output if not line.startswith(("\t", "WARNING"))]
             raise RunError(f"Spark's JVM did not start: {' '.join(said[-5:])}") from None
+    atexit.register(archive.update, gateway.jvm.System.getProperty("java.class.path"))
     return SparkContext(conf=conf, gateway=gateway)
 
 
@@ -99,10 +107,21 @@ def configure_s3(context: SparkContext, spark_conf: Mapping[str, str]) -> None:
             hadoop.set(key, value)
 
 
+def local_sql_settings(context: SparkContext) -> dict[str, str]:
+    java: Any = context._jvm
+    heap_a_task = java.Runtime.getRuntime().maxMemory() // context.defaultParallelism
+    return {
+        "spark.sql.shuffle.partitions": str(4 * context.defaultParallelism),
+        # A hash join is faster than sorting both sides, but cannot spill, and shuffled rows are compressed.
+        "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": str(heap_a_task // 32),
+    }
+
+
 def _local_defaults() -> dict[str, str]:
     return {
         "spark.master": "local[*]",
         "spark.ui.enabled": "false",
         "spark.driver.memory": f"{max(512, machine.memory_bytes() // 3 >> 20)}m",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        # With less room at first, the JVM stops for a full collection each time that it grows.
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:InitialRAMPercentage=12",
     }

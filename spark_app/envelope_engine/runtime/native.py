@@ -40,7 +40,7 @@ class NativeSession(Session):
     runtime = "native"
 
     def __init__(self) -> None:
-        self._files_read: set[Location] = set()
+        self._files_read: set[tuple[Location, str | None]] = set()
         self._tables: dict[str, Table] = {}
         self._view_numbers = count()
         # By id, holding the frame so that its id is not reused.
@@ -79,14 +79,14 @@ class NativeSession(Session):
         raise NeedsSpark(f"the {name} connector")
 
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
-        self._count_bytes(files.paths)
+        self._count_bytes(files.paths, files.mentions if file_format == "parquet" else None)
         return native_files.read(self.spark, file_format, files, schema, options)
 
-    def _count_bytes(self, paths: Sequence[Location]) -> None:
+    def _count_bytes(self, paths: Sequence[Location], mentions: str | None = None) -> None:
         with self._lock:
-            unseen = set(paths) - self._files_read
+            unseen = {(path, mentions) for path in paths} - self._files_read
             self._files_read |= unseen
-            self._bytes_left -= sum(storage.each(lambda path: path.stat().st_size, unseen))
+            self._bytes_left -= sum(storage.each(lambda file: native_files.bytes_read(*file), unseen))
         if self._bytes_left < 0:
             raise NeedsSpark(f"inputs larger than 1/{INPUT_SHARE_OF_MEMORY} of this machine's memory")
 

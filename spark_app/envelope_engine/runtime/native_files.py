@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -58,6 +59,18 @@ def read_table(spark: SparkSession, files: Sequence[Location], schema: T.StructT
     return spark.read.schema(T.StructType([T.StructField(*pair) for pair in kinds.items()])).parquet(
         *_plain_names(files)
     )
+
+
+def bytes_read(path: Location, mentions: str | None) -> int:
+    """With `mentions`, only those of the Parquet columns that it names."""
+    size = path.stat().st_size
+    if mentions is not None:
+        with suppress(pa.ArrowException, OSError):  # Reading it will say what is wrong.
+            footer = storage.parquet_footer(path)
+            unread = [n for n, name in enumerate(footer.schema.names) if name.lower() not in mentions]
+            groups = map(footer.row_group, range(footer.num_row_groups))
+            size -= sum(group.column(n).total_compressed_size for group in groups for n in unread)
+    return size
 
 
 def _plain_names(paths: Sequence[Location]) -> list[str]:

@@ -32,6 +32,8 @@ class FileSet:
     # The folder whose `column=value` subfolders hold the files, and the values of each such column.
     base: Location | None = None
     partitions: dict[str, set[str]] = field(default_factory=dict)
+    # A text that holds the name of every column that the run reads, in lower case. For estimates only.
+    mentions: str | None = None
 
 
 class Session(ABC):

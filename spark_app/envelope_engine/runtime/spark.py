@@ -19,7 +19,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from envelope_engine.columns import quoted
 from envelope_engine.errors import RunError
-from envelope_engine.runtime import executor_work, jars, jvm, spark_errors
+from envelope_engine.runtime import executor_work, jars, jvm, spark_errors, spark_plans
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
 from envelope_engine.spec.needs import connectors_of, uses_hive
 from envelope_engine.spec.pipeline import Pipeline
@@ -43,15 +43,8 @@ STREAM_SETTINGS = {
     **dict.fromkeys(("spark.ui.retainedJobs", "spark.ui.retainedStages", "spark.sql.ui.retainedExecutions"), "50"),
     "spark.cleaner.periodicGC.interval": "5min",
 }
+PARTITIONS, MAX_PARTITIONS, FILE_BYTES_A_PARTITION = "spark.sql.shuffle.partitions", 2000, 64 << 20
 FILE = "\ue000file"
-PLAN_NODE = re.compile(r"^[ :+|-]*([A-Za-z]+)", re.MULTILINE)
-CHEAP_NODES = {"Project", "CollectMetrics", "Filter", "SubqueryAlias", "View", "ResolvedHint"}
-CHEAP_SOURCES = {"Relation", "LogicalRDD", "LocalRelation", "OneRowRelation", "Range"}
-ROW_FORMAT_SOURCE = re.compile(r"Relation .* (csv|json|text|avro)$", re.MULTILINE)
-# The clock, and a database that others write to.
-CHANGING = re.compile(r"\b(current_(timestamp|date|time)|now|localtimestamp|curdate)\(|JDBCRelation")
-# Spark analyses a step's whole ancestry each time, so a long chain is cut to keep the cost per step level.
-MAX_PLAN_NODES = 120
 
 
 def start_spark(pipeline: Pipeline) -> Session:
@@ -82,13 +75,14 @@ class JvmSession(Session):
         self.spark = jvm.new_session(context, application.spark_conf, "delta" in connectors, uses_hive(pipeline))
         self._settings = dict(SQL_SETTINGS)
         if self._is_local:
-            self._settings["spark.sql.shuffle.partitions"] = str(4 * context.defaultParallelism)
+            self._settings |= jvm.local_sql_settings(context)
         self._settings |= {
             key: value
             for key, value in application.spark_conf.items()
             if key in self._settings or key.startswith("spark.sql.catalog.") or self.spark.conf.isModifiable(key)
         }
         self._configure(self.spark)
+        self._sizes_partitions = PARTITIONS not in application.spark_conf and not context.getConf().contains(PARTITIONS)
         if "s3" in connectors:
             jvm.configure_s3(context, application.spark_conf)
         for name in connectors:
@@ -120,7 +114,7 @@ class JvmSession(Session):
 
     def adopt(self, rows: DataFrame) -> DataFrame:
         datasets = self.java_class("org.apache.spark.sql.classic.Dataset")
-        return DataFrame(datasets.ofRows(self.java_session(), _plan(rows)), self.spark)
+        return DataFrame(datasets.ofRows(self.java_session(), spark_plans.plan_of(rows)), self.spark)
 
     @property
     def overwrites_dynamically(self) -> bool:
@@ -143,10 +137,15 @@ class JvmSession(Session):
         return [file for file in files if file.name in names]
 
     def batches(self, rows: DataFrame) -> Iterator[Any]:
+        if spark_plans.is_small(rows):  # Starting a Python worker would take longer than the work.
+            yield from rows.toArrow().to_batches()
+            return
         for [packed] in rows.mapInArrow(executor_work.pack, "packed binary").toLocalIterator(True):
             yield from pa.ipc.open_stream(bytes(packed))
 
     def each_partition(self, rows: DataFrame, work: Callable[[int, Iterator[Any]], int]) -> dict[int, int]:
+        if spark_plans.is_small(rows):
+            return super().each_partition(rows, work)
         results = rows.mapInArrow(partial(executor_work.attempt, work), "attempt long, result long")
         return {row["attempt"]: row["result"] for row in results.collect()}
 
@@ -170,7 +169,15 @@ class JvmSession(Session):
             schema = StructType(
                 [field for field in found if field.name not in padded or field.name in declared] + as_text
             )
-        return (reader.schema(schema) if schema else reader).load(paths)
+        rows = (reader.schema(schema) if schema else reader).load(paths)
+        self._make_room_for(spark_plans.file_bytes(rows))
+        return rows
+
+    def _make_room_for(self, size: int) -> None:
+        """Spark joins partitions that turn out small, and never splits those of an aggregate or a sort."""
+        wanted = min(MAX_PARTITIONS, size // FILE_BYTES_A_PARTITION)
+        if self._sizes_partitions and wanted > int(self.spark.conf.get(PARTITIONS) or 0):
+            self.spark.conf.set(PARTITIONS, wanted)
 
     def write(
         self, rows: DataFrame, file_format: str, folder: Location, options: FileOptions, partition_by: Sequence[str]
@@ -212,7 +219,7 @@ class JvmSession(Session):
         finally:
             self._pins = None
         for pinned in pins:
-            _plan(pinned).rdd().unpersist(False)
+            spark_plans.plan_of(pinned).rdd().unpersist(False)
 
     def count_in_passing(self, rows: DataFrame, condition: Column) -> tuple[DataFrame, Callable[[], int]]:
         seen: Any = Observation()
@@ -229,17 +236,10 @@ class JvmSession(Session):
         return rows.observe(seen, F.count(F.lit(1)).alias("all"), F.count_if(condition).alias("met")), count
 
     def varies(self, rows: DataFrame) -> bool:
-        plan = _plan(rows)
-        return not plan.deterministic() or bool(CHANGING.search(_describe(plan)))
+        return spark_plans.varies(rows)
 
     def worth_keeping(self, rows: DataFrame, uses: int) -> bool:
-        plan = _describe(_plan(rows))
-        nodes = PLAN_NODE.findall(plan)
-        if len(nodes) > MAX_PLAN_NODES:
-            return True
-        if not (CHEAP_NODES | CHEAP_SOURCES).issuperset(nodes):
-            return uses > 1
-        return uses > 2 and bool(ROW_FORMAT_SOURCE.search(plan))
+        return spark_plans.worth_keeping(rows, uses)
 
     def as_text(self, rows: DataFrame, limit: int | None = None) -> Iterator[Sequence[str | None]]:
         unique = (rows.limit(limit) if limit else rows).toDF(*(f"c{index}" for index in range(len(rows.columns))))
@@ -257,12 +257,3 @@ class JvmSession(Session):
 
     def close(self) -> None:
         self.scratch.cleanup()  # Spark frees a session's pinned rows once nothing refers to them.
-
-
-def _plan(rows: DataFrame) -> Any:
-    return rows._jdf.queryExecution().analyzed()
-
-
-def _describe(plan: Any) -> str:
-    """With every expression in full: the default cuts lists at 25."""
-    return str(plan.treeString(False, False, 1_000_000, False, False))

@@ -4,14 +4,11 @@ import gc
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
-
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
@@ -26,7 +23,8 @@ from envelope_engine.spec.reloading import reloaded
 from envelope_engine.spec.steps import DataStep
 from envelope_engine.spec.streams import streams_of
 from envelope_engine.streaming.checkpoint import Checkpoint
-from envelope_engine.streaming.query import TICK, Batch, Query
+from envelope_engine.streaming.messages import take
+from envelope_engine.streaming.query import Batch, Query
 from envelope_engine.streaming.repetitions import Repetition
 
 POLL_SECONDS = 0.1
@@ -101,15 +99,13 @@ class Stream:
         started = time.perf_counter()
         try:
             with self.session.keeping_nothing():
+                context = replace(
+                    self.context, stream_id=self.checkpoint.state.id, batch=batch.number + 1, started_at=now()
+                )
                 with blaming(self._blamed, self.session):
-                    messages, sizes, arrived = self._messages(batch)
-                if any(sizes.values()):
-                    context = replace(
-                        self.context, stream_id=self.checkpoint.state.id, batch=batch.number + 1, started_at=now()
-                    )
-                    fed = {name: (self.inputs[name], rows) for name, rows in messages.items()}
-                    idle = {name for name, size in sizes.items() if not size}
-                    one = Pass(self._static.tables, self._static.done, fed, idle, self.checkpoint.confirm)
+                    taken = take(context, batch, self.inputs, self.checkpoint, self.interval)
+                if len(taken.idle) < len(self.inputs):
+                    one = Pass(self._static.tables, self._static.done, taken.rows, taken.idle, self.checkpoint.confirm)
                     self.run_pass(self.pipeline, replace(context, may_repeat=self._is_first), one)
                     self.recorder.is_repeating = True
             batch.is_published, self._published, self._is_first = True, batch.number, False
@@ -118,29 +114,10 @@ class Stream:
         with self.recorder.report() as report:
             assert report.stream
             report.stream.batch, report.stream.batch_ended_at = batch.number, now()
-            report.stream.rows += arrived
-            report.stream.rows_per_second = round(arrived / (time.perf_counter() - started), 1)
+            report.stream.rows += taken.arrived
+            report.stream.rows_per_second = round(taken.arrived / (time.perf_counter() - started), 1)
         if batch.number % BATCHES_BETWEEN_COLLECTIONS == 0:
             gc.collect()  # The JVM frees a plan only once Python has.
-
-    def _messages(self, batch: Batch) -> tuple[Mapping[str, DataFrame], Mapping[str, int], int]:
-        """By step, the messages and whether there are any. Then how many have newly arrived."""
-        names, rows = list(self.inputs), batch.rows
-        counts = [F.count(f"s{n}").alias(f"s{n}") for n in range(len(names))]
-        rows, found = self.session.pin_and_measure(
-            rows, [*counts, *[F.max(TICK).alias(TICK) for _ in rows.columns[len(names) :]]]
-        )
-        messages = {name: Query.messages_of(rows, n) for n, name in enumerate(names)}
-        sizes = {name: found.get(f"s{n}", 0) for n, name in enumerate(names)}
-        arrived = sum(sizes.values())
-        for n, name in enumerate(names):
-            if length := self.options[name].window_millis:
-                millis = found[TICK] // self.interval * self.interval
-                files = self.checkpoint.window(
-                    self.session, n, messages[name] if sizes[name] else None, batch.number, millis, length
-                )
-                messages[name], sizes[name] = self.session.read_parquet(files, messages[name].schema), len(files)
-        return messages, sizes, arrived
 
     def _acknowledge(self) -> None:
         """Once Spark has recorded a batch, tells the sources and notes how far behind they are."""
