@@ -35,6 +35,8 @@ generate: $(READY)  ## The files that follow from the models
 	$(BIN)/envelope-operator crds crds
 	$(BIN)/envelope-operator crds charts/envelope-operator/definitions
 	$(BIN)/python -m envelope_engine.spec.reference > docs/reference.md
+	$(BIN)/envelope schema manifest > schemas/manifest.json
+	$(BIN)/envelope schema test > schemas/test.json
 
 bench: $(READY)  ## Timings against hand-written PySpark
 	$(BIN)/python benchmarks/run.py

@@ -1,5 +1,6 @@
 """Prints the tables of docs/performance.md: run.py [SUITE [CASE...]]."""
 
+import compileall
 import sys
 import tempfile
 from pathlib import Path
@@ -28,6 +29,8 @@ SUITES = {
     "components": lambda folder: components(folder, sys.argv[2:]),
 }
 
+# As in any installation by pip.
+compileall.compile_dir(Path(__file__).parents[1] / "spark_app", quiet=1)
 # `pods` needs the real node, so it runs only when named.
 for name in sys.argv[1:2] or SUITES:
     with tempfile.TemporaryDirectory(prefix="envelope-bench-") as folder:

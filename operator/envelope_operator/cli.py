@@ -17,9 +17,10 @@ from envelope_engine.alerts.delivery import Alerter
 from envelope_engine.alerts.smtp import DeliveryError, Mailer
 from envelope_engine.events.report import INVALID
 from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.loading import blaming, inlined, of_kind, read_sources, same_namespace
+from envelope_engine.spec.loading import inlined, of_kind, read_sources, same_namespace
 from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND
 from envelope_engine.spec.pipeline import read_target
+from envelope_engine.spec.yaml_writer import as_yaml
 from envelope_operator.admission import admit
 from envelope_operator.crds import definitions
 from envelope_operator.render import render_run
@@ -103,10 +104,10 @@ def render(
         sources = read_sources(files)
         for source in of_kind(sources, PIPELINE_KIND):
             targets = [t for t in of_kind(sources, TARGET_KIND) if same_namespace(t.manifest, source.manifest)]
-            with blaming(source.place):
+            with source.blaming():
                 admitted = admit(inlined(source.manifest, sources), [target.manifest for target in targets], settings)
             for target in targets:
-                with blaming(target.place):
+                with target.blaming():
                     read_target(target.manifest)
                     if problem := admitted.target_problems.get(target.manifest.name):
                         raise ConfigError(problem)
@@ -118,7 +119,7 @@ def render(
             objects += [made.specification, made.report, *(body for _, body in made.access), made.workload]
     except ConfigError as error:
         _refuse(error)
-    print(_as_yaml(objects), end="")
+    print(as_yaml(objects), end="")
 
 
 @app.command()
@@ -126,17 +127,8 @@ def crds(folder: Annotated[Path, typer.Argument(help="Where to write one file fo
     """Write the CustomResourceDefinitions."""
     folder.mkdir(parents=True, exist_ok=True)
     for definition in definitions():
-        text = f"# Generated from the models by `make generate`.\n{_as_yaml([definition])}"
+        text = f"# Generated from the models by `make generate`.\n{as_yaml([definition])}"
         (folder / f"{definition['spec']['names']['plural']}.yaml").write_text(text, encoding="utf-8")
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _as_yaml(documents: Iterable[object]) -> str:
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _refuse(error: Exception) -> NoReturn:

@@ -1,7 +1,7 @@
 """One run of a pipeline: choose a runtime, stage, judge, publish, and report whatever happens."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,9 +12,9 @@ from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import BLOCKED, FAILED, INVALID, SUCCEEDED
 from envelope_engine.events.types import EventType
 from envelope_engine.graph.execution import Execution
-from envelope_engine.graph.passes import Pass
+from envelope_engine.streaming.passes import Pass, PassExecution
 from envelope_engine.quality.gate import Gate
-from envelope_engine.quality.recording import record_load_checks, record_quality
+from envelope_engine.quality.recording import record_load_checks, record_pages, record_quality
 from envelope_engine.quality.stream_gate import StreamGate
 from envelope_engine.runtime import choice as runtimes
 from envelope_engine.runtime import machine
@@ -47,10 +47,14 @@ class Run:
         self._session: Session | None = None
         self._execution: Execution | None = None
         self._gate = Gate(pipeline)
+        # Gives each step's parents, with loops as far as they are unrolled.
+        self.parents: Callable[[], Mapping[str, Sequence[str]]] = lambda: pipeline.graph.parents
 
     def to_the_end(self) -> None:
         """Never raises: the outcome is in the recorder's report."""
         storage.configure(self.pipeline.spec.application.spark_conf)
+        has_page = any(target.spec.config and target.spec.config.html for target in self.pipeline.targets)
+        self.recorder.counts_rows = (self.recorder.counts_rows or has_page) and not streams_of(self.pipeline.spec.steps)
         self._announce()
         try:
             self._run()
@@ -90,7 +94,7 @@ class Run:
     def _run_pass(self, pipeline: Pipeline, context: Context, one: Pass) -> None:
         self.pipeline = pipeline
         self._gate = StreamGate(pipeline, self._gate if isinstance(self._gate, StreamGate) else None)
-        self._judge_and_publish(lambda: self._execute(context, one))
+        self._judge_and_publish(lambda: self._execute(PassExecution(pipeline, context, self.recorder, self._gate, one)))
         self._on_batch()
 
     def _judge_and_publish(self, stage: Callable[[], Execution]) -> None:
@@ -113,7 +117,7 @@ class Run:
             return self._attempt()
         except NeedsSpark as obstacle:
             if not self.choice.may_fall_back:
-                raise runtimes.not_native(str(obstacle)) from None
+                raise runtimes.not_native(str(obstacle)) from obstacle
             self.choice = runtimes.spark_because(str(obstacle))
         except RuntimeFailure as failure:
             if not (self.choice.may_fall_back and machine.java()):
@@ -130,13 +134,17 @@ class Run:
     def _attempt(self) -> Execution:
         self._note_runtime()
         self._gate = Gate(self.pipeline)
-        return self._execute(self._context())
+        return self._execute(self._new_execution())
 
-    def _execute(self, context: Context, one: Pass | None = None) -> Execution:
-        self._execution = Execution(self.pipeline, context, self.recorder, self._gate, one)
-        self._execution.stage_all()
+    def _new_execution(self) -> Execution:
+        return Execution(self.pipeline, self._context(), self.recorder, self._gate)
+
+    def _execute(self, execution: Execution) -> Execution:
+        self._execution = execution
+        self.parents = execution.graph.parents
+        execution.stage_all()
         self._release_held()
-        return self._execution
+        return execution
 
     def _context(self) -> Context:
         self._session = self._session or runtimes.start(self.choice, self.pipeline)
@@ -179,6 +187,10 @@ class Run:
     def _finish(self, exit_code: int, error: str | None = None, step: str | None = None) -> None:
         self.recorder.close_handlers(self._context)
         self._end_attempt()
+        # A finished report tells the operator that all is written.
+        outcome = self.recorder.snapshot()
+        outcome.finish(exit_code, error, step)
+        record_pages(self.pipeline, self.parents(), outcome, self.recorder)
         with self.recorder.report() as report:
             report.finish(exit_code, error, step)
 

@@ -42,7 +42,7 @@ def test_spark_runs_the_example_to_the_same_result_without_noise():
         ("south", 16, 1022.55),
         ("east", 11, 871.45),
     ]
-    assert [line.split()[1] for line in done.stderr.splitlines()] == ["INFO"] * 5 + ["WARNING"]
+    assert [line.split()[1] for line in done.stderr.splitlines()] == ["INFO"] * 7 + ["WARNING"]
 
 
 def test_missing_java_gives_the_cure():
@@ -95,3 +95,17 @@ def test_an_interrupted_run_publishes_nothing(stop):
     assert "Traceback" not in Path("log.txt").read_text()
     assert (process.returncode, json.loads(Path("stopped.json").read_text())["error"]) == (1, "the run was interrupted")
     assert (rows(), list(Path().glob(".*.envelope")), Path("slow").exists()) == ([(1,)], [], False)
+
+
+@pytest.mark.spark
+@pytest.mark.timeout(300)
+def test_a_second_run_starts_from_the_class_archive(tmp_path):
+    cache = tmp_path / "my cache"
+    arguments = ("run", save(pipeline({"a": ONE | write()})), "--runtime", "spark")
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache), "ENVELOPE_CLASS_ARCHIVE": "on"}
+    assert envelope(*arguments, env=environment).returncode == 0
+    eventually(lambda: list(cache.rglob("classes.jsa")), 240)
+    logging = {"SPARK_SUBMIT_OPTS": "-Xlog:class+load:file=classes.log"}
+    assert envelope(*arguments, env=environment | logging).returncode == 0
+    assert "org.apache.spark.SparkContext source: shared objects file" in Path("classes.log").read_text()
+    assert list(cache.rglob("*.loaded")) == []

@@ -20,8 +20,9 @@ def refused(*documents, **options):
 def test_an_invalid_pipeline_exits_2_and_names_file_key_and_cause(case, capsys):
     spec, message = INVALID[case]
     report = run(manifest("EnvelopePipeline", "test", spec))
-    assert (report["exitCode"], report["status"], report["error"]) == (2, "Failed", f"pipeline.yaml: {message}")
-    assert capsys.readouterr().err == f"error: pipeline.yaml: {message}\n"
+    assert (report["exitCode"], report["status"]) == (2, "Failed")
+    assert re.fullmatch(rf"pipeline.yaml:\d+: {re.escape(message)}", report["error"])
+    assert capsys.readouterr().err == f"error: {report['error']}\n"
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_an_invalid_pipeline_exits_2_and_names_file_key_and_cause(case, capsys):
 )
 def test_a_wrong_step_is_explained(step, message):
     problem = refused(pipeline({"a": step}, quality={"metrics": ROWS}))
-    assert problem.startswith("pipeline.yaml: steps.a")
+    assert re.match(r"pipeline.yaml:\d+: steps.a", problem)
     assert message in problem
 
 

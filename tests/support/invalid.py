@@ -41,6 +41,6 @@ INVALID = {
             "steps": {"a": ONE},
             "quality": {"metrics": [metric("rows", "ROW_COUNT", "a")], "checks": [check("c", "EQUAL_TO", "row", 1)]},
         },
-        "quality: check 'c' names an unknown metric 'row'; did you mean 'rows'?",
+        "quality.checks[0]: check 'c' names an unknown metric 'row'; did you mean 'rows'?",
     ),
 }

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import duckdb
 import yaml
+from typer.testing import CliRunner
 
-from envelope_engine.cli.inputs import Request
+from envelope_engine.local.request import Request
+from envelope_engine.cli.main import app
 from envelope_engine.cli.run_command import run_command
 from envelope_engine.spec.loading import load, read_sources
 from envelope_engine.spec.pipeline import Surroundings
@@ -80,10 +82,8 @@ def run(*documents, runtime=None, parameters=(), run_id=None, day=None):
     files = [d for d in documents if isinstance(d, str)] or [save(*documents)]
     code = run_command(
         Request(files, parameters, runtime, day and datetime.fromisoformat(day)),
-        None,
         run_id,
         Path("report.json"),
-        None,
     )
     report = json.loads(Path("report.json").read_text(encoding="utf-8"))
     assert code == report["exitCode"]
@@ -118,3 +118,14 @@ def text_of(folder="out"):
 
 def events_of(report, event_type):
     return [event for event in report["events"] if event["type"] == event_type]
+
+
+def command(*arguments):
+    """`envelope`, in this process."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert "Traceback" not in result.output
+    return result
+
+
+def files_here():
+    return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}

@@ -7,8 +7,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from envelope_engine.cli import run_command
 from envelope_engine.events.recorder import Recorder
+from envelope_engine.local import running
 from support.pipelines import flat, pipeline, run, save
 from support.processes import BIN, start
 
@@ -34,7 +34,7 @@ def streaming(monkeypatch, *documents):
         return made[0]
 
     with monkeypatch.context() as patch:
-        patch.setattr(run_command, "Recorder", recorder)
+        patch.setattr(running, "Recorder", recorder)
         thread = threading.Thread(target=run, args=documents)
         thread.start()
         ready.wait()

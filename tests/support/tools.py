@@ -15,6 +15,7 @@ PACKAGES = {
     "postgres": ["postgresql=18"],
     "prometheus": ["prometheus"],
     "s3": ["seaweedfs=4"],
+    "browser": ["firefox", "geckodriver"],
     "java": ["openjdk=17"],
 }
 

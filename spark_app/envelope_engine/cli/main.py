@@ -2,71 +2,179 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+if TYPE_CHECKING:
+    from envelope_engine.local.request import Request
+
 app = typer.Typer(
-    help="Run and validate declarative data pipelines.",
+    help="Write, check and run declarative data pipelines. Start with `envelope init`.",
+    epilog="Exit status: 0 succeeded, 1 failed, 2 invalid configuration, 3 stopped by a blocking check.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
-
 Files = Annotated[
-    list[str],
+    list[str] | None,
     typer.Argument(
-        metavar="FILE...",
-        help="Manifests, folders of them, or an Envelope or DataQuality file.",
+        metavar="[FILE]...",
+        help="Manifests, folders of them, or an Envelope or DataQuality file. Unset, this folder.",
         show_default=False,
     ),
 ]
 Parameters = Annotated[
     list[str] | None, typer.Option("--parameter", "-p", metavar="NAME=VALUE", help="A value for ${NAME}. Repeatable.")
 ]
-RuntimeOption = Annotated[
+Runtime = Annotated[
     Literal["auto", "spark", "native"] | None, typer.Option(case_sensitive=False, help="Overrides application.runtime.")
 ]
+Which = Annotated[str | None, typer.Option(metavar="NAME", help="Which pipeline, if the files hold several.")]
+Date = Annotated[
+    datetime | None,
+    typer.Option(
+        formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"],
+        metavar="DATE",
+        help="The date or time that the run stands for: ${logical_date}. Unset, now.",
+    ),
+]
+
+
+def _request(files: list[str] | None, parameters: list[str] | None, *more: Any) -> "Request":
+    from envelope_engine.local.request import Request
+
+    return Request(files or ["."], parameters or [], *more)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Unset, this one.", show_default=False)] = Path()) -> None:
+    """Write a small working project."""
+    from envelope_engine.cli.writing_commands import init_command
+
+    init_command(folder)
 
 
 @app.command()
 def run(
-    files: Files,
+    files: Files = None,
     parameters: Parameters = None,
-    runtime: RuntimeOption = None,
+    runtime: Runtime = None,
+    date: Date = None,
+    pipeline: Which = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the run report here, as JSON.")] = None,
-    pipeline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which pipeline, if the files hold several.")
-    ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the run's page here.")] = None,
     run_id: Annotated[
         str | None, typer.Option(metavar="ID", help="Repeat an id to retry its run: nothing is published twice.")
     ] = None,
-    date: Annotated[
-        datetime | None,
-        typer.Option(
-            formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"],
-            metavar="DATE",
-            help="The date or time that the run stands for: ${logical_date}. Unset, now.",
-        ),
-    ] = None,
     report_configmap: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Run a pipeline. Exit status: 0 succeeded, 1 failed, 2 invalid configuration, 3 stopped by a blocking check."""
-    from envelope_engine.cli.inputs import Request
-    from envelope_engine.cli.run_command import run_command
+    """Run a pipeline."""
+    from envelope_engine.cli.run_command import run_as_driver, run_command
 
-    request = Request(files, parameters or [], runtime, date)
-    raise typer.Exit(run_command(request, pipeline, run_id, report, report_configmap))
+    request = _request(files, parameters, runtime, date, pipeline)
+    if report_configmap:
+        raise typer.Exit(run_as_driver(request, run_id, report_configmap))
+    raise typer.Exit(run_command(request, run_id, report, html))
 
 
 @app.command()
-def validate(files: Files, parameters: Parameters = None, runtime: RuntimeOption = None) -> None:
-    """Check pipelines and targets without reading or writing data. Exit status: 0 valid, 2 invalid."""
-    from envelope_engine.cli.inputs import Request
+def validate(
+    files: Files = None,
+    parameters: Parameters = None,
+    runtime: Runtime = None,
+    date: Date = None,
+    deep: Annotated[bool, typer.Option("--deep", help="Also open the inputs, and resolve queries and columns.")] = False,
+) -> None:
+    """Check pipelines and targets. It writes nothing."""
     from envelope_engine.cli.validate_command import validate_command
 
-    raise typer.Exit(validate_command(Request(files, parameters or [], runtime)))
+    validate_command(_request(files, parameters, runtime, date), deep)
+
+
+@app.command()
+def plan(
+    files: Files = None,
+    parameters: Parameters = None,
+    runtime: Runtime = None,
+    date: Date = None,
+    pipeline: Which = None,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print only the graph, for Mermaid.")] = False,
+) -> None:
+    """Show the graph, and which runtime it will get and why."""
+    from envelope_engine.cli.looking_commands import plan_command
+
+    plan_command(_request(files, parameters, runtime, date, pipeline), mermaid)
+
+
+@app.command()
+def preview(
+    step: Annotated[str, typer.Argument(metavar="STEP", show_default=False)],
+    files: Files = None,
+    parameters: Parameters = None,
+    runtime: Runtime = None,
+    date: Date = None,
+    pipeline: Which = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=100_000, help="The most rows to show.")] = 20,
+) -> None:
+    """Show a step's columns and first rows. It writes nothing."""
+    from envelope_engine.cli.looking_commands import preview_command
+
+    preview_command(_request(files, parameters, runtime, date, pipeline), step, limit)
+
+
+@app.command()
+def test(
+    files: Files = None,
+    parameters: Parameters = None,
+    runtime: Runtime = None,
+    pipeline: Which = None,
+    cases: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="A file or folder of cases. Unset, `tests` beside the first FILE."),
+    ] = None,
+) -> None:
+    """Run a pipeline on given rows, and compare with the expected ones. It writes nothing."""
+    from envelope_engine.cli.test_command import test_command
+
+    test_command(_request(files, parameters, runtime, None, pipeline), cases or [])
+
+
+@app.command()
+def profile(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A data set or, with --step, a pipeline's file.")],
+    step: Annotated[str | None, typer.Option(metavar="NAME", help="Profile this step's rows.")] = None,
+    file_format: Annotated[
+        Literal["csv", "json", "parquet", "orc", "avro", "delta"] | None,
+        typer.Option("--format", case_sensitive=False, help="Unset, the files' extension."),
+    ] = None,
+    parameters: Parameters = None,
+    runtime: Runtime = None,
+    pipeline: Which = None,
+) -> None:
+    """Measure a data set, and print metrics and checks that it passes."""
+    from envelope_engine.cli.profile_command import profile_command
+
+    profile_command(_request([path], parameters, runtime, None, pipeline), step, file_format)
+
+
+@app.command()
+def convert(file: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)]) -> None:
+    """Print an Envelope or DataQuality file as manifests, with its passwords as references to a Secret."""
+    from envelope_engine.cli.writing_commands import convert_command
+
+    convert_command(file)
+
+
+@app.command()
+def schema(
+    of: Annotated[Literal["manifest", "test"], typer.Argument(help="Manifests, or cases of `envelope test`.")] = "manifest",
+) -> None:
+    """Print a JSON Schema for editors."""
+    from envelope_engine.cli.writing_commands import schema_text
+
+    print(schema_text(of), end="")
 
 
 def main() -> None:

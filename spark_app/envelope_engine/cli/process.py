@@ -11,6 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 
 
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        """Looks the stream up each time, since the live display swaps it."""
+        with suppress(OSError):
+            sys.stderr.write(self.format(record) + "\n")
+
+
 def prepare() -> None:
     # Importing PySpark makes many objects and frees none, so frequent collections only cost time.
     gc.set_threshold(100_000)
@@ -24,7 +31,7 @@ def prepare() -> None:
     # Plugins in the working directory are found last, by this process and by Spark's Python workers.
     sys.path.append(str(Path.cwd()))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-    handler = logging.StreamHandler()
+    handler = _StandardError()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
     log = logging.getLogger("envelope")
     log.addHandler(handler)

@@ -14,36 +14,38 @@ COLOURS = {"Succeeded": "green", "Success": "green", "Failed": "red", "Failure":
 MAX_STEP_ROWS = 50
 
 
+def plain_console() -> Console:
+    """Users' text is never markup. Where no terminal sets a width, lines stay whole for grep."""
+    return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
+
+
 def print_summary(report: RunReport) -> None:
-    # Where no terminal sets a width, lines stay whole for grep.
-    console = Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
+    console = plain_console()
     shown = sorted(
         report.steps.items(), key=lambda item: len(report.steps) > MAX_STEP_ROWS and item[1].status != "Failed"
     )
     steps = [
-        (name, _status(step.status), _rows(step), f"{step.seconds:.2f}", _output(report, name)) for name, step in shown
+        (name, coloured(step.status), rows_of(step), f"{step.seconds:.2f}", _output(report, name)) for name, step in shown
     ]
     if len(steps) > MAX_STEP_ROWS:
         steps[MAX_STEP_ROWS:] = [(f"... and {len(steps) - MAX_STEP_ROWS:,} more", Text(), "", "", "")]
-    _table(console, ("Step", "Status", "Rows", "Seconds", "Output"), steps)
-    _table(console, ("Metric", "Value"), [(n, "none" if v is None else show(v)) for n, v in report.metrics.items()])
+    print_table(console, ("Step", "Status", "Rows", "Seconds", "Output"), steps)
+    print_table(console, ("Metric", "Value"), [(n, "none" if v is None else show(v)) for n, v in report.metrics.items()])
     checks = sorted(report.checks.items(), key=lambda item: not item[1].failed)
-    _table(console, ("Check", "Status", "Result"), [(name, _status(c.status), c.message) for name, c in checks])
-    _table(console, ("Target", "File"), list(report.targets.items()))
+    print_table(console, ("Check", "Status", "Result"), [(name, coloured(c.status), c.message) for name, c in checks])
+    print_table(console, ("Target", "File"), list(report.targets.items()))
 
     seconds = ((report.finished_at or report.started_at) - report.started_at).total_seconds()
     failed = sum(check.failed for check in report.checks.values())
     tail = f"; {failed} of {len(report.checks)} checks failed" if failed else ""
     console.print()
-    console.print(Text(f"{report.pipeline}: ") + _status(report.status) + f" in {seconds:.1f} s{tail}", soft_wrap=True)
+    console.print(Text(f"{report.pipeline}: ") + coloured(report.status) + f" in {seconds:.1f} s{tail}", soft_wrap=True)
     if report.stream:
         console.print(f"Stream: {report.stream.rows:,} message(s) taken; the last batch was {report.stream.batch}")
     console.print(f"Runtime: {report.runtime} ({report.runtime_reason})", soft_wrap=True)
-    if report.error:
-        print(f"error: {report.error}", file=sys.stderr)
 
 
-def _table(console: Console, headings: tuple[str, ...], rows: Sequence[Sequence[str | Text]]) -> None:
+def print_table(console: Console, headings: tuple[str, ...], rows: Sequence[Sequence[str | Text]]) -> None:
     if not rows:
         return
     table = Table(box=None, pad_edge=False)
@@ -55,11 +57,11 @@ def _table(console: Console, headings: tuple[str, ...], rows: Sequence[Sequence[
     console.print(table)
 
 
-def _status(status: str) -> Text:
+def coloured(status: str) -> Text:
     return Text(status, style=COLOURS.get(status, "dim"))
 
 
-def _rows(step: StepReport) -> str:
+def rows_of(step: StepReport) -> str:
     errored = f" ({step.errored_rows:,} errored)" if step.errored_rows else ""
     return (f"{step.rows:,}" if step.rows is not None else "") + errored
 

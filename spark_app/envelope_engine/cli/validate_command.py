@@ -1,29 +1,29 @@
 """`envelope validate`."""
 
-import sys
-
-from envelope_engine.cli.inputs import Request, print_problems
-from envelope_engine.events.report import INVALID, SUCCEEDED
+from envelope_engine.cli.output import exiting_on_errors, print_warning
+from envelope_engine.local.request import Request
 from envelope_engine.runtime.choice import choose
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.errors import ConfigError, collecting
 
 
-def validate_command(request: Request) -> int:
-    redactor = Redactor()
-    try:
-        loaded = request.load(redactor)
-        for pipeline in loaded.pipelines:
-            choose(pipeline, request.runtime)
-    except ConfigError as error:
-        print_problems(error, redactor)
-        return INVALID
+def validate_command(request: Request, deep: bool) -> None:
+    with exiting_on_errors() as redact:
+        loaded, problems = request.load(redact), list[str]()
+        for pipeline, source in zip(loaded.pipelines, loaded.sources, strict=True):
+            with collecting(problems), source.blaming():
+                choice = choose(pipeline, request.runtime)
+                if deep:
+                    from envelope_engine.authoring.resolving import problems_of
+
+                    if found := problems_of(pipeline, choice):
+                        raise ConfigError(*found)
+        if problems:
+            raise ConfigError(*problems)
     for warning in loaded.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        print_warning(warning)
     for pipeline in loaded.pipelines:
         spec = pipeline.spec
         counts = f"{len(spec.steps)} step(s), {len(spec.quality.checks)} check(s), {len(pipeline.targets)} target(s)"
         print(f"{pipeline.name} is valid: {counts}")
     if not loaded.pipelines:
         print("The targets are valid. Add their pipelines to check their checkList too.")
-    return SUCCEEDED

@@ -27,6 +27,8 @@ class Recorder:
         self.stop_asked = threading.Event()
         # After a stream's first batch, the steps' events go to the handlers but no longer into the report.
         self.is_repeating = False
+        # For a page, which shows every step's rows.
+        self.counts_rows = False
         self._report = RunReport(run_id=run_id)
         self._handlers: list[EventHandler[Any]] = []
         self._lock = threading.RLock()
@@ -39,6 +41,11 @@ class Recorder:
         with self._lock:
             yield self._report
         self.changed.set()
+
+    @property
+    def unguarded(self) -> RunReport:
+        """The report while it changes, for a display that must not wait."""
+        return self._report
 
     def snapshot(self) -> RunReport:
         with self._lock:

@@ -20,7 +20,6 @@ from envelope_engine.graph.decisions import decide, rejected_by
 from envelope_engine.graph.failures import blaming
 from envelope_engine.graph.live_graph import LiveGraph, Node
 from envelope_engine.graph.loops import Iteration, iterations_of, unroll
-from envelope_engine.graph.passes import Pass
 from envelope_engine.graph.progress import StepProgress
 from envelope_engine.graph.publisher import Publisher
 from envelope_engine.graph.scheduler import Job, run_graph
@@ -31,16 +30,11 @@ from envelope_engine.spec.graph_rules import check_paths
 from envelope_engine.spec.options.derivers import SqlDeriverOptions
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep
-from envelope_engine.spec.streams import fed_by_streams
 from envelope_engine.udfs.registration import register_udfs
 
 
 class Execution:
-    def __init__(
-        self, pipeline: Pipeline, context: Context, recorder: Recorder, gate: Gate, one: Pass | None = None
-    ) -> None:
-        """`one` says which pass of a stream this is."""
-        self.one = one
+    def __init__(self, pipeline: Pipeline, context: Context, recorder: Recorder, gate: Gate) -> None:
         self.pipeline = pipeline
         self.session = context.session
         self.recorder = recorder
@@ -48,17 +42,13 @@ class Execution:
         self.graph = LiveGraph(pipeline.graph, pipeline.step_trees)
         self.publisher = Publisher(self.graph, recorder)
         self.progress = StepProgress(recorder, self.graph.nodes)
-        # The tables that this pass has made from something new, and the steps that only empty streams feed.
+        # The tables that it has made from something new.
         self.fresh: set[str] = set()
-        self._live = fed_by_streams(pipeline.graph) if one else set()
-        fed = set(one.messages) - set(one.idle) if one else set()
-        self._idle = self._live - fed - pipeline.graph.following(fed)
-        self._read_by_streams = shaping.count_readers(pipeline.graph, self._live) if one else {}
         self.tables: dict[str, DataFrame] = {}
         self.base_context = replace(context, steps=self.tables)
         self.queries: dict[str, str] = {}
         self.errored_counts: dict[str, Callable[[], int]] = {}
-        self.counts_rows = recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
+        self.counts_rows = recorder.counts_rows or recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
         self.readers = shaping.count_readers(pipeline.graph)
         self.mentions = shaping.column_mentions(pipeline.graph)
         self.overwritten = shaping.Overwritten()
@@ -66,8 +56,7 @@ class Execution:
 
     def stage_all(self) -> None:
         self._repair(list(self.graph.nodes.values()))
-        if not (self.one and self.one.messages):
-            register_udfs(self.session, self.pipeline.spec.udfs)
+        self._prepare()
         run_graph(self.graph, self, self.pipeline.spec.application.threads)
         for name, count in self.errored_counts.items():
             with blaming(name, self.session):
@@ -75,8 +64,6 @@ class Execution:
         self.gate.measure_across_steps(self.base_context, self.fresh)
 
     def stage_reports(self) -> None:
-        if self.one and not self.one.messages:
-            return
         for name, staged in stage_reports(
             self.base_context, self.gate.quality.postprocessing, self.recorder.snapshot()
         ):
@@ -86,7 +73,7 @@ class Execution:
         self._publish(self.publisher.due_at_the_end())
 
     def waits_for_publishing(self, node: Node) -> bool:
-        return node.step.needs_published_data and not self._is_done(node) and self.publisher.follows_unpublished(node)
+        return node.step.needs_published_data and self.publisher.follows_unpublished(node)
 
     def publish_before(self, nodes: Sequence[Node]) -> None:
         self.gate.measure_across_steps(self.base_context, self.fresh)
@@ -97,17 +84,6 @@ class Execution:
         self.session.cancel()
 
     def start(self, node: Node, submit: Callable[[Job], None]) -> None:
-        if self.one and not self.one.messages and node.written_name in self._live:
-            self.progress.wait(self.graph.skip([node.name]))
-            return
-        if self.one and self._is_done(node):
-            self.tables |= {
-                view: self.one.tables[view] for view in (node.name, node.name + ERRORED) if view in self.one.tables
-            }
-            self.progress.expect(node.name)
-            self.progress.done(node.name)
-            self.graph.finish(node.name)
-            return
         self.publisher.note(node, node.step.writes)
         dependencies = {view: self.tables[view] for view in node.views if view in self.tables}
         aliases = {name: self.tables[view] for name, view in node.aliases.items() if view in self.tables}
@@ -120,9 +96,15 @@ class Execution:
         )
         submit(self._job(node, partial(self._run, node, context, submit)))
 
-    def _is_done(self, node: Node) -> bool:
-        """In an earlier pass of the stream."""
-        return self.one is not None and node.name in self.one.done
+    def _prepare(self) -> None:
+        register_udfs(self.session, self.pipeline.spec.udfs)
+
+    def _is_idle(self, node: Node) -> bool:
+        """Then it becomes a table, and is neither written, measured nor printed."""
+        return False
+
+    def _confirm(self) -> None:
+        """Raises unless this process still has the right to publish."""
 
     def _job(self, node: Node, work: Job) -> Job:
         self.progress.expect(node.name)
@@ -147,9 +129,7 @@ class Execution:
             return partial(self._unroll, node, iterations_of(step, context))
         if isinstance(step, DecisionStep):
             return partial(self._prune, node, step, decide(step, context))
-        is_idle = node.written_name in self._idle
-        if self.one and not self.one.messages:
-            self.one.done[node.name] = node.written_name
+        is_idle = self._is_idle(node)
         if isinstance(step, TaskStep):
             if not is_idle:
                 step.task.create().run(context)
@@ -175,9 +155,6 @@ class Execution:
         started = time.perf_counter_ns()
         if isinstance(step.deriver, SqlDeriverOptions) and step.deriver.literal:
             self.queries[node.name] = step.deriver.literal
-        self.gate.check_files(context)
-        for output in self.overwritten.read_by(step):
-            context.versions_read.setdefault(output.addresses()[0], output.create().version(context))
         made = self._source(step, context)
         if not isinstance(made, DataFrame | Translated):
             raise RunError(f"its source gave {type(made).__name__} instead of a DataFrame")
@@ -185,15 +162,16 @@ class Execution:
         if self._should_pin(node, step, rows):
             rows = self.session.pin(rows, step.storage_level)
         self._register(node.name, rows.hint("broadcast") if step.small else rows)
-        if node.written_name in self._idle:
+        if self._is_idle(node):
             return
         if self.counts_rows:
             self.progress.generated(node.name, rows.count(), time.perf_counter_ns() - started)
         shaping.print_step(step, rows, context)
 
     def _source(self, step: DataStep, context: Context) -> object:
-        if self.one and context.step in self.one.messages:
-            return self.one.messages[context.step](context)
+        self.gate.check_files(context)
+        for output in self.overwritten.read_by(step):
+            context.versions_read.setdefault(output.addresses()[0], output.create().version(context))
         return (
             step.input.create().read(context) if step.input else step.deriver and step.deriver.create().derive(context)
         )
@@ -203,7 +181,7 @@ class Execution:
         count: Callable[[], int]
         if not made.can_fail or made.failures is not None:
             both, count = made.rows, partial(int, made.failures or 0)
-        elif self._uses(node) > 1 or self.replaced_early or self.one or self.session.varies(made.rows):
+        elif not self._counts_in_passing(node) or self.session.varies(made.rows):
             both, found = self.session.pin_and_measure(made.rows, [F.count_if(made.failed).alias("failed")])
             count = partial(int, found.get("failed", 0))
         else:
@@ -211,6 +189,9 @@ class Execution:
         self.errored_counts[node.name] = count
         self._register(node.name + ERRORED, both.where(made.failed).select(*made.errored))
         return both.where(~made.failed).select(*made.kept)
+
+    def _counts_in_passing(self, node: Node) -> bool:
+        return self._uses(node) <= 1 and not self.replaced_early
 
     def _uses(self, node: Node) -> int:
         measured = self.gate.reads_of(node.name)
@@ -222,8 +203,6 @@ class Execution:
     def _should_pin(self, node: Node, step: DataStep, rows: DataFrame) -> bool:
         if step.cache or shaping.reads_from(step, self.replaced_early):
             return True
-        if node.written_name not in self._live and self._read_by_streams.get(node.written_name):
-            return step.cache is None
         uses = self._uses(node)
         # One reader is enough: a query may read a table twice.
         if (self.readers[node.written_name] or uses > 1) and self.session.varies(rows):
@@ -233,8 +212,6 @@ class Execution:
     def _register(self, name: str, rows: DataFrame) -> None:
         self.session.register(name, rows)
         self.tables[name] = rows
-        if self.one and not self.one.messages:
-            self.one.tables[name] = rows
         self.gate.check_columns(name, rows)
 
     def _stage(self, step: DataStep, context: Context) -> None:
@@ -277,8 +254,7 @@ class Execution:
         def publish() -> None:
             for step in steps:
                 with blaming(step, self.session):
-                    if self.one:
-                        self.one.confirm()
+                    self._confirm()
                     self.publisher.publish(step)
                 # What this run has written itself is no other writer's change.
                 for address in (

@@ -62,6 +62,9 @@ class LiveGraph:
             self.followers[earlier].pop(name, None)
         return node
 
+    def parents(self) -> dict[str, list[str]]:
+        return {name: node.needs for name, node in self.nodes.items()}
+
     def as_it_stands(self) -> StepGraph:
         nodes = self.nodes.items()
         return StepGraph({name: n.step.model_copy(update={"dependencies": n.needs + n.after}) for name, n in nodes})

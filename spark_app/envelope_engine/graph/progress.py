@@ -1,5 +1,6 @@
 """Keeps the steps' part of the run report."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,8 @@ from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import Progress, StepReport
 from envelope_engine.events.types import EventType
 from envelope_engine.spec.steps import ERRORED
+
+log = logging.getLogger("envelope.steps")
 
 
 class StepProgress:
@@ -44,6 +47,9 @@ class StepProgress:
             with self.recorder.report() as report:
                 report.steps[name].status = "Succeeded"
                 report.progress.done += 1
+                if not report.stream:
+                    counts = f"{report.progress.done}/{report.progress.total}"
+                    log.info("Step '%s' is done in %.2f s (%s)", name, report.steps[name].seconds, counts)
 
     def wait(self, names: list[str]) -> None:
         """For steps that a stream feeds, in a pass that is not a batch."""
@@ -80,7 +86,7 @@ class StepProgress:
         with self.recorder.report() as report:
             if not report.stream:
                 report.steps[name].rows = rows
-        if name not in self._announced or report.stream:
+        if self.recorder.wants(EventType.DATA_STEP_DATA_GENERATED) and (name not in self._announced or report.stream):
             self.recorder.emit(
                 EventType.DATA_STEP_DATA_GENERATED,
                 f"Step '{name}' generated {rows:,} row(s)",

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from envelope_engine.columns import column, find_column
 from envelope_engine.context import Context
 from envelope_engine.planners.base import Change
+from envelope_engine.printing import printable
 from envelope_engine.spec.options.derivers import SqlDeriverOptions
 from envelope_engine.spec.options.outputs import OutputOptions
 from envelope_engine.spec.options.planners import Mutation
@@ -140,14 +141,10 @@ def print_step(step: DataStep, rows: DataFrame, context: Context) -> None:
 
 def _table(title: str, names: Sequence[str], rows: Iterable[Sequence[str | None]]) -> Iterable[str]:
     """The first rows set the widths, so that any number of rows can be printed in little memory."""
-    cells = (["NULL" if value is None else _printable(value) for value in row] for row in chain([names], rows))
+    cells = (["NULL" if value is None else printable(value) for value in row] for row in chain([names], rows))
     first = list(islice(cells, ROWS_THAT_SET_WIDTHS))
     widths = [max(map(len, values)) for values in zip(*first, strict=True)]
     yield title
     for row in chain(first[:1], [["-" * width for width in widths]], first[1:], cells):
         yield "  ".join(value.ljust(width) for value, width in zip(row, widths, strict=True)).rstrip()
     yield ""
-
-
-def _printable(value: str) -> str:
-    return value if value.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in value)

@@ -40,4 +40,5 @@ class StreamInput(Input[OptionsT], ABC):
         """Called when the stream stops."""
 
     def read(self, context: Context) -> DataFrame | Translated:
-        raise RunError("a stream cannot be read as a whole")
+        """Some rows of the stream, for a preview. It must acknowledge nothing."""
+        raise RunError("this stream can be read only by a run")

@@ -22,6 +22,7 @@ from envelope_engine.translators.applying import apply_translator
 
 # Envelope's table of offsets.
 OFFSETS = pa.schema({"group_id": pa.string(), "topic": pa.string(), "partition": pa.int32(), "offset": pa.int64()})
+PREVIEWED_MESSAGES = 10_000
 CONSUMER_DEFAULTS = {
     # Messages of aborted transactions were never meant to be seen.
     "isolation.level": "read_committed",
@@ -39,12 +40,7 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
         self.group = options.group if options.manages_offsets else None
         self._acknowledged: Offsets = {}
         self.translates_lazily = options.translator is not None
-        known = self.admin.topics()
-        for topic in options.topics:
-            if topic not in known:
-                raise RunError(
-                    f"Kafka at {options.brokers} has no topic '{topic}' that this user may see{suggest(topic, known)}"
-                )
+        self._check_topics()
         settings = CONSUMER_DEFAULTS | kafka.client_settings(options)
         reader = context.spark.readStream.format("kafka").options(
             **kafka.spark_options(settings | ({"group.id": options.group} if options.group else {})),
@@ -53,9 +49,24 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
             failOnDataLoss=True,
         )
         rows = (reader.option("startingOffsets", _as_json(self._start(context))) if is_new else reader).load()
-        return rows.select(
-            "key", "value", F.unix_millis("timestamp").alias("timestamp"), "topic", "partition", "offset"
-        )
+        return _messages(rows)
+
+    def read(self, context: Context) -> DataFrame | Translated:
+        """The oldest messages, for a preview. It joins no group."""
+        self.admin = kafka.Admin(context, self.options)
+        with closing(self.admin):
+            self._check_topics()
+        settings = kafka.spark_options(CONSUMER_DEFAULTS | kafka.client_settings(self.options))
+        rows = context.spark.read.format("kafka").options(**settings, subscribe=",".join(self.options.topics)).load()
+        return self.read_batch(context, _messages(rows).limit(PREVIEWED_MESSAGES))
+
+    def _check_topics(self) -> None:
+        options, known = self.options, self.admin.topics()
+        for topic in options.topics:
+            if topic not in known:
+                raise RunError(
+                    f"Kafka at {options.brokers} has no topic '{topic}' that this user may see{suggest(topic, known)}"
+                )
 
     def _start(self, context: Context) -> Offsets:
         """Spark knows nothing of a group's offsets, so a pipeline that moves here would skip or repeat messages."""
@@ -114,6 +125,10 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
 
     def close(self) -> None:
         self.admin.close()
+
+
+def _messages(rows: DataFrame) -> DataFrame:
+    return rows.select("key", "value", F.unix_millis("timestamp").alias("timestamp"), "topic", "partition", "offset")
 
 
 def _as_json(offsets: Offsets) -> str:

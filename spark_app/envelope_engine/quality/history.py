@@ -35,11 +35,14 @@ class History:
         self._read = cache(_read)
 
     def days(self, first: date, last: date) -> Iterator[Mapping[str, Stored]]:
+        return (metrics for _, metrics in self.dated(first, last))
+
+    def dated(self, first: date, last: date) -> Iterator[tuple[str, Mapping[str, Stored]]]:
         """Newest first. A file is read only when it is reached."""
         names = (path.name for path in sizes_under(self.folder) if FILE_NAME.fullmatch(path.name))
         for name in sorted(names, reverse=True):
             if first.isoformat() <= name.removesuffix(".json") <= last.isoformat():
-                yield self._read(self.folder / name)
+                yield name.removesuffix(".json"), self._read(self.folder / name)
 
     def record(self, day: date, run_id: str, measurements: Mapping[str, Measurement]) -> None:
         metrics = {name: Stored(value=found.value, label=found.label) for name, found in measurements.items()}

@@ -52,6 +52,19 @@ def _by_halves(
 
 def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], sample_size: int) -> dict[str, Measurement]:
     scan = Scan(context, rows)
+    plans, results = plan_metrics(scan, metrics)
+    scan.run()
+    for metric, planned in plans:
+        found = planned.finish()
+        if isinstance(found, Measurement) and planned.failing and metric.config.key_fields:
+            found = replace(found, samples=_sample(context, planned.failing(), metric.config.key_fields, sample_size))
+        results |= dict(zip(metric.result_ids, [found] if isinstance(found, Measurement) else found, strict=True))
+    return results
+
+
+def plan_metrics(scan: Scan, metrics: Sequence[Metric]) -> tuple[list[tuple[Metric, Planned]], dict[str, Measurement]]:
+    """Also the results of those that do not suit the columns."""
+    rows = scan.rows
     results: dict[str, Measurement] = {}
     plans: list[tuple[Metric, Planned]] = []
     for metric in metrics:
@@ -63,13 +76,7 @@ def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], samp
             raise
         except RunError as error:
             results |= dict.fromkeys(metric.result_ids, Measurement(None, error.cause))
-    scan.run()
-    for metric, planned in plans:
-        found = planned.finish()
-        if isinstance(found, Measurement) and planned.failing and metric.config.key_fields:
-            found = replace(found, samples=_sample(context, planned.failing(), metric.config.key_fields, sample_size))
-        results |= dict(zip(metric.result_ids, [found] if isinstance(found, Measurement) else found, strict=True))
-    return results
+    return plans, results
 
 
 def _by_position(rows: DataFrame, config: MetricConfig) -> MetricConfig:

@@ -2,11 +2,13 @@
 
 import io
 import json
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from envelope_engine.alerts.results import NUMBER_COLUMNS, as_csv, result_table
+from envelope_engine.errors import RunError
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import MetricDetails, RunReport
 from envelope_engine.outputs.single_file import replace_file
@@ -14,7 +16,7 @@ from envelope_engine.quality.gate import Gate
 from envelope_engine.quality.stream_gate import StreamGate
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.targets import Target
-from envelope_engine.storage import locate
+from envelope_engine.storage import Location, locate
 
 
 def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder, is_complete: bool) -> None:
@@ -63,12 +65,30 @@ def record_load_checks(pipeline: Pipeline, gate: Gate, recorder: Recorder) -> No
         _write_targets([target for target in pipeline.targets if target.spec.type == "LOAD-CHECKS"], recorder)
 
 
+def record_pages(pipeline: Pipeline, parents: Mapping[str, Sequence[str]], outcome: RunReport, recorder: Recorder) -> None:
+    """The run has ended, so a page that cannot be written no longer fails it."""
+    for target in pipeline.targets:
+        if target.spec.config and target.spec.config.html:
+            from envelope_engine.page.rendering import render  # Most runs need no template engine.
+
+            try:
+                page = render(outcome, pipeline, parents).encode(errors="replace")
+                replace_file(_path_of(target, outcome.run_id, "html"), page, f"target '{target.name}'")
+            except RunError as error:
+                recorder.warn(str(error))
+
+
+def _path_of(target: Target, run_id: str, extension: str) -> Location:
+    assert target.spec.config
+    suffix = f"-{run_id}" if target.spec.config.savemode == "append" else ""
+    return locate(target.folder or "") / f"{target.file_stem}{suffix}.{extension}"
+
+
 def _write_targets(targets: list[Target], recorder: Recorder) -> None:
     judged = recorder.snapshot()
     for target in targets:
         if (config := target.spec.config) and target.folder:
-            suffix = f"-{judged.run_id}" if config.savemode == "append" else ""
-            path = locate(target.folder) / f"{target.file_stem}{suffix}.{config.file_format}"
+            path = _path_of(target, judged.run_id, config.file_format)
             replace_file(path, _content(judged, target, config.file_format), f"target '{target.name}'")
             with recorder.report() as report:
                 report.targets[target.name] = recorder.redact(str(path))

@@ -9,6 +9,8 @@ from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.pipeline import Pipeline
 
 if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
     from envelope_engine.runtime.session import Session
 
 
@@ -18,6 +20,8 @@ class Choice:
     reason: str
     # Under `auto` the native runtime is an attempt: until something is published, Spark can take over.
     may_fall_back: bool = False
+    # The caller's own.
+    spark: "SparkSession | None" = None
 
 
 def choose(pipeline: Pipeline, asked: RuntimeName | None) -> Choice:
@@ -49,4 +53,4 @@ def start(choice: Choice, pipeline: Pipeline) -> "Session":
         return NativeSession()
     from envelope_engine.runtime.spark import start_spark
 
-    return start_spark(pipeline)
+    return start_spark(pipeline, choice)

@@ -33,9 +33,9 @@ CREDENTIAL_PROVIDERS = (
 class_path: list[Path] = []
 
 
-def require_java() -> None:
+def require_java(why_spark: str) -> None:
     if not (machine.java() or machine.under_spark_submit()):
-        raise RunError(NO_JAVA)
+        raise RunError(f"{NO_JAVA}. Why Spark: {why_spark}")
 
 
 def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:

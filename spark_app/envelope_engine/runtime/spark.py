@@ -20,6 +20,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 from envelope_engine.columns import quoted
 from envelope_engine.errors import RunError
 from envelope_engine.runtime import executor_work, jars, jvm, spark_errors, spark_plans
+from envelope_engine.runtime.choice import Choice
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
 from envelope_engine.spec.needs import connectors_of, uses_hive
 from envelope_engine.spec.pipeline import Pipeline
@@ -47,9 +48,11 @@ PARTITIONS, MAX_PARTITIONS, FILE_BYTES_A_PARTITION = "spark.sql.shuffle.partitio
 FILE = "\ue000file"
 
 
-def start_spark(pipeline: Pipeline) -> Session:
+def start_spark(pipeline: Pipeline, choice: Choice) -> Session:
+    if not choice.spark:
+        jvm.require_java(choice.reason)
     try:
-        return JvmSession(pipeline)
+        return JvmSession(pipeline, choice.spark)
     except Exception as error:
         if cause := spark_errors.explain(error):
             raise RunError(f"Spark did not start: {cause}") from error
@@ -59,7 +62,7 @@ def start_spark(pipeline: Pipeline) -> Session:
 class JvmSession(Session):
     runtime = "spark"
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, callers: SparkSession | None) -> None:
         for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
             PySparkLogger.getLogger(logger).setLevel(logging.CRITICAL)
         application, connectors = pipeline.spec.application, connectors_of(pipeline)
@@ -67,14 +70,17 @@ class JvmSession(Session):
         # The call sites that this records are the engine's, not the user's, and recording them is slow.
         static = {"spark.python.sql.dataFrameDebugging.enabled": "false"} | memory
         static |= (STREAM_SETTINGS if streams_of(pipeline.spec.steps) else {}) | application.spark_conf
-        jvm.require_java()
         jars.provide(connectors)
-        context = jvm.spark_context(application.name or pipeline.name, static)
+        context = callers.sparkContext if callers else jvm.spark_context(application.name or pipeline.name, static)
         self._pins: list[DataFrame] | None = None
         self._is_local = str(context.master).startswith("local")
-        self.spark = jvm.new_session(context, application.spark_conf, "delta" in connectors, uses_hive(pipeline))
+        self._shares_context = callers is not None
+        if callers:  # A copy has their views, functions and catalogs, and keeps ours from them.
+            self.spark = SparkSession(context, callers._jsparkSession.cloneSession())
+        else:
+            self.spark = jvm.new_session(context, application.spark_conf, "delta" in connectors, uses_hive(pipeline))
         self._settings = dict(SQL_SETTINGS)
-        if self._is_local:
+        if self._is_local and not callers:
             self._settings |= jvm.local_sql_settings(context)
         self._settings |= {
             key: value
@@ -82,7 +88,7 @@ class JvmSession(Session):
             if key in self._settings or key.startswith("spark.sql.catalog.") or self.spark.conf.isModifiable(key)
         }
         self._configure(self.spark)
-        self._sizes_partitions = PARTITIONS not in application.spark_conf and not context.getConf().contains(PARTITIONS)
+        self._sizes_partitions = not (callers or PARTITIONS in application.spark_conf or context.getConf().contains(PARTITIONS))
         if "s3" in connectors:
             jvm.configure_s3(context, application.spark_conf)
         for name in connectors:
@@ -253,7 +259,10 @@ class JvmSession(Session):
         return next((context.fragment() for context in contexts), None)
 
     def cancel(self) -> None:
-        self.spark.sparkContext.cancelAllJobs()
+        if self._shares_context:
+            self.spark.interruptAll()
+        else:
+            self.spark.sparkContext.cancelAllJobs()
 
     def close(self) -> None:
         self.scratch.cleanup()  # Spark frees a session's pinned rows once nothing refers to them.

@@ -10,6 +10,7 @@ from pydantic import model_validator
 from envelope_engine.spec.dataquality_databases import Databases
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.model import Count, Model, Name, Names, Reading, Text, key
+from envelope_engine.spec.placeholders import reference
 from envelope_engine.spec.steps import StorageLevel
 from envelope_engine.spec.tree import Tree
 
@@ -23,6 +24,7 @@ QUALITY_KEYS = {
 SECTIONS = ("Database", "Databases", "Sources", "VirtualSources", "Targets", *QUALITY_KEYS)
 # DataQuality keeps history in a database that its application file names, not this one.
 DEFAULT_HISTORY = ".envelope/history"
+LOGICAL_PARTS = {"y": "year", "m": "month", "d": "day"}
 DATE_LETTERS = {"yyyy": "%Y", "YYYY": "%Y", "yy": "%y", "MM": "%m", "dd": "%d"}
 
 
@@ -88,7 +90,7 @@ class Sources(Model):
     virtual: list[VirtualSource] = key("VirtualSources", "", [])
 
 
-def translate(file: Tree, today: date, warnings: list[str]) -> Tree:
+def translate(file: Tree, today: date | None, warnings: list[str]) -> Tree:
     """Metrics, checks and targets have the same shapes here. Sources become steps."""
     databases = Databases.of(file)
     sources = Sources.read({name: file.get(name) for name in ("Sources", "VirtualSources")}, Reading(defer=True))
@@ -117,7 +119,7 @@ def translate(file: Tree, today: date, warnings: list[str]) -> Tree:
     return {"steps": steps, "quality": quality, "targets": file.get("Targets", [])}
 
 
-def _file_steps(source: Source, today: date, warnings: list[str]) -> Tree:
+def _file_steps(source: Source, today: date | None, warnings: list[str]) -> Tree:
     path = re.sub(r"\{\{([^}]*)\}\}", lambda pattern: _dated(pattern[1], today), source.path)
     reading: Tree = {"type": "filesystem", "format": source.file_type, "path": path}
     if source.file_type == "fixed":
@@ -138,11 +140,17 @@ def _file_steps(source: Source, today: date, warnings: list[str]) -> Tree:
     return {source.id: {"input": reading}}
 
 
-def _dated(pattern: str, today: date) -> str:
+def _dated(pattern: str, today: date | None) -> str:
+    """With no date, for a manifest, in terms of each run's parameters."""
+
     def part(letters: re.Match[str]) -> str:
         if letters[0] not in DATE_LETTERS:
             raise ConfigError(f"Sources: a date in a path may use only {', '.join(DATE_LETTERS)}, not {letters[0]}")
-        return today.strftime(DATE_LETTERS[letters[0]])
+        if today:
+            return today.strftime(DATE_LETTERS[letters[0]])
+        if letters[0] == "yy":
+            raise ConfigError("Sources: no parameter gives a year of two digits; run the file as it is, in spec.config")
+        return reference(f"logical_{LOGICAL_PARTS[letters[0][0].lower()]}")
 
     return re.sub(r"([A-Za-z])\1*", part, pattern)
 

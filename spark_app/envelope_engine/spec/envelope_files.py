@@ -19,7 +19,7 @@ VALIDATION_SWITCH = {"validation.enabled"}
 
 
 def read_file(
-    today: date, text: str, file_format: ConfigFormat, folder: Path, layers: Layers, warnings: list[str]
+    today: date | None, text: str, file_format: ConfigFormat, folder: Path, layers: Layers, warnings: list[str]
 ) -> Tree:
     tree = _without_validation_switch(read_config(text, file_format, folder, layers, warnings), warnings)
     sections = dataquality_files.SECTIONS if "Sources" in tree and "steps" not in tree else SECTIONS

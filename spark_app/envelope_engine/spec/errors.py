@@ -1,6 +1,7 @@
 """Configuration errors, worded once for the command line and for a resource's status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 MAX_PROBLEMS = 20
@@ -18,6 +19,14 @@ class ConfigError(Exception):
 
     def within(self, place: str) -> "ConfigError":
         return ConfigError(*(f"{place}: {problem}" for problem in self.problems))
+
+
+@contextmanager
+def collecting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        problems += error.problems
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

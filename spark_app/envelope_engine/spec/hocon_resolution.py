@@ -113,9 +113,7 @@ class Resolver:
             return self._evaluate(as_definition(value))
         if reference.optional:
             return UNDEFINED
-        if self.layers.is_complete:
-            raise ConfigError(f"{reference.place}: {self.layers.missing(name)}")
-        return f"${{{name}}}"
+        return self.layers.left_open(name, reference.place)
 
     def _find(self, path: KeyPath) -> Any:
         shape = self._shape(self.root)

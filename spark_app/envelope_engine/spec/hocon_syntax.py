@@ -117,6 +117,9 @@ class Parser:
         self.include = include
         self.runs: list[_Run] = []
         self._owed_lines = 0
+        # Where each key stands, by its path with the numbers of list items.
+        self.lines: dict[str, int] = {}
+        self._within: list[str] = []
 
     def parse(self, text: str) -> Section:
         masked = self._mask(text)
@@ -196,17 +199,26 @@ class Parser:
                 entries += self.include(wanted).entries
                 continue
             key = self._path(run.pieces, run.line)
-            definition = self._definition(value, (*path, *key), run.line)
+            definition = self._nested(f".{'.'.join(key)}", value, (*path, *key), run.line)
             entries.append(
                 nest(key, Joined([Earlier(), [definition]], self._place(run.line)) if run.appends else definition)
             )
         return Section(entries)
 
+    def _nested(self, part: str, value: Any, path: KeyPath, line: int) -> Definition:
+        self._within.append(part)
+        if part.startswith("[") and isinstance(value, dict) and value:
+            line = self._run(next(iter(value)), line).line
+        self.lines["".join(self._within).removeprefix(".")] = line
+        definition = self._definition(value, path, line)
+        self._within.pop()
+        return definition
+
     def _definition(self, value: Any, path: KeyPath, line: int) -> Definition:
         if isinstance(value, dict):
             return self._section(value, path)
         if isinstance(value, list):
-            return [self._definition(item, path, line) for item in value]
+            return [self._nested(f"[{index}]", item, path, line) for index, item in enumerate(value)]
         if isinstance(value, ConfigValues):
             return Joined([self._definition(token, path, line) for token in value.tokens], self._place(line))
         run = self._run(value.variable if isinstance(value, ConfigSubstitution) else value, line)

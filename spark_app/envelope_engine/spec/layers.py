@@ -54,6 +54,12 @@ class Layers:
             self.shadowed[name] = "the environment variable of that name"
         return value
 
+    def left_open(self, name: str, place: str) -> str:
+        """What stands for a name that has no value yet."""
+        if self.is_complete:
+            raise ConfigError(f"{place}: {self.missing(name)}")
+        return f"${{{name}}}"
+
     def missing(self, name: str) -> str:
         if match := nearest(name, self.parameters):
             return f"${{{name}}} has no value; did you mean '{match}'?"
@@ -97,8 +103,10 @@ class Substitution:
             if name in self.resolving or len(self.resolving) > limits.MAX_DEPTH:
                 raise ConfigError(f"${{{name}}} refers to itself, or through more than {limits.MAX_DEPTH} others")
             self.resolving.append(name)
-            self.resolved[name] = self._find(name)
-            self.resolving.pop()
+            try:
+                self.resolved[name] = self._find(name)
+            finally:
+                self.resolving.pop()
         self.characters += len(self.resolved[name] or "")
         if self.characters > limits.MAX_EXPANDED_CHARACTERS:
             raise limits.too_large()

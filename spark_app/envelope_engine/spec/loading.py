@@ -1,14 +1,16 @@
 """Loading the files of a command line into pipelines with their targets."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
-from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.errors import ConfigError, collecting
 from envelope_engine.spec.files import format_of, read_text
-from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND, Manifest, read_manifest
+from envelope_engine.spec.lines import Lines, config_lines, line_of, yaml_lines
+from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND, Manifest, read_manifest, resource_name
 from envelope_engine.spec.pipeline import (
     Pipeline,
     Surroundings,
@@ -27,60 +29,71 @@ MANIFEST_START = re.compile(r'^apiVersion:|"apiVersion"\s*:', re.MULTILINE)
 
 @dataclass(frozen=True)
 class Source:
-    """A manifest and the place to name in errors about it."""
+    """A manifest, and where it stands for errors about it."""
 
-    place: str
+    path: str
     manifest: Manifest
+    lines: Callable[[], Lines]
+    # Its kind and name, in a file of several.
+    label: str = ""
+
+    def blaming(self) -> AbstractContextManager[None]:
+        return blaming(self.path, self.lines, self.label)
 
 
 @dataclass(frozen=True)
 class Loaded:
     pipelines: list[Pipeline]
     warnings: list[str]
+    # Of each pipeline.
+    sources: Sequence[Source] = ()
 
 
-def read_sources(paths: Sequence[Path]) -> list[Source]:
-    sources: list[Source] = []
-    for path in _expand(paths):
-        with blaming(str(path)):
-            manifests = _manifests_in(path)
-        several = len(manifests) > 1
-        sources += [Source(f"{path} ({m.kind} {m.name})" if several else str(path), m) for m in manifests]
-    if not any(source.manifest.kind in (PIPELINE_KIND, TARGET_KIND) for source in sources):
-        raise ConfigError(f"{', '.join(map(str, paths))}: there is no {PIPELINE_KIND} or {TARGET_KIND} here")
-    seen = set()
+def read_sources(paths: Sequence[Path], problems: list[str] | None = None) -> list[Source]:
+    """With `problems`, it adds to them and gives the manifests that can be read."""
+    found, sources, seen = list[str]() if problems is None else problems, list[Source](), set[object]()
+    for path in yaml_files(paths):
+        with collecting(found):
+            sources += _sources_in(path, found)
+    if not found and not any(source.manifest.kind in (PIPELINE_KIND, TARGET_KIND) for source in sources):
+        found.append(f"{', '.join(map(str, paths))}: there is no {PIPELINE_KIND} or {TARGET_KIND} here")
     for source in sources:
         identity = (source.manifest.kind, source.manifest.namespace, source.manifest.name)
         if identity in seen:
-            raise ConfigError(f"{source.place}: the {source.manifest.kind} '{source.manifest.name}' is defined twice")
+            found.append(f"{source.path}: the {source.manifest.kind} '{source.manifest.name}' is defined twice")
         seen.add(identity)
+    if found and problems is None:
+        raise ConfigError(*found)
     return sources
 
 
-def load(sources: Sequence[Source], surroundings: Surroundings, redactor: Redactor) -> Loaded:
-    targets = of_kind(sources, TARGET_KIND)
-    for target in targets:
-        with blaming(target.place):
+def load(
+    sources: Sequence[Source], surroundings: Surroundings, redactor: Redactor, earlier: Sequence[str] = ()
+) -> Loaded:
+    """Raises once, with the `earlier` problems and those of every manifest."""
+    problems, targets, pipelines = list(earlier), list[Source](), list[Pipeline]()
+    for target in of_kind(sources, TARGET_KIND):
+        with collecting(problems), target.blaming():
             read_target(target.manifest)
-    pipelines = []
-    for source in of_kind(sources, PIPELINE_KIND):
-        with blaming(source.place):
+            targets.append(target)
+    for source in (written := of_kind(sources, PIPELINE_KIND)):
+        with collecting(problems), source.blaming():
             pipeline = read_with_loader(inlined(source.manifest, sources), surroundings, redactor)
-            pipeline = pipeline.bind(
-                [target.manifest for target in targets if same_namespace(target.manifest, source.manifest)]
-            )
-        pipelines.append(pipeline)
-
+            pipelines.append(pipeline.bind([t.manifest for t in targets if same_namespace(t.manifest, source.manifest)]))
     warnings = [note for pipeline in pipelines for note in pipeline.notes()]
-    warnings += check_parameters_are_used(pipelines, surroundings.parameters)
-    for target in targets:
-        bound = [p for p in pipelines if any(t.name == target.manifest.name for t in p.targets)]
-        if bound:
-            with blaming(target.place):
-                read_target(target.manifest).check_ids_exist({name for p in bound for name in p.spec.quality.check_ids})
-        elif pipelines:
-            warnings.append(f"{target.place}: the target '{target.manifest.name}' matches none of these pipelines")
-    return Loaded(pipelines, [redactor(warning) for warning in warnings])
+    # With a pipeline unread, its checks and parameters would seem to be missing.
+    if len(pipelines) == len(written) and not earlier:
+        with collecting(problems):
+            warnings += check_parameters_are_used(pipelines, surroundings.parameters)
+        for target in targets:
+            if bound := [p for p in pipelines if any(t.name == target.manifest.name for t in p.targets)]:
+                with collecting(problems), target.blaming():
+                    read_target(target.manifest).check_ids_exist({n for p in bound for n in p.spec.quality.check_ids})
+            elif pipelines:
+                warnings.append(f"{target.path}: the target '{target.manifest.name}' matches none of these pipelines")
+    if problems:
+        raise ConfigError(*problems)
+    return Loaded(pipelines, [redactor(warning) for warning in warnings], written)
 
 
 def load_handed_over(
@@ -106,13 +119,30 @@ def inlined(pipeline: Manifest, sources: Sequence[Source]) -> Manifest:
     return with_config_inlined(pipeline, {manifest.name: manifest.spec for manifest in config_maps}.get)
 
 
-def _manifests_in(path: Path) -> list[Manifest]:
+def _sources_in(path: Path, problems: list[str]) -> list[Source]:
     """An Envelope file becomes a pipeline that is named after it."""
-    text = read_text(path)
-    if path.suffix.lower() in (".yaml", ".yml") or MANIFEST_START.search(text):
-        return [found for document in read_documents(text) if (found := read_manifest(document))]
-    name = re.sub("[^a-z0-9]+", "-", path.stem.lower()).strip("-") or "pipeline"
-    return [Manifest(PIPELINE_KIND, name, {"config": text, "configFormat": format_of(path.name)}, folder=path.parent)]
+    with blaming(str(path)):
+        text = read_text(path)
+        if not holds_manifests(path, text):
+            spec = {"config": text, "configFormat": format_of(path.name)}
+            manifest = Manifest(PIPELINE_KIND, resource_name(path.stem), spec, folder=path.parent)
+            return [Source(str(path), manifest, partial(config_lines, text, format_of(path.name)))]
+        documents = read_documents(text)
+    all_lines, sources = cache(partial(yaml_lines, text)), []
+
+    def lines_of(index: int) -> Lines:
+        return {key.removeprefix("spec."): line for key, line in all_lines()[index].items()}
+
+    for index, document in enumerate(documents):
+        with collecting(problems), blaming(str(path), partial(lines_of, index)):
+            if found := read_manifest(document):
+                label = f"{found.kind} {found.name}" if len(documents) > 1 else ""
+                sources.append(Source(str(path), found, partial(lines_of, index), label))
+    return sources
+
+
+def holds_manifests(path: Path, text: str) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml") or bool(MANIFEST_START.search(text))
 
 
 def of_kind(sources: Sequence[Source], kind: str) -> list[Source]:
@@ -123,7 +153,7 @@ def same_namespace(one: Manifest, other: Manifest) -> bool:
     return one.namespace is None or other.namespace is None or one.namespace == other.namespace
 
 
-def _expand(paths: Sequence[Path]) -> Iterator[Path]:
+def yaml_files(paths: Sequence[Path]) -> Iterator[Path]:
     """A folder stands for the manifests in it, as with `kubectl apply -f`."""
     for path in paths:
         if path.is_dir():
@@ -133,11 +163,21 @@ def _expand(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 @contextmanager
-def blaming(place: str) -> Iterator[None]:
+def blaming(path: str, lines: Callable[[], Lines] = dict, label: str = "") -> Iterator[None]:
+    """Starts each problem with `path:line`, as compilers do. With no line, the label tells which manifest it is."""
     try:
         yield
     except ConfigError as error:
-        raise error.within(place) from None
+        known, placed = lines(), []
+        for problem in error.problems:
+            # In a manifest, such a line is one of the text in `config`.
+            if (own := re.match(r"line ([0-9]+): ", problem)) and "config" not in known:
+                placed.append((int(own[1]), problem[own.end() :]))
+            else:
+                placed.append((line_of(problem, known) or known.get("config") or 0, problem))
+        whole = f"{path} ({label})" if label else path
+        placed.sort(key=lambda each: each[0])
+        raise ConfigError(*(f"{f'{path}:{line}' if line else whole}: {text}" for line, text in placed)) from None
 
 
 def parse_parameters(assignments: Sequence[str]) -> dict[str, str]:

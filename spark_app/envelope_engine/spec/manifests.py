@@ -34,8 +34,12 @@ class Manifest:
     folder: Path = Path()
 
     def document(self) -> Tree:
-        metadata = {"name": self.name, "labels": self.labels}
+        metadata: Tree = {"name": self.name} | ({"labels": self.labels} if self.labels else {})
         return {"apiVersion": API_VERSION, "kind": self.kind, "metadata": metadata, "spec": self.spec}
+
+
+def resource_name(text: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", text.lower())[:200].strip("-") or "pipeline"
 
 
 def read_manifest(document: Any) -> Manifest | None:

@@ -53,6 +53,8 @@ def _metric_name(name: str) -> str:
 class MetricParams(Model):
     """What some metrics need."""
 
+    other_spellings = ("domainSet",)
+
     accuracy: Number = key("accuracyError", "The relative error of an approximate metric.", 0.01, ge=1e-4, le=0.25)
     target: Number | None = key("targetSideNumber", "GET_QUANTILE's fraction, or GET_PERCENTILE's value.", None)
     domain: list[Text] | None = key(None, 'The allowed values. `domainSet: "a:b"` means the same.', None)

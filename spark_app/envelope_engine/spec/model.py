@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import (
@@ -44,6 +45,10 @@ class Reading:
     defer: bool = False
 
 
+class SeveralProblems(ValueError):
+    """From a validator. Each is `key: cause`, with a key within the model."""
+
+
 def key(name: str | None, description: str, default: Any = ..., **constraints: Any) -> Any:
     """A field. `name` is the key that users write, where it differs from the attribute."""
     return Field(default, alias=name, description=description, **constraints)
@@ -65,6 +70,8 @@ class Model(BaseModel):
 
     # Envelope's keys that do not exist here, each with the reason.
     refused: ClassVar[Mapping[str, str]] = {}
+    # Keys that `gather` turns into declared ones.
+    other_spellings: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def read(cls, data: Any, reading: Reading | None = None, path: str = "") -> Self:
@@ -72,8 +79,8 @@ class Model(BaseModel):
             return cls.model_validate(data, context=reading)
         except ValidationError as error:
             details = error.errors(include_url=False)
-            problems = (_describe(detail, path, index < MAX_PROBLEMS) for index, detail in enumerate(details))
-            raise ConfigError(*problems) from None
+            described = (_describe(detail, path, index < MAX_PROBLEMS) for index, detail in enumerate(details))
+            raise ConfigError(*chain.from_iterable(described)) from None
 
     @classmethod
     def gather(cls, data: Tree) -> Tree:
@@ -162,11 +169,13 @@ def _declared_keys(model: type[Model]) -> tuple[frozenset[str], frozenset[str]]:
     return keys, frozenset(name[:index] for name in keys for index, letter in enumerate(name) if letter == ".")
 
 
-def _describe(error: ErrorDetails, path: str, with_hint: bool) -> str:
+def _describe(error: ErrorDetails, path: str, with_hint: bool) -> list[str]:
     # A task's keys are written beside its step's own, not under `task`.
     for part in (part for index, part in enumerate(error["loc"]) if part != "task" or index not in (0, 2)):
         path += f"[{part}]" if isinstance(part, int) else f".{part}" if path else part
     given = error["input"]
+    if isinstance(several := error.get("ctx", {}).get("error"), SeveralProblems):
+        return [f"{path}.{problem}".removeprefix(".") for problem in several.args]
     if isinstance(given, _Unknown):
         written = given.dotted if with_hint and nearest(given.dotted, given.known, 0.75) else str(error["loc"][-1])
         path += written.removeprefix(str(error["loc"][-1]))
@@ -183,7 +192,7 @@ def _describe(error: ErrorDetails, path: str, with_hint: bool) -> str:
         cause = "expected text; put it in quotes, because YAML reads y, n, yes, no, on and off as true or false"
     else:
         cause = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {_sketch(given)}"
-    return f"{path}: {cause}" if path else cause
+    return [f"{path}: {cause}" if path else cause]
 
 
 def _sketch(value: Any) -> str:

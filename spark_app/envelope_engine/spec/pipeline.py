@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from envelope_engine.spec import limits
 from envelope_engine.spec.application import Application
-from envelope_engine.spec.errors import ConfigError, nearest, suggest
+from envelope_engine.spec.errors import MAX_PROBLEMS, ConfigError, collecting, nearest, suggest
 from envelope_engine.spec.files import ConfigFormat, format_of
 from envelope_engine.spec.graph_rules import check_graph, check_paths
 from envelope_engine.spec.layers import Layers, Substitution
@@ -22,7 +22,8 @@ from envelope_engine.spec.placeholders import fill
 from envelope_engine.spec.pods import IMAGE_WORKING_DIR, SparkPods
 from envelope_engine.spec.quality import Quality
 from envelope_engine.spec.redaction import Redactor
-from envelope_engine.spec.runs import LOGICAL_DATE, LOGICAL_TIME, POLICY_KEYS, RunPolicy, logical_parameters
+from envelope_engine.spec.runs import POLICY_KEYS, RunPolicy, logical_parameters
+from envelope_engine.spec.salvage import further_problems
 from envelope_engine.spec.step_graph import StepGraph
 from envelope_engine.spec.step_trees import loops_around_steps, steps_by_name, substitute_step
 from envelope_engine.spec.steps import AnyStep, DataStep
@@ -64,7 +65,7 @@ class PipelineSpec(RunPolicy):
     def _parts_fit(self) -> Self:
         if self.launcher == "job" and self.wants_executors:
             raise ValueError("launcher: a Job has no executors; remove them, or use the launcher sparkapplication")
-        if taken := self.parameters.keys() & {LOGICAL_DATE, LOGICAL_TIME}:
+        if taken := self.parameters.keys() & logical_parameters(datetime.now(UTC)).keys():
             raise ValueError(f"parameters.{min(taken)}: each run sets this itself; on a laptop, pass --date")
         return self
 
@@ -212,8 +213,12 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     own_targets = (from_file or {}).pop("targets", [])
     steps = steps_by_name(document.get("steps", (from_file or {}).get("steps", {})))
     loops_around = loops_around_steps(steps)
-    if "config" not in written:
-        steps = {name: substitute_step(name, step, loops_around[name], substitution) for name, step in steps.items()}
+    problems: list[str] = []
+    for name, step in steps.items() if "config" not in written else ():
+        with collecting(problems):
+            steps[name] = substitute_step(name, step, loops_around[name], substitution)
+        if len(problems) > MAX_PROBLEMS:
+            raise ConfigError(*problems)
     resolved = _over(resolved, from_file or {}) | {"steps": steps}
     if surroundings.loaded:
         resolved = _with_loaded(resolved, surroundings.loaded)
@@ -225,10 +230,13 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     reading = Reading(
         plugins=surroundings.environment is not None,
         own_image="image" in pods,
-        defer=partial or any(loops_around.values()),
+        defer=partial or any(loops_around.values()) or bool(problems),
     )
-    spec = PipelineSpec.read(resolved | plain | {"spark": pods, "parameters": written.get("parameters")}, reading)
-    graph = StepGraph(spec.steps)
+    with collecting(problems):
+        spec = PipelineSpec.read(resolved | plain | {"spark": pods, "parameters": written.get("parameters")}, reading)
+        graph = StepGraph(spec.steps)
+    if problems:
+        raise ConfigError(*problems, *further_problems(steps, resolved.get("quality"), reading))
     if from_file is not None and not (partial and spec.application.config_loader):
         check_graph(graph, spec.quality)
         unknown = any(

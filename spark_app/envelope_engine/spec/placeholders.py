@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from envelope_engine.spec import limits
-from envelope_engine.spec.tree import flatten
+from envelope_engine.spec.tree import flatten, map_text
 
 PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}$\s][^{}$]*)\}")
 SQL_REGION = re.compile(
@@ -18,6 +19,12 @@ SQL_REGION = re.compile(
 SQL_PARAMETER = "deriver.parameter."
 
 Lookup = Callable[[str], str | None]
+# While a file is converted they stand for a reference's `${` and `}`, which its text may hold too.
+OPEN, CLOSE = "\ue003", "\ue004"
+
+
+def reference(name: str) -> str:
+    return f"{OPEN}{name}{CLOSE}"
 
 
 def fill(text: str, lookup: Lookup, escape: Callable[[str], str] = str) -> str:
@@ -35,6 +42,11 @@ def fill(text: str, lookup: Lookup, escape: Callable[[str], str] = str) -> str:
         return match[0] if value is None else escape(value)
 
     return PLACEHOLDER.sub(replace, text) if "${" in text else text
+
+
+def as_written(tree: Any) -> Any:
+    """How a manifest must spell these texts, so that nothing in them is taken for a parameter."""
+    return map_text(tree, lambda _, text: PLACEHOLDER.sub(lambda match: f"${match[0]}", text))
 
 
 def fill_sql(query: str, lookup: Lookup) -> str:

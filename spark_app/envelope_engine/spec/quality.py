@@ -1,18 +1,19 @@
 """`spec.quality`: metrics, checks and their history."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 from typing import Self
 
 from pydantic import model_validator
 
 from envelope_engine.spec.checks import Check, LoadCheck
-from envelope_engine.spec.errors import suggest
+from envelope_engine.spec.errors import MAX_PROBLEMS, suggest
 from envelope_engine.spec.limits import MAX_CHECKS, MAX_METRICS
 from envelope_engine.spec.metrics import ComposedMetric, Metric
-from envelope_engine.spec.model import Count, Model, is_deferred, key
+from envelope_engine.spec.model import Count, Model, SeveralProblems, is_deferred, key
 from envelope_engine.spec.options.values import AnyPath
 from envelope_engine.spec.postprocessing import Postprocessor
 
@@ -71,20 +72,24 @@ class Quality(Model):
                 raise ValueError(f"two {what}s have the id '{repeated[0]}'")
         if max(len(metric_ids) / MAX_METRICS, len(self.check_ids) / MAX_CHECKS) > 1:
             raise ValueError(f"there are more than the limit of {MAX_METRICS:,} metrics or {MAX_CHECKS:,} checks")
-        known = self.steps_by_metric
-        for metric in self.composed:
-            _check_known(f"the formula of '{metric.id}'", "metric", metric.references, known)
-        for check in self.checks:
-            _check_known(f"check '{check.id}'", "metric", check.metric_ids, known)
-            if check.type == "trend" and not self.history:
-                raise ValueError(f"the trend check '{check.id}' needs 'history.path'")
-        for each in self.postprocessing:
-            _check_known("a postprocessor", "metric", each.config.metrics, known)
-            _check_known("a postprocessor", "check", each.config.checks, self.check_ids)
+        if problems := list(islice(self._unknown_ids(), MAX_PROBLEMS)):
+            raise SeveralProblems(*problems)
         return self
 
+    def _unknown_ids(self) -> Iterator[str]:
+        known = self.steps_by_metric
+        for n, metric in enumerate(self.composed):
+            yield from _unknown(f"composedMetrics[{n}]: the formula of '{metric.id}'", "metric", metric.references, known)
+        for n, check in enumerate(self.checks):
+            yield from _unknown(f"checks[{n}]: check '{check.id}'", "metric", check.metric_ids, known)
+            if check.type == "trend" and not self.history:
+                yield f"checks[{n}]: the trend check '{check.id}' needs 'history.path'"
+        for n, each in enumerate(self.postprocessing):
+            yield from _unknown(f"postprocessing[{n}]: a postprocessor", "metric", each.config.metrics, known)
+            yield from _unknown(f"postprocessing[{n}]: a postprocessor", "check", each.config.checks, self.check_ids)
 
-def _check_known(who: str, what: str, names: Iterable[str], known: Collection[str]) -> None:
+
+def _unknown(who: str, what: str, names: Iterable[str], known: Collection[str]) -> Iterator[str]:
     for name in names:
         if name not in known and not is_deferred(name):
-            raise ValueError(f"{who} names an unknown {what} '{name}'{suggest(name, known)}")
+            yield f"{who} names an unknown {what} '{name}'{suggest(name, known)}"

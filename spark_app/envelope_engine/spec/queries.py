@@ -1,6 +1,7 @@
 """Parsing users' SQL."""
 
 import logging
+from itertools import pairwise
 
 import sqlglot
 from sqlglot import exp
@@ -23,3 +24,15 @@ def tables_read(query: str) -> set[str]:
         return set()
     own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
     return {table.name.lower() for table in tree.find_all(exp.Table) if not table.db} - own
+
+
+def only_reads(query: str) -> bool:
+    """Spark runs a command such as INSERT or DROP as soon as it is given one."""
+    try:
+        words = [token.token_type.name for token in sqlglot.tokenize(query, read="spark")]
+    except sqlglot.errors.TokenError:
+        return False
+    changes = {("INSERT", "INTO"), ("INSERT", "OVERWRITE"), ("MERGE", "INTO"), ("DELETE", "FROM")}
+    is_update = "UPDATE" in words and "SET" in words
+    starts_as_query = words[:1] in (["SELECT"], ["WITH"], ["VALUES"], ["FROM"], ["TABLE"], ["L_PAREN"])
+    return starts_as_query and changes.isdisjoint(pairwise(words)) and not is_update

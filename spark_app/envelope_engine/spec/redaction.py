@@ -40,7 +40,7 @@ class Redactor:
         """Also hide passwords that stand in the configuration itself."""
 
         def note(path: str, text: str) -> None:
-            if _is_secret_key(path) and "${" not in text and text.lower() not in ("true", "false"):
+            if is_secret_key(path) and "${" not in text and text.lower() not in ("true", "false"):
                 self.hide(text)
 
         map_text(tree, note)
@@ -49,7 +49,7 @@ class Redactor:
         return map_text(tree, lambda _, text: self(text))
 
 
-def _is_secret_key(path: str) -> bool:
+def is_secret_key(path: str) -> bool:
     return bool(
         SECRET_NAME.search(".".join(path.rsplit(".", 2)[-2:]) if path.endswith(".key") else path.rpartition(".")[2])
     )

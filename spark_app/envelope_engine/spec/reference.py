@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from envelope_engine.spec import limits
+from envelope_engine.spec.cases import Case
 from envelope_engine.spec.model import Model, choices_of
 from envelope_engine.spec.options.udfs import UdfOptions
 from envelope_engine.spec.pipeline import PipelineSpec
@@ -42,6 +43,7 @@ def reference() -> str:
         INTRODUCTION,
         *_section("## EnvelopePipeline `spec`", PipelineSpec),
         *_section("## DQTarget `spec`", TargetSpec),
+        *_section("## Test cases", Case),
     ]
     parts.append("## Steps")
     for name, step in STEP_TYPES.items():
@@ -69,7 +71,7 @@ def _rows(model: type[Model], prefix: str) -> Iterator[str]:
             continue
         takes, inner = _takes(field.annotation)
         if inner:
-            yield from _rows(inner, f"{key}{'[]' * takes.startswith('list')}.")
+            yield from _rows(inner, f"{key}{'[]' * takes.startswith('list')}{'.NAME' * takes.startswith('map')}.")
         else:
             meaning = (field.description or "").replace("|", "\\|")
             yield f"| `{'class' if key == 'task' else key}` | {takes} | {_default(field)} | {meaning} |"

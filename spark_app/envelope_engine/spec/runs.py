@@ -21,12 +21,13 @@ SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-# The parameters that every run has.
-LOGICAL_DATE, LOGICAL_TIME = "logical_date", "logical_time"
 
 
 def logical_parameters(moment: datetime) -> dict[str, str]:
-    return {LOGICAL_DATE: moment.date().isoformat(), LOGICAL_TIME: moment.isoformat(timespec="seconds")}
+    """The parameters that every run has."""
+    day = moment.date().isoformat()
+    parts = dict(zip(("logical_year", "logical_month", "logical_day"), day.split("-"), strict=True))
+    return {"logical_date": day, "logical_time": moment.isoformat(timespec="seconds")} | parts
 
 
 def _cron(text: str) -> str:

@@ -28,6 +28,12 @@ def producer_of(view: str, steps: Mapping[str, Step]) -> str | None:
     return source if source in steps and steps[source].has_errored else None
 
 
+def no_such_step(name: str, steps: Mapping[str, Step]) -> str:
+    if name.removesuffix(ERRORED) in steps:
+        return f"there is no step '{name}', because '{name.removesuffix(ERRORED)}' sets no rows aside"
+    return f"there is no step '{name}'{suggest(name, steps)}"
+
+
 class StepGraph:
     def __init__(self, steps: Mapping[str, Step]) -> None:
         self.steps = steps
@@ -66,9 +72,7 @@ class StepGraph:
         return parents
 
     def no_such_step(self, name: str) -> str:
-        if name.removesuffix(ERRORED) in self.steps:
-            return f"there is no step '{name}', because '{name.removesuffix(ERRORED)}' sets no rows aside"
-        return f"there is no step '{name}'{suggest(name, self.steps)}"
+        return no_such_step(name, self.steps)
 
     def files_behind(self, name: str) -> tuple[str | None, str]:
         """The input step that a step takes all its rows from, and that input's path."""

@@ -85,6 +85,7 @@ class TargetFile(ResultFile):
     """Where and how results are written."""
 
     savemode: Literal["append", "overwrite"] = key(None, "A new file for each run, or one that is replaced.", "append")
+    html: bool = key(None, "Also write the run's page beside it, however the run ends.", False)
 
 
 class Webhook(Model):

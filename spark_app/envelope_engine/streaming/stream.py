@@ -15,7 +15,7 @@ from envelope_engine.errors import RunError
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import StreamReport, now
 from envelope_engine.graph.failures import blaming
-from envelope_engine.graph.passes import Pass
+from envelope_engine.streaming.passes import Pass
 from envelope_engine.inputs.base import StreamInput
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.pipeline import Pipeline

@@ -1,4 +1,4 @@
-"""What a command line asks for, and loading it."""
+"""What a caller asks for, and loading it."""
 
 import os
 import re
@@ -10,19 +10,31 @@ from pathlib import Path
 from typing import Any
 
 from envelope_engine.spec.application import RuntimeName
-from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.errors import ConfigError, suggest
 from envelope_engine.spec.loading import Loaded, load, load_handed_over, parse_parameters, read_sources
 from envelope_engine.spec.manifests import Manifest
-from envelope_engine.spec.pipeline import Surroundings
+from envelope_engine.spec.pipeline import Pipeline, Surroundings
 from envelope_engine.spec.redaction import Redactor
 
 
 @dataclass(frozen=True)
 class Request:
     files: Sequence[str]
-    parameters: Sequence[str]
-    runtime: RuntimeName | None
+    parameters: Sequence[str] = ()
+    runtime: RuntimeName | None = None
     date: datetime | None = None
+    # Which one, if the files hold several.
+    pipeline: str | None = None
+
+    def one_of(self, loaded: Loaded) -> Pipeline:
+        name, names = self.pipeline, [pipeline.name for pipeline in loaded.pipelines]
+        if not names:
+            raise ConfigError("the files hold no EnvelopePipeline")
+        if name is None and len(names) > 1:
+            raise ConfigError(f"the files hold {len(names)} pipelines; choose with --pipeline: {', '.join(names)}")
+        if name is not None and name not in names:
+            raise ConfigError(f"--pipeline: there is no pipeline '{name}'{suggest(name, names)}")
+        return loaded.pipelines[names.index(name) if name else 0]
 
     def load(self, redactor: Redactor, handed_over: Sequence[Manifest] | None = None) -> Loaded:
         """A driver is `handed_over` its targets by the operator, which has checked them against all their pipelines."""
@@ -31,13 +43,8 @@ class Request:
             from envelope_engine.spec.envelope_files import trailing_parameters
 
             parameters = trailing_parameters(files.pop()) | parameters
-        sources = read_sources([Path(file) for file in files])
+        paths, problems = [Path(file) for file in files], list[str]()
         surroundings = Surroundings(os.environ, parameters, self.date)
         if handed_over is not None:
-            return load_handed_over(sources[0].manifest, handed_over, surroundings, redactor)
-        return load(sources, surroundings, redactor)
-
-
-def print_problems(error: ConfigError, redactor: Redactor) -> None:
-    for line in redactor(str(error)).splitlines():
-        print(f"error: {line}", file=sys.stderr)
+            return load_handed_over(read_sources(paths)[0].manifest, handed_over, surroundings, redactor)
+        return load(read_sources(paths, problems), surroundings, redactor, problems)

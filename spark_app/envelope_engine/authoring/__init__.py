@@ -1,0 +1,1 @@
+"""Tools for writing a pipeline. None of them writes to its outputs."""

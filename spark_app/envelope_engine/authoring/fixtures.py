@@ -1,0 +1,55 @@
+"""A test case's rows as tables."""
+
+from pathlib import Path
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from envelope_engine import conversion
+from envelope_engine.spec.cases import Given, Rows
+from envelope_engine.columns import aggregate, column, find_field
+from envelope_engine.context import Context
+from envelope_engine.errors import RunError
+from envelope_engine.inputs.csv_inference import infer_types
+from envelope_engine.schemas.base import struct_of
+from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.spec.options.schemas import SchemaOptions
+from envelope_engine.spec.steps import DataStep
+
+
+def as_texts(context: Context, rows: Rows, folder: Path, more: list[str]) -> DataFrame:
+    """With the columns `more` too, which are null if the rows lack them."""
+    found: DataFrame
+    if rows.file:
+        reading = {"type": "filesystem", "format": "csv", "header": True, "path": str(folder / rows.file)}
+        found = FilesystemInputOptions.read(reading).create().read(context)
+    else:
+        names = list(dict.fromkeys(name for row in rows.rows or () for name in row)) or more
+        if not names:
+            raise RunError("its rows have no columns; name them in 'types'")
+        batch = pa.record_batch([pa.array([row.get(n) for row in rows.rows or ()], pa.string()) for n in names], names)
+        found = context.session.from_batches(T.StructType([T.StructField(n, T.StringType()) for n in names]), [batch])
+    known = {name.lower() for name in found.columns}
+    return found.select("*", *(F.lit(None).cast("string").alias(n) for n in more if n.lower() not in known))
+
+
+def given_rows(context: Context, step: DataStep | None, given: Given, folder: Path) -> DataFrame:
+    source = step and (step.input or step.deriver)
+    schema = getattr(getattr(source, "translator", None) or source, "declared_schema", None)
+    declared = list(struct_of(schema, context)) if schema else []
+    if given.types:
+        flat = {"type": "flat", "field.names": list(given.types), "field.types": list(given.types.values())}
+        declared += struct_of(SchemaOptions.read(flat, path="types"), context)
+    texts = as_texts(context, given, folder, list(dict.fromkeys(field.name for field in declared)))
+    types = {find_field(texts, field.name).name: field.dataType for field in declared}
+    is_text = isinstance(source, FilesystemInputOptions) and source.format == "csv" and not source.infer_schema
+    if not is_text and (others := {name: column(name) for name in texts.columns if name not in types}):
+        types |= infer_types(texts, others, conversion.ISO_8601)
+    values = {name: conversion.convert(column(name), types.get(name, T.StringType())) for name in texts.columns}
+    misfits = [F.when(conversion.does_not_fit(column(n), value), column(n)) for n, value in values.items()]
+    for name, text in zip(values, aggregate(texts, [(F.min, misfit) for misfit in misfits]), strict=True):
+        if text is not None:
+            raise RunError(f"the given value '{text}' of the column '{name}' is not of type {types[name].simpleString()}")
+    return context.session.pin(texts.select(*(value.alias(name) for name, value in values.items())))

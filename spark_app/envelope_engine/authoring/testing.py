@@ -1,0 +1,106 @@
+"""Running one test case."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from envelope_engine.spec.cases import Case, Expected
+from envelope_engine.authoring.differences import Difference, differences, meaning
+from envelope_engine.authoring.fixtures import as_texts, given_rows
+from envelope_engine.authoring.rehearsal import Rehearsal, Scope, Trial, written_step
+from envelope_engine.columns import find_field
+from envelope_engine.errors import RunError
+from envelope_engine.graph.failures import blaming
+from envelope_engine.runtime.choice import Choice
+from envelope_engine.runtime.native_types import DOUBLE
+from envelope_engine.spec.errors import ConfigError, suggest
+from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.spec.steps import DataStep
+
+MAX_ROWS = 100_000
+
+
+@dataclass
+class Verdict:
+    problems: list[str] = field(default_factory=list)
+    # By step, the columns that were compared and the rows that differ.
+    tables: dict[str, tuple[list[str], list[Difference]]] = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        return not (self.problems or self.tables)
+
+
+def judge(pipeline: Pipeline, choice: Choice, case: Case, folder: Path) -> Verdict:
+    """Raises ConfigError if the case does not fit the pipeline."""
+    scope = _scope(pipeline, case, folder)
+    try:
+        verdict = Trial(pipeline, choice, scope, partial(_compare, case, folder)).result()
+    except RunError as error:
+        is_expected = case.error is not None and case.error in str(error)
+        return Verdict([] if is_expected else [pipeline.redactor(str(error))])
+    return Verdict([f"expected an error with '{case.error}', and there was none"]) if case.error else verdict
+
+
+def _scope(pipeline: Pipeline, case: Case, folder: Path) -> Scope:
+    graph, quality = pipeline.graph, pipeline.spec.quality
+    steps_by_check = {check.id: quality.steps_of(check) for check in quality.checks}
+    steps_by_check |= {check.id: [check.source] for check in quality.load_checks}
+    wanted = list(case.expect)
+    for key, named, known in (("metric", case.metrics, quality.steps_by_metric), ("check", case.checks, steps_by_check)):
+        for name in named:
+            if name not in known:
+                raise ConfigError(f"{key}s.{name}: the pipeline has no such {key}{suggest(name, known)}")
+            wanted += known[name]
+    for key, views in (("given", case.given), ("expect", case.expect)):
+        for view in views:
+            try:
+                step = written_step(view, graph)
+            except ConfigError as error:
+                raise error.within(f"{key}.{view}") from None
+            if not isinstance(graph.steps[step], DataStep):
+                raise ConfigError(f"{key}.{view}: it is not a data step")
+            if key == "given" and step not in case.given:
+                raise ConfigError(f"given.{view}: give rows for '{step}' too")
+    data = {name: step for name, step in graph.steps.items() if isinstance(step, DataStep)}
+    given = {view: partial(given_rows, step=data.get(view), given=rows, folder=folder) for view, rows in case.given.items()}
+    scope = Scope(list(graph.steps) if case.error else wanted, given, bool(case.metrics or case.checks))
+    for name in sorted(scope.steps(graph) & data.keys() - given.keys()):
+        source = data[name].input
+        if source and (source.type != "filesystem" or any("://" in path for path in source.files().values())):
+            raise ConfigError(f"given: a test reads no {source.type} input but local files; give rows for '{name}'")
+    return scope
+
+
+def _compare(case: Case, folder: Path, done: Rehearsal) -> Verdict:
+    verdict = Verdict()
+    for name, rows in done.tables.items() if case.error else ():
+        with blaming(name, done.session, done.queries):
+            sum(1 for _ in done.session.as_text(rows, MAX_ROWS))
+    for view, expected in case.expect.items():
+        with blaming(view, done.session, done.queries):
+            names, found = _table(done, view, expected, folder)
+        if found:
+            verdict.tables[view] = names, found
+    measured, results = done.gate.measurements(), done.gate.results()
+    for name, value in case.metrics.items():
+        texts = [None if each is None else str(each) for each in (value, measured[name].value)]
+        if meaning(texts[0], DOUBLE) != meaning(texts[1], DOUBLE):
+            actual = texts[1] or f"no value ({measured[name].note})"
+            verdict.problems.append(f"the metric '{name}': expected {texts[0] or 'no value'}, found {actual}")
+    for name, status in case.checks.items():
+        if results[name].status != status:
+            verdict.problems.append(f"the check '{name}': expected {status}, found {results[name].status} ({results[name].message})")
+    return verdict
+
+
+def _table(done: Rehearsal, view: str, expected: Expected, folder: Path) -> tuple[list[str], list[Difference]]:
+    rows, session = done.rows_of(view), done.session
+    wanted = as_texts(done.base_context, expected, folder, rows.columns if expected.rows == [] else [])
+    fields = [find_field(rows, name) for name in wanted.columns]
+    places = [rows.columns.index(each.name) for each in fields]
+    found = [[row[place] for place in places] for row in session.as_text(rows, MAX_ROWS + 1)]
+    if len(found) > MAX_ROWS:
+        raise RunError(f"it has more than the limit of {MAX_ROWS:,} rows for a test")
+    written = [list(row) for row in session.as_text(wanted)]
+    return [f.name for f in fields], differences(written, found, [f.dataType for f in fields], expected.ordered)

@@ -1,0 +1,31 @@
+"""What all commands print alike."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from envelope_engine.errors import RunError
+from envelope_engine.events.report import FAILED, INVALID
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.redaction import Redactor
+
+
+def print_error(text: str) -> None:
+    for line in text.splitlines():
+        print(f"error: {line}", file=sys.stderr)
+
+
+def print_warning(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
+
+
+@contextmanager
+def exiting_on_errors() -> Iterator[Redactor]:
+    redact = Redactor()
+    try:
+        yield redact
+    except (ConfigError, RunError) as error:
+        print_error(redact(str(error)))
+        raise typer.Exit(INVALID if isinstance(error, ConfigError) else FAILED) from None

@@ -1,0 +1,73 @@
+"""`envelope profile`."""
+
+import os
+import re
+from pathlib import PurePath
+
+from envelope_engine.authoring.profiling import Profile, profile, proposal
+from envelope_engine.authoring.rehearsal import Rehearsal, Scope, Trial
+from envelope_engine.cli.output import exiting_on_errors, print_warning
+from envelope_engine.inputs.listing import list_files
+from envelope_engine.local.request import Request
+from envelope_engine.printing import printable
+from envelope_engine.quality.checks import show
+from envelope_engine.runtime.choice import choose
+from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.manifests import PIPELINE_KIND, Manifest, resource_name
+from envelope_engine.spec.options.values import any_path
+from envelope_engine.spec.pipeline import Surroundings, read_pipeline
+from envelope_engine.spec.placeholders import as_written
+from envelope_engine.spec.tree import Tree
+from envelope_engine.spec.yaml_writer import as_yaml
+
+FORMATS = {"tsv": "csv", "txt": "csv", "jsonl": "json", "ndjson": "json"}
+FORMATS |= {name: name for name in ("csv", "json", "parquet", "orc", "avro")}
+
+
+def profile_command(request: Request, step: str | None, file_format: str | None) -> None:
+    path = request.files[0]
+    stem = resource_name(PurePath(path).name.partition(".")[0])
+    name = step or re.sub(r"^(?=[0-9])", "_", stem.replace("-", "_"))
+    with exiting_on_errors() as redact:
+        if step:
+            steps, pipeline = {}, request.one_of(request.load(redact))
+        else:
+            steps = {name: {"input": as_written(_reading(path, file_format))}}
+            bare = {"steps": steps, "quality": proposal(Profile(name, 0, []))}
+            pipeline = read_pipeline(Manifest(PIPELINE_KIND, stem, bare), Surroundings(os.environ), redact)
+
+        def look(done: Rehearsal) -> Profile:
+            return profile(done.base_context, name, done.rows_of(name))
+
+        found = Trial(pipeline, choose(pipeline, request.runtime), Scope([name]), look, name).result()
+    print(f"# {found.rows:,} rows. They pass these checks; review each before you rely on it.")
+    for line in _statistics(found):
+        print(f"#   {line}".rstrip())
+    quality = {"quality": as_written(proposal(found))}
+    print(redact(as_yaml([quality if step else Manifest(PIPELINE_KIND, stem, {"steps": steps} | quality).document()])), end="")
+
+
+def _reading(path: str, file_format: str | None) -> Tree:
+    if file_format == "delta" or (not file_format and os.path.isdir(f"{path}/_delta_log")):  # noqa: PTH112
+        return {"type": "delta", "path": path}
+    if not file_format:
+        try:
+            files = list_files(any_path(path), print_warning).paths
+        except ValueError as error:
+            raise ConfigError(f"{path}: {error}") from None
+        endings = {FORMATS.get(ending[1:].lower()) for file in files for ending in file.suffixes} - {None}
+        if len(endings) != 1:
+            raise ConfigError(f"{path}: the files' names do not tell one format; pass --format")
+        [file_format] = endings
+    csv = {"header": True, "infer-schema": True} if file_format == "csv" else {}
+    return {"type": "filesystem", "format": file_format, "path": path} | csv
+
+
+def _statistics(found: Profile) -> list[str]:
+    shown = ("NULL_VALUES", "APPROXIMATE_DISTINCT_VALUES", "MIN_NUMBER", "MAX_NUMBER")
+    rows = [["Column", "Type", "Nulls", "Distinct (about)", "Least", "Most"]]
+    for each in found.columns:
+        numbers = ("" if (value := each.values.get(name)) is None else show(value) for name in shown)
+        rows.append([printable(each.name), each.type.simpleString(), *numbers])
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)) for row in rows]

@@ -1,0 +1,1 @@
+"""Running files on this machine, for the command line and the Python API."""
