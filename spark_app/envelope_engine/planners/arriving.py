@@ -41,7 +41,7 @@ def one_row_each(context: Context, rows: DataFrame, names: Sequence[str], instan
         lacking = reduce(or_, (F.col(f"p{n}").isNull() for n in range(len(parts))))
         return groups.withColumn("lacking", lacking).where(F.col("lacking") | (column(COUNT) > 1))
 
-    if offenders(rows).isEmpty():
+    if offenders(context.session.gathered(rows)).isEmpty():
         return rows
     context.session.check_comparable(rows, rows.columns)
     rows = context.session.pin(rows.distinct())

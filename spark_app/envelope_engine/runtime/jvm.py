@@ -122,6 +122,6 @@ def _local_defaults() -> dict[str, str]:
         "spark.master": "local[*]",
         "spark.ui.enabled": "false",
         "spark.driver.memory": f"{max(512, machine.memory_bytes() // 3 >> 20)}m",
-        # With less room at first, the JVM stops for a full collection each time that it grows.
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:InitialRAMPercentage=12",
+        # With less room for classes, start-up stops for several full collections.
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MetaspaceSize=256m",
     }

@@ -93,6 +93,10 @@ class Session(ABC):
     def scratch(self) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(prefix="envelope-")
 
+    def gathered(self, rows: DataFrame) -> DataFrame:
+        """Few rows in one partition, where grouping them needs no shuffle."""
+        return rows
+
     def check_comparable(self, rows: DataFrame, names: Iterable[str]) -> None:
         """Before rows are joined or grouped by these columns."""
         return

@@ -155,6 +155,9 @@ class JvmSession(Session):
         results = rows.mapInArrow(partial(executor_work.attempt, work), "attempt long, result long")
         return {row["attempt"]: row["result"] for row in results.collect()}
 
+    def gathered(self, rows: DataFrame) -> DataFrame:
+        return rows.coalesce(1) if spark_plans.is_small(rows) else rows
+
     def from_batches(self, schema: StructType, batches: Iterable[Any]) -> DataFrame:
         if self._is_local:
             return super().from_batches(schema, batches)
