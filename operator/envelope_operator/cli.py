@@ -3,14 +3,12 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
 from uuid import uuid4
 
 import typer
-import yaml
 from pythonjsonlogger.json import JsonFormatter
 
 from envelope_engine.alerts.delivery import Alerter

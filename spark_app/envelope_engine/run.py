@@ -12,7 +12,6 @@ from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import BLOCKED, FAILED, INVALID, SUCCEEDED
 from envelope_engine.events.types import EventType
 from envelope_engine.graph.execution import Execution
-from envelope_engine.streaming.passes import Pass, PassExecution
 from envelope_engine.quality.gate import Gate
 from envelope_engine.quality.recording import record_load_checks, record_pages, record_quality
 from envelope_engine.quality.stream_gate import StreamGate
@@ -23,6 +22,7 @@ from envelope_engine.runtime.session import Session
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.streams import streams_of
+from envelope_engine.streaming.passes import Pass, PassExecution
 from envelope_engine.streaming.stream import Stream
 
 

@@ -9,7 +9,8 @@ from support.pipelines import check, command, files_here, flat, metric, pipeline
 DATABASE = {"input": {"type": "jdbc", "url": "jdbc:sqlite:absent.db", "tablename": "t"}}
 STEPS = {
     "sales": DATABASE,
-    "totals": sql("SELECT shop, SUM(amount * ${rate}) AS total FROM sales GROUP BY shop ORDER BY shop", "sales") | write(),
+    "totals": sql("SELECT shop, SUM(amount * ${rate}) AS total FROM sales GROUP BY shop ORDER BY shop", "sales")
+    | write(),
 }
 QUALITY = {"metrics": [metric("rows", "ROW_COUNT", "sales")], "checks": [check("many", "GREATER_THAN", "rows", 5)]}
 SALES = [{"shop": "a", "amount": 0.1}, {"shop": "a", "amount": 0.2}, {"shop": "b", "amount": None}]
@@ -28,7 +29,10 @@ def tried(*arguments, steps=STEPS, quality=QUALITY, **case):
 def test_equal_values_pass_however_they_are_spelt(runtime):
     expected = [{"SHOP": "b"}, {"SHOP": "a", "total": "0.60"}]
     case = {"expect": {"totals": expected}, "metrics": {"rows": 3}, "checks": {"many": "Failure"}}
-    assert tried("--runtime", runtime, parameters={"rate": 2}, **case) == (0, "passed tests/case.yaml 1 passed, 0 failed")
+    assert tried("--runtime", runtime, parameters={"rate": 2}, **case) == (
+        0,
+        "passed tests/case.yaml 1 passed, 0 failed",
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,12 +43,18 @@ def test_equal_values_pass_however_they_are_spelt(runtime):
         ({"expect": {"totals": [{"shop": name} for name in "aab"]}}, "- missing a"),
         ({"expect": {"totals": [{"shop": "a"}, {"shop": "b "}]}}, '- missing "b " + extra b'),
         ({"expect": {"totals": []}}, "2 row(s) differ"),
-        ({"expect": {"totals": {"rows": [{"shop": "b"}, {"shop": "a"}], "ordered": True}}}, "- expected [b] + found [a]"),
+        (
+            {"expect": {"totals": {"rows": [{"shop": "b"}, {"shop": "a"}], "ordered": True}}},
+            "- expected [b] + found [a]",
+        ),
         ({"expect": {"totals": [{"totl": 1}]}}, "there is no column 'totl'; did you mean 'total'?"),
         ({"metrics": {"rows": 4}}, "the metric 'rows': expected 4, found 3"),
         ({"checks": {"many": "Success"}}, "the check 'many': expected Success, found Failure (rows is 3"),
         ({"error": "overflow"}, "expected an error with 'overflow', and there was none"),
-        ({"given": {"sales": {"rows": SALES, "types": {"amount": "int"}}}, "metrics": {"rows": 3}}, "'0.1' of the column"),
+        (
+            {"given": {"sales": {"rows": SALES, "types": {"amount": "int"}}}, "metrics": {"rows": 3}},
+            "'0.1' of the column",
+        ),
     ],
 )
 def test_a_difference_fails_and_is_shown(case, words):

@@ -7,7 +7,20 @@ import pytest
 import yaml
 
 from support.invalid import ONE, PRINT
-from support.pipelines import check, command, files_here, flat, metric, pipeline, read, save, sql, succeed, target, write
+from support.pipelines import (
+    check,
+    command,
+    files_here,
+    flat,
+    metric,
+    pipeline,
+    read,
+    save,
+    sql,
+    succeed,
+    target,
+    write,
+)
 
 MISTAKES = """\
 apiVersion: envelope.dev/v1alpha1
@@ -71,7 +84,11 @@ def test_validate_tells_of_every_mistake_with_its_line(line_end):
     [
         ("a.conf", 'steps {\n a {\n  deriver.type = sql\n  deriver {\n query.literal = """\n1"""\n  qery = 1 }}}', 7),
         ("a.properties", "# Steps\nsteps.a.deriver.type=sql\nsteps.a.deriver.qery : 1\n", 3),
-        ("a.conf", 'Sources: [{id: a, type: HDFS, path: a, fileType: csv}]\nMetrics: [\n\n {id: a\n nme: ROW_COUNT}]', 5),
+        (
+            "a.conf",
+            "Sources: [{id: a, type: HDFS, path: a, fileType: csv}]\nMetrics: [\n\n {id: a\n nme: ROW_COUNT}]",
+            5,
+        ),
     ],
 )
 def test_other_formats_have_lines_too(name, text, line):
@@ -115,10 +132,13 @@ DIAMOND = {
 def test_plan_draws_the_graph():
     quality = {"metrics": [metric("m", "ROW_COUNT", "d")], "checks": [check("some", "EQUAL_TO", "m", 1, blocking=True)]}
     save(pipeline(DIAMOND, quality=quality), target(type="CHECKS", config={"path": "dq"}))
-    assert [" ".join(line.split()) for line in command("plan").stdout.splitlines()[:6]] == [
+    assert [" ".join(line.split()) for line in command("plan").stdout.splitlines()[:9]] == [
         "● a sql",
+        "│",
         "├─● b sql",
+        "│ │",
         '● │ c"]-->x sql',
+        "│ │",
         "●─╯ d sql, overwrite to parquet out; checks: some (blocking)",
         "",
         "Target watch: writes to dq",
@@ -146,7 +166,10 @@ def test_preview_shows_rows_and_writes_nothing(runtime):
     Path("a.csv").write_text("id,name\n1,[red]é\x1b[2J\n2,\n3,c\n")
     steps = {"a": read("a.csv") | write("copy"), "b": sql("SELECT * FROM a ORDER BY id", "a") | write()}
     quality = {"metrics": [metric("m", "ROW_COUNT", "a")], "history.path": "history"}
-    save(pipeline(steps | {"unrelated": read("absent.csv")}, quality=quality), target(type="CHECKS", config={"path": "dq"}))
+    save(
+        pipeline(steps | {"unrelated": read("absent.csv")}, quality=quality),
+        target(type="CHECKS", config={"path": "dq"}),
+    )
     before = files_here()
     shown = command("preview", "b", "-n", 2, "--runtime", runtime).stdout
     assert shown.split()[:8] == ["id", "name", "string", "string", "1", "[red]é\\x1b[2J", "2", "NULL"]
@@ -159,7 +182,9 @@ def test_preview_shows_rows_and_writes_nothing(runtime):
 def test_preview_of_a_loop_and_a_stream_writes_nothing(kafka):
     topic = kafka.topic(b"7", b"x")
     steps = {
-        "a": kafka.input(topic, {"type": "delimited", "delimiter": ",", "schema": flat(n="long")}, **{"group.id": topic}),
+        "a": kafka.input(
+            topic, {"type": "delimited", "delimiter": ",", "schema": flat(n="long")}, **{"group.id": topic}
+        ),
         "each": {"type": "loop", "mode": "serial", "source": "list", "list": [2, 3], "parameter": "k"},
         "times": sql("SELECT n * ${k} AS n FROM a", "a", "each") | write("out${k}"),
     }

@@ -132,7 +132,7 @@ def test_a_files_events_hold_no_secret(monkeypatch):
     ],
 )
 def test_mistakes_and_missing_features_are_explained(extra, message):
-    with pytest.raises(ConfigError, match=r"^Daily load\.conf: ") as raised:
+    with pytest.raises(ConfigError, match=r"^Daily load\.conf:\d+: ") as raised:
         loaded(saved(HOCON + extra), more="1")
     assert message in str(raised.value)
 

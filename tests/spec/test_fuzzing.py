@@ -3,7 +3,6 @@
 import copy
 import os
 import random
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,11 +15,42 @@ from envelope_engine.spec.placeholders import fill_sql
 from support.pipelines import ROOT, command, save
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
-PIECES = [*"{}[]:=,\"'$#&*!|>-.\\\t\n\r\0é\ufeff ", "${a}", "${?", '"""', "null", "+=", "<<: ", "include ", "\ud7ff", "9" * 30]
-VALUES = [None, True, -1, 0, 10**17, "", " ", "${", "${a}", "$${a}", "a.b", "\0", "é" * 300, [], [[]], [None], {}, {"": 1}]
+PIECES = [
+    *"{}[]:=,\"'$#&*!|>-.\\\t\n\r\0é\ufeff ",
+    "${a}",
+    "${?",
+    '"""',
+    "null",
+    "+=",
+    "<<: ",
+    "include ",
+    "\ud7ff",
+    "9" * 30,
+]
+VALUES = [
+    None,
+    True,
+    -1,
+    0,
+    10**17,
+    "",
+    " ",
+    "${",
+    "${a}",
+    "$${a}",
+    "a.b",
+    "\0",
+    "é" * 300,
+    [],
+    [[]],
+    [None],
+    {},
+    {"": 1},
+]
 VALUES += [{"type": "loop"}, {"type": []}, {"dependencies": [{}]}, ["orders", "orders"], "orders", "nan", "1e999"]
 DATAQUALITY = """Databases: [{id: d, subtype: SQLITE, config: {host: a.db}}]
-Sources: [{id: A, type: HDFS, path: "a{{yyyyMM}}", fileType: fixed, fieldLengths: ["a:2"]}, {id: B, type: TABLE, database: d, table: t}]
+Sources: [{id: A, type: HDFS, path: "a{{yyyyMM}}", fileType: fixed, fieldLengths: ["a:2"]}
+{id: B, type: TABLE, database: d, table: t}]
 VirtualSources: [{id: V, type: JOIN, parentSources: [A, B], joiningColumns: [a], joinType: inner}]
 Metrics: [{id: 1, name: TOP_N, config: {file: V, columns: [a], params: {targetNumber: 2}}}]
 ComposedMetrics: [{id: c, formula: "$1_1 * (2 ^ 3)"}]
@@ -28,9 +58,9 @@ Checks: [{id: k, type: snapshot, subtype: EQUAL_TO, config: {metrics: [c], param
 Targets: [{type: SYSTEM, id: s, checkList: [k], mailingList: ["a@example.com"]}]"""
 SEEDS = {
     "a.yaml": (ROOT / "examples/orders/pipeline.yaml").read_text(),
-    "a.conf": re.sub(r"\$\{[A-Z_]+\}", '"jdbc:postgresql://db/a"', (ROOT / "examples/traffic/traffic.conf").read_text()),
+    "a.conf": (ROOT / "examples/traffic/traffic.conf").read_text(),
     "dq.conf": DATAQUALITY,
-    "a.properties": "steps.a.deriver.type=sql\nsteps.a.deriver.query.literal=SELECT 1\nsteps.a.print.data.enabled=true\n",
+    "a.properties": "steps.a.input.type=hive\nsteps.a.input.table : a\nsteps.a.print.data.enabled=true\n",
 }
 
 

@@ -157,8 +157,8 @@ def test_yaml_scalars_stay_as_written():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (HEAD + STEPS + STEPS, "line 6: the key 'steps' appears twice"),
-        (HEAD + "\tsteps: {}\n", "line 5: YAML is indented with spaces, not tabs"),
+        (HEAD + STEPS + STEPS, ":6: the key 'steps' appears twice"),
+        (HEAD + "\tsteps: {}\n", ":5: YAML is indented with spaces, not tabs"),
         (HEAD.replace("EnvelopePipeline", "EnvelopePipline"), "did you mean 'EnvelopePipeline'?"),
         (HEAD.replace("v1alpha1", "v2"), "apiVersion: expected 'envelope.dev/v1alpha1'"),
         (HEAD.replace("test", "Test_1"), "metadata.name: expected a name of lower-case"),

@@ -1,5 +1,7 @@
 """A real Firefox, which can reach nothing but local files."""
 
+import os
+
 from selenium import webdriver
 
 from support import tools
@@ -14,6 +16,8 @@ def firefox(refusing_port, width=1000):
     no_other_way = {"network.proxy.type": 1, "network.proxy.failover_direct": False, "network.dns.disabled": True}
     for name, value in (proxies | no_other_way).items():
         options.set_preference(name, value)
-    driver = webdriver.Firefox(options, webdriver.FirefoxService(tools.program("browser", "geckodriver")))
+    libraries = {"LD_LIBRARY_PATH": str(tools.installed("browser") / "lib")}
+    service = webdriver.FirefoxService(tools.program("browser", "geckodriver"), env=os.environ | libraries)
+    driver = webdriver.Firefox(options, service)
     driver.set_window_size(width, 900)
     return driver

@@ -8,9 +8,9 @@ import duckdb
 import yaml
 from typer.testing import CliRunner
 
-from envelope_engine.local.request import Request
 from envelope_engine.cli.main import app
 from envelope_engine.cli.run_command import run_command
+from envelope_engine.local.request import Request
 from envelope_engine.spec.loading import load, read_sources
 from envelope_engine.spec.pipeline import Surroundings
 from envelope_engine.spec.redaction import Redactor

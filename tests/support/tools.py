@@ -15,7 +15,7 @@ PACKAGES = {
     "postgres": ["postgresql=18"],
     "prometheus": ["prometheus"],
     "s3": ["seaweedfs=4"],
-    "browser": ["firefox", "geckodriver"],
+    "browser": ["firefox", "geckodriver", "gtk3", "alsa-lib", "dbus", "xorg-libxtst"],
     "java": ["openjdk=17"],
 }
 

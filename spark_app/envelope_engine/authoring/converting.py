@@ -1,6 +1,7 @@
 """An Envelope or DataQuality file as manifests that give the same results."""
 
 import re
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +15,13 @@ from envelope_engine.spec.files import ConfigFormat
 from envelope_engine.spec.layers import Layers
 from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND, Manifest, resource_name
 from envelope_engine.spec.pipeline import Surroundings, read_pipeline
-from envelope_engine.spec.placeholders import CLOSE, OPEN, PLACEHOLDER, reference, sql_parameters
+from envelope_engine.spec.placeholders import CLOSE, OPEN, PLACEHOLDER, SQL_REGION, reference, sql_parameters
 from envelope_engine.spec.redaction import SECRET_NAME, Redactor
 from envelope_engine.spec.step_trees import loops_around_steps, steps_by_name
 from envelope_engine.spec.tree import Tree, flatten, map_text
 
 # HOCON's values are all text. Those of these keys read better without quotes.
-SWITCH = re.compile(r"(enabled|header|blocking|infer-schema|small|stream|result)$")
+SWITCH = re.compile(r"(enabled|header|blocking|infer-schema|small|stream|result|manage)$")
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,12 @@ def convert(name: str, text: str, file_format: ConfigFormat, folder: Path, redac
     spec = _with_placeholders(credentials.moved_out(spec))
     targets = _targets(name, spec.pop("targets", []))
     env = [
-        {"name": key, "valueFrom": {"secretKeyRef": {"name": f"{name}-secrets", "key": key}}} for key in credentials.keys
+        {"name": key, "valueFrom": {"secretKeyRef": {"name": f"{name}-secrets", "key": key}}}
+        for key in credentials.keys
     ]
-    spec = {key: _tidy(value, key, 1) for key, value in spec.items() if value} | ({"spark": {"env": env}} if env else {})
+    spec = {key: _tidy(value, key, 1) for key, value in spec.items() if value} | (
+        {"spark": {"env": env}} if env else {}
+    )
     pipeline = Manifest(PIPELINE_KIND, name, spec)
     read_pipeline(pipeline, Surroundings(environment=None), Redactor()).bind(targets)
     for needed in sorted(first.unknown - credentials.renamed.keys()):
@@ -120,6 +124,10 @@ def _tidy(value: Any, key: str, depth: int) -> Any:
     if isinstance(value, list):
         return [_tidy(item, "", depth + 1) for item in value]
     if isinstance(value, str):
+        if key.endswith("literal") and not any(
+            "\n" in r[0] for r in SQL_REGION.finditer(value) if r.lastgroup != "comment"
+        ):
+            return textwrap.dedent(value).strip()
         if re.fullmatch(r"0|-?[1-9][0-9]{0,8}", value):
             return int(value)
         return value == "true" if value in ("true", "false") and SWITCH.search(key) and depth > 2 else value
@@ -128,7 +136,10 @@ def _tidy(value: Any, key: str, depth: int) -> Any:
     tidied = {}
     for name, child in value.items():
         while (
-            isinstance(child, dict) and len(child) == 1 and "type" not in child and key not in ("steps", "quality", "config", "")
+            isinstance(child, dict)
+            and len(child) == 1
+            and "type" not in child
+            and key not in ("steps", "quality", "config", "")
         ):
             [(inner, child)] = child.items()
             name = f"{name}.{inner}"

@@ -8,6 +8,10 @@ from envelope_engine.spec.redaction import SECRET_NAME, URL_PASSWORD, is_secret_
 from envelope_engine.spec.tree import map_text
 
 REFERENCE = re.compile(f"{OPEN}(.*?){CLOSE}")
+# In a URL, or in quotes as in Kafka's JAAS settings.
+WITHIN_TEXT = re.compile(
+    rf"""(?P<quoted>(?:password|secret|token)=")(?:[^"\\]|\\.)+|{URL_PASSWORD.pattern}""", re.IGNORECASE
+)
 
 
 class Credentials:
@@ -26,7 +30,7 @@ class Credentials:
 
         def note(path: str, text: str) -> None:
             """A variable is a password by its name or by its use."""
-            in_urls = " ".join(match[0] for match in URL_PASSWORD.finditer(text))
+            in_urls = " ".join(match[0] for match in WITHIN_TEXT.finditer(text))
             used = REFERENCE.findall(text if is_secret_key(path) else in_urls)
             for name in [*used, *filter(SECRET_NAME.search, REFERENCE.findall(text))]:
                 if name not in self.renamed:
@@ -45,12 +49,12 @@ class Credentials:
             return reference(self._by_value[value])
 
         def in_url(match: re.Match[str]) -> str:
-            start = match[1] or match[2]
+            start = match["quoted"] or match[2] or match[3]
             return start + moved(match[0].removeprefix(start), f"{path} password")
 
         text = REFERENCE.sub(lambda match: reference(self.renamed.get(match[1], match[1])), text)
-        is_plain = text.strip() and text.lower() not in ("true", "false") and not (OPEN in text and "jaas" in path)
-        return moved(text, path) if is_secret_key(path) and is_plain else URL_PASSWORD.sub(in_url, text)
+        is_plain = text.strip() and text.lower() not in ("true", "false")
+        return moved(text, path) if is_secret_key(path) and is_plain else WITHIN_TEXT.sub(in_url, text)
 
     def _new_key(self, name: str, where: str) -> str:
         key = re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_")

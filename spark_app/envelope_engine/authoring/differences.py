@@ -49,7 +49,9 @@ def differences(
     def compared(one: Row | None, other: Row | None) -> Difference:
         if one is None or other is None:
             return Difference(one, other, set(range(len(types))))
-        return Difference(one, other, {n for n, (a, b) in enumerate(zip(meant(one), meant(other), strict=True)) if a != b})
+        return Difference(
+            one, other, {n for n, (a, b) in enumerate(zip(meant(one), meant(other), strict=True)) if a != b}
+        )
 
     def beyond(rows: Sequence[Row], others: Sequence[Row]) -> Iterator[Row]:
         left = Counter(map(meant, others))

@@ -28,15 +28,15 @@ def _store(options: Options) -> str:
 
 def checks_by_step(pipeline: Pipeline) -> dict[str, list[str]]:
     quality, found = pipeline.spec.quality, dict[str, list[str]]()
-    judged = [(check, quality.steps_of(check)) for check in quality.checks]
-    for check, steps in [*judged, *((check, [check.source]) for check in quality.load_checks)]:
+    judged = [(check.id, check.blocking, quality.steps_of(check)) for check in quality.checks]
+    for name, blocks, steps in judged + [(check.id, check.blocking, [check.source]) for check in quality.load_checks]:
         for step in steps:
-            found.setdefault(step, []).append(check.id + " (blocking)" * check.blocking)
+            found.setdefault(step, []).append(name + " (blocking)" * blocks)
     return found
 
 
 def as_lanes(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
-    """Each step in order, after the lines that lead to it, as `git log --graph` draws them."""
+    """Each step in order, after the lines that lead to it, as `git log --graph` draws them. Between two is no name."""
     graph, lanes = pipeline.graph, list[str | None]()
     readers = {name: len(graph.dependents[name]) for name in graph.order}
     for name in graph.order:
@@ -59,6 +59,7 @@ def as_lanes(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
             cells.append(mark + ("─" if left <= index < right else " "))
         yield "".join(cells).rstrip(), name
         lanes[own] = name if readers[name] else None
+        yield "".join("│ " if each else "  " for each in lanes).rstrip(), ""
 
 
 def as_mermaid(pipeline: Pipeline) -> Iterator[str]:
@@ -74,4 +75,4 @@ def as_mermaid(pipeline: Pipeline) -> Iterator[str]:
 
 
 def _as_text(text: str) -> str:
-    return "".join(letter if letter.isalnum() or letter in " _./,-" else f"#{ord(letter)};" for letter in text)
+    return "".join(letter if letter.isalnum() or letter in " _./,-()" else f"#{ord(letter)};" for letter in text)

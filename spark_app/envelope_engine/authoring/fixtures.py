@@ -8,12 +8,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
-from envelope_engine.spec.cases import Given, Rows
 from envelope_engine.columns import aggregate, column, find_field
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.inputs.csv_inference import infer_types
 from envelope_engine.schemas.base import struct_of
+from envelope_engine.spec.cases import Given, Rows
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
 from envelope_engine.spec.options.schemas import SchemaOptions
 from envelope_engine.spec.steps import DataStep
@@ -51,5 +51,7 @@ def given_rows(context: Context, step: DataStep | None, given: Given, folder: Pa
     misfits = [F.when(conversion.does_not_fit(column(n), value), column(n)) for n, value in values.items()]
     for name, text in zip(values, aggregate(texts, [(F.min, misfit) for misfit in misfits]), strict=True):
         if text is not None:
-            raise RunError(f"the given value '{text}' of the column '{name}' is not of type {types[name].simpleString()}")
+            raise RunError(
+                f"the given value '{text}' of the column '{name}' is not of type {types[name].simpleString()}"
+            )
     return context.session.pin(texts.select(*(value.alias(name) for name, value in values.items())))

@@ -98,15 +98,23 @@ def _conditions(each: ColumnProfile, rows: int) -> Iterator[tuple[str, str, str,
     if not nulls:
         yield "nulls", "NULL_VALUES", "is_filled", "EQUAL_TO", 0
     elif nulls < rows / 2:
-        yield "completeness", "COMPLETENESS", "is_mostly_filled", "GREATER_THAN", math.floor(90 - 100 * nulls / rows) / 100
+        yield (
+            "completeness",
+            "COMPLETENESS",
+            "is_mostly_filled",
+            "GREATER_THAN",
+            math.floor(90 - 100 * nulls / rows) / 100,
+        )
     if each.domain:
         yield "unknown", "STRING_OUT_DOMAIN", "is_known", "EQUAL_TO", 0
     least, most = each.values.get("MIN_NUMBER"), each.values.get("MAX_NUMBER")
     if _is_key(each, rows):
         yield "repeats", "DUPLICATE_VALUES", "is_unique", "EQUAL_TO", 0
     elif least is not None and most is not None:
-        if least >= 0:
-            yield "min", "MIN_NUMBER", *(("is_positive", "GREATER_THAN", 0) if least else ("is_not_negative", "GREATER_THAN", -1e-9))
+        if least > 0:
+            yield "min", "MIN_NUMBER", "is_positive", "GREATER_THAN", 0
+        elif least == 0:
+            yield "min", "MIN_NUMBER", "is_not_negative", "GREATER_THAN", -1e-9
         if 0 < most < 1e15:
             yield "max", "MAX_NUMBER", "is_plausible", "LESS_THAN", 10 ** math.ceil(math.log10(2 * most))
 

@@ -115,7 +115,9 @@ class Trial(Run, Generic[T]):
 
     rehearsal: type[Rehearsal] = Rehearsal
 
-    def __init__(self, pipeline: Pipeline, choice: Choice, scope: Scope, look: Callable[[Rehearsal], T], blamed: str = "") -> None:
+    def __init__(
+        self, pipeline: Pipeline, choice: Choice, scope: Scope, look: Callable[[Rehearsal], T], blamed: str = ""
+    ) -> None:
         super().__init__(pipeline, choice, Recorder("trial", pipeline.redactor), print)
         self.scope, self.look, self.blamed = scope, look, blamed
 

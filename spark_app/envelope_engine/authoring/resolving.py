@@ -64,7 +64,10 @@ class Resolution(Rehearsal):
             then.append(super(Resolution, self)._run(node, context, submit))
             written = self.graph.nodes[node.name].step
             if isinstance(written, DataStep) and written.planner and written.planner.emits != {Mutation.INSERT}:
-                find_names(self.tables[node.name], [n for key in COLUMN_LISTS for n in getattr(written.planner, key, None) or ()])
+                find_names(
+                    self.tables[node.name],
+                    [n for key in COLUMN_LISTS for n in getattr(written.planner, key, None) or ()],
+                )
 
         def give_up() -> None:
             self.graph.skip([node.name])

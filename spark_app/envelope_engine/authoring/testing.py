@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from envelope_engine.spec.cases import Case, Expected
 from envelope_engine.authoring.differences import Difference, differences, meaning
 from envelope_engine.authoring.fixtures import as_texts, given_rows
 from envelope_engine.authoring.rehearsal import Rehearsal, Scope, Trial, written_step
 from envelope_engine.columns import find_field
 from envelope_engine.errors import RunError
 from envelope_engine.graph.failures import blaming
+from envelope_engine.quality.checks import show
 from envelope_engine.runtime.choice import Choice
 from envelope_engine.runtime.native_types import DOUBLE
+from envelope_engine.spec.cases import Case, Expected
 from envelope_engine.spec.errors import ConfigError, suggest
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.steps import DataStep
@@ -47,7 +48,10 @@ def _scope(pipeline: Pipeline, case: Case, folder: Path) -> Scope:
     steps_by_check = {check.id: quality.steps_of(check) for check in quality.checks}
     steps_by_check |= {check.id: [check.source] for check in quality.load_checks}
     wanted = list(case.expect)
-    for key, named, known in (("metric", case.metrics, quality.steps_by_metric), ("check", case.checks, steps_by_check)):
+    for key, named, known in (
+        ("metric", case.metrics, quality.steps_by_metric),
+        ("check", case.checks, steps_by_check),
+    ):
         for name in named:
             if name not in known:
                 raise ConfigError(f"{key}s.{name}: the pipeline has no such {key}{suggest(name, known)}")
@@ -63,7 +67,9 @@ def _scope(pipeline: Pipeline, case: Case, folder: Path) -> Scope:
             if key == "given" and step not in case.given:
                 raise ConfigError(f"given.{view}: give rows for '{step}' too")
     data = {name: step for name, step in graph.steps.items() if isinstance(step, DataStep)}
-    given = {view: partial(given_rows, step=data.get(view), given=rows, folder=folder) for view, rows in case.given.items()}
+    given = {
+        view: partial(given_rows, step=data.get(view), given=rows, folder=folder) for view, rows in case.given.items()
+    }
     scope = Scope(list(graph.steps) if case.error else wanted, given, bool(case.metrics or case.checks))
     for name in sorted(scope.steps(graph) & data.keys() - given.keys()):
         source = data[name].input
@@ -84,13 +90,15 @@ def _compare(case: Case, folder: Path, done: Rehearsal) -> Verdict:
             verdict.tables[view] = names, found
     measured, results = done.gate.measurements(), done.gate.results()
     for name, value in case.metrics.items():
-        texts = [None if each is None else str(each) for each in (value, measured[name].value)]
+        texts = [None if each is None else show(each) for each in (value, measured[name].value)]
         if meaning(texts[0], DOUBLE) != meaning(texts[1], DOUBLE):
             actual = texts[1] or f"no value ({measured[name].note})"
             verdict.problems.append(f"the metric '{name}': expected {texts[0] or 'no value'}, found {actual}")
     for name, status in case.checks.items():
         if results[name].status != status:
-            verdict.problems.append(f"the check '{name}': expected {status}, found {results[name].status} ({results[name].message})")
+            verdict.problems.append(
+                f"the check '{name}': expected {status}, found {results[name].status} ({results[name].message})"
+            )
     return verdict
 
 

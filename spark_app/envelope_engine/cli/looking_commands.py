@@ -24,11 +24,13 @@ def plan_command(request: Request, mermaid: bool) -> None:
         choice, unresolved = likely_choice(pipeline, choose(pipeline, request.runtime))
     console, table, checks = plain_console(), Table.grid(padding=(0, 2)), drawing.checks_by_step(pipeline)
     for lines, name in drawing.as_lanes(pipeline):
+        if not name:
+            table.add_row(Text(lines, "cyan", no_wrap=True))
+            continue
         what = Text(printable(drawing.describe(pipeline.graph.steps[name], redact)))
         what.append(f"; checks: {', '.join(checks[name])}" if name in checks else "", "dim")
         table.add_row(Text(lines, "cyan", no_wrap=True), Text(name, "bold"), what)
     console.print(table)
-    console.print()
     for target in pipeline.targets:
         does = [f"writes to {target.folder}"] * bool(target.folder) + [f"mails {to}" for to in target.spec.mailing_list]
         console.print(redact(f"Target {target.name}: {', '.join(does) or 'alerts'}"), soft_wrap=True)

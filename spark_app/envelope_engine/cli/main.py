@@ -85,7 +85,9 @@ def validate(
     parameters: Parameters = None,
     runtime: Runtime = None,
     date: Date = None,
-    deep: Annotated[bool, typer.Option("--deep", help="Also open the inputs, and resolve queries and columns.")] = False,
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Also open the inputs, and resolve queries and columns.")
+    ] = False,
 ) -> None:
     """Check pipelines and targets. It writes nothing."""
     from envelope_engine.cli.validate_command import validate_command
@@ -124,8 +126,8 @@ def preview(
     preview_command(_request(files, parameters, runtime, date, pipeline), step, limit)
 
 
-@app.command()
-def test(
+@app.command("test")
+def run_cases(
     files: Files = None,
     parameters: Parameters = None,
     runtime: Runtime = None,
@@ -169,7 +171,9 @@ def convert(file: Annotated[Path, typer.Argument(metavar="FILE", show_default=Fa
 
 @app.command()
 def schema(
-    of: Annotated[Literal["manifest", "test"], typer.Argument(help="Manifests, or cases of `envelope test`.")] = "manifest",
+    of: Annotated[
+        Literal["manifest", "test"], typer.Argument(help="Manifests, or cases of `envelope test`.")
+    ] = "manifest",
 ) -> None:
     """Print a JSON Schema for editors."""
     from envelope_engine.cli.writing_commands import schema_text

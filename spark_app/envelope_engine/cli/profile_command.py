@@ -44,7 +44,10 @@ def profile_command(request: Request, step: str | None, file_format: str | None)
     for line in _statistics(found):
         print(f"#   {line}".rstrip())
     quality = {"quality": as_written(proposal(found))}
-    print(redact(as_yaml([quality if step else Manifest(PIPELINE_KIND, stem, {"steps": steps} | quality).document()])), end="")
+    print(
+        redact(as_yaml([quality if step else Manifest(PIPELINE_KIND, stem, {"steps": steps} | quality).document()])),
+        end="",
+    )
 
 
 def _reading(path: str, file_format: str | None) -> Tree:

@@ -25,12 +25,15 @@ def print_summary(report: RunReport) -> None:
         report.steps.items(), key=lambda item: len(report.steps) > MAX_STEP_ROWS and item[1].status != "Failed"
     )
     steps = [
-        (name, coloured(step.status), rows_of(step), f"{step.seconds:.2f}", _output(report, name)) for name, step in shown
+        (name, coloured(step.status), rows_of(step), f"{step.seconds:.2f}", _output(report, name))
+        for name, step in shown
     ]
     if len(steps) > MAX_STEP_ROWS:
         steps[MAX_STEP_ROWS:] = [(f"... and {len(steps) - MAX_STEP_ROWS:,} more", Text(), "", "", "")]
     print_table(console, ("Step", "Status", "Rows", "Seconds", "Output"), steps)
-    print_table(console, ("Metric", "Value"), [(n, "none" if v is None else show(v)) for n, v in report.metrics.items()])
+    print_table(
+        console, ("Metric", "Value"), [(n, "none" if v is None else show(v)) for n, v in report.metrics.items()]
+    )
     checks = sorted(report.checks.items(), key=lambda item: not item[1].failed)
     print_table(console, ("Check", "Status", "Result"), [(name, coloured(c.status), c.message) for name, c in checks])
     print_table(console, ("Target", "File"), list(report.targets.items()))

@@ -33,7 +33,9 @@ def test_command(request: Request, paths: Sequence[Path]) -> None:
         for each in cases:
             case = each.case
             parameters = [*request.parameters, *(f"{name}={value}" for name, value in case.parameters.items())]
-            own = replace(request, parameters=parameters, date=case.date and datetime.combine(case.date, time()))
+            own = replace(
+                request, parameters=parameters, date=datetime.combine(case.date, time()) if case.date else None
+            )
             pipeline = own.one_of(own.load(redact))
             choice = choose(pipeline, request.runtime)
             with each.blaming():
@@ -49,8 +51,10 @@ def test_command(request: Request, paths: Sequence[Path]) -> None:
     raise typer.Exit(FAILED if failures else 0)
 
 
-def _print_differences(console: Console, step: str, names: list[str], found: list[Difference], redact: Redactor) -> None:
-    table = Table("", *map(Text, map(printable, names)), box=None, padding=(0, 0, 0, 2))
+def _print_differences(
+    console: Console, step: str, names: list[str], found: list[Difference], redact: Redactor
+) -> None:
+    table = Table("", *map(printable, names), box=None, padding=(0, 0, 0, 2))
     for each in found[:MAX_SHOWN]:
         is_pair = each.expected is not None and each.found is not None
         labels = ("- expected", "+ found") if is_pair else ("- missing", "+ extra")

@@ -57,6 +57,6 @@ def convert_command(path: Path) -> None:
     if converted.secret_keys:
         print("Export these on a laptop. In a cluster, put them in a Secret:", file=sys.stderr)
         for key, where in converted.secret_keys.items():
-            print(f"  {key}, for {where}", file=sys.stderr)
+            print(f"  {key}" + f", for {where}" * (where != key), file=sys.stderr)
         literals = " ".join(f'--from-literal={key}="${key}"' for key in converted.secret_keys)
         print(f"  kubectl create secret generic {name}-secrets {literals}", file=sys.stderr)

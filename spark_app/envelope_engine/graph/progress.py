@@ -47,7 +47,7 @@ class StepProgress:
             with self.recorder.report() as report:
                 report.steps[name].status = "Succeeded"
                 report.progress.done += 1
-                if not report.stream:
+                if report.pipeline and not report.stream:  # A rehearsal's report names none.
                     counts = f"{report.progress.done}/{report.progress.total}"
                     log.info("Step '%s' is done in %.2f s (%s)", name, report.steps[name].seconds, counts)
 

@@ -56,7 +56,9 @@ def _charts(report: RunReport, pipeline: Pipeline) -> dict[str, layout.Chart]:
             limits.setdefault(check.metric_ids[0], []).append(check.config.params.threshold)
     charts = {}
     for name in report.metrics:
-        known = [(date.fromisoformat(d).toordinal(), d, v) for d in sorted(days) if (v := days[d].get(name)) is not None]
+        known = [
+            (date.fromisoformat(d).toordinal(), d, v) for d in sorted(days) if (v := days[d].get(name)) is not None
+        ]
         if len(known) > 1:
             charts[name] = layout.chart(known, limits.get(name, []))
     return charts

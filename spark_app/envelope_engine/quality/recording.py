@@ -65,7 +65,9 @@ def record_load_checks(pipeline: Pipeline, gate: Gate, recorder: Recorder) -> No
         _write_targets([target for target in pipeline.targets if target.spec.type == "LOAD-CHECKS"], recorder)
 
 
-def record_pages(pipeline: Pipeline, parents: Mapping[str, Sequence[str]], outcome: RunReport, recorder: Recorder) -> None:
+def record_pages(
+    pipeline: Pipeline, parents: Mapping[str, Sequence[str]], outcome: RunReport, recorder: Recorder
+) -> None:
     """The run has ended, so a page that cannot be written no longer fails it."""
     for target in pipeline.targets:
         if target.spec.config and target.spec.config.html:

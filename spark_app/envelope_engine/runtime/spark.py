@@ -88,7 +88,9 @@ class JvmSession(Session):
             if key in self._settings or key.startswith("spark.sql.catalog.") or self.spark.conf.isModifiable(key)
         }
         self._configure(self.spark)
-        self._sizes_partitions = not (callers or PARTITIONS in application.spark_conf or context.getConf().contains(PARTITIONS))
+        self._sizes_partitions = not (
+            callers or PARTITIONS in application.spark_conf or context.getConf().contains(PARTITIONS)
+        )
         if "s3" in connectors:
             jvm.configure_s3(context, application.spark_conf)
         for name in connectors:

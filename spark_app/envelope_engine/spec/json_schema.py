@@ -24,7 +24,9 @@ def manifest_schema() -> Tree:
         kind: {"properties": top | {"spec": writer.of(model)}, "required": ["metadata", "spec"]}
         for kind, model in kinds.items()
     }
-    return writer.document("Envelope Operator's manifests", _by_key("kind", specs) | {"required": ["apiVersion", "kind"]})
+    return writer.document(
+        "Envelope Operator's manifests", _by_key("kind", specs) | {"required": ["apiVersion", "kind"]}
+    )
 
 
 def schema_of(model: type[Model], title: str) -> Tree:
@@ -37,11 +39,15 @@ class _Writer:
         self.definitions: Tree = {}
 
     def document(self, title: str, root: Tree) -> Tree:
-        return {"$schema": "http://json-schema.org/draft-07/schema#", "title": title} | root | {"definitions": self.definitions}
+        return (
+            {"$schema": "http://json-schema.org/draft-07/schema#", "title": title}
+            | root
+            | {"definitions": self.definitions}
+        )
 
     def of(self, annotation: Any) -> Tree:
         origin, arguments = get_origin(annotation), get_args(annotation)
-        if choices := choices_of(annotation):
+        if origin not in (list, dict) and (choices := choices_of(annotation)):
             return {"anyOf": [{"enum": choices}, {"type": "string", "pattern": _spellings(choices)}]}
         if origin is list:
             return {"type": ["array", "string"], "items": self.of(arguments[0])}
@@ -84,8 +90,10 @@ def _dotted_or_nested(keys: Tree) -> Tree:
     for prefix in sorted({key[: dot.start()] for key in keys for dot in re.finditer(r"\.", key)} - keys.keys()):
         under = {key.removeprefix(f"{prefix}."): value for key, value in keys.items() if key.startswith(f"{prefix}.")}
         properties[prefix] = _dotted_or_nested(under)
-    sections = [key.replace(".", r"\.") for key, value in keys.items() if "$ref" in str(value) or "'object'" in str(value)]
-    deeper = {"patternProperties": {rf"^({'|'.join(sections)})\.": {}}} if sections else {}
+    sections = [
+        key.replace(".", r"\.") for key, value in keys.items() if "$ref" in str(value) or "'object'" in str(value)
+    ]
+    deeper: Tree = {"patternProperties": {rf"^({'|'.join(sections)})\.": {}}} if sections else {}
     return {"properties": properties, "additionalProperties": False} | deeper
 
 
@@ -96,7 +104,8 @@ def _by_key(key: str, schemas: Tree) -> Tree:
         "allOf": [
             {"if": {"properties": {key: {"const": name}}, "required": [key]}, "then": schema}
             for name, schema in schemas.items()
-        ],
+        ]
+        or [{}],
     }
 
 

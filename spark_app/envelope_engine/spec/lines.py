@@ -46,7 +46,11 @@ def config_lines(text: str, file_format: ConfigFormat) -> dict[str, int]:
             parser.parse(text)
         found = parser.lines
     for path, line in found.items():
-        _note(lines, re.sub(r"^\w+", lambda top: f"quality.{QUALITY_KEYS[top[0]]}" if top[0] in QUALITY_KEYS else top[0], path), line)
+        _note(
+            lines,
+            re.sub(r"^\w+", lambda top: f"quality.{QUALITY_KEYS[top[0]]}" if top[0] in QUALITY_KEYS else top[0], path),
+            line,
+        )
     return lines
 
 

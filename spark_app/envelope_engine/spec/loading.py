@@ -79,7 +79,9 @@ def load(
     for source in (written := of_kind(sources, PIPELINE_KIND)):
         with collecting(problems), source.blaming():
             pipeline = read_with_loader(inlined(source.manifest, sources), surroundings, redactor)
-            pipelines.append(pipeline.bind([t.manifest for t in targets if same_namespace(t.manifest, source.manifest)]))
+            pipelines.append(
+                pipeline.bind([t.manifest for t in targets if same_namespace(t.manifest, source.manifest)])
+            )
     warnings = [note for pipeline in pipelines for note in pipeline.notes()]
     # With a pipeline unread, its checks and parameters would seem to be missing.
     if len(pipelines) == len(written) and not earlier:

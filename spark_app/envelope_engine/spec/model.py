@@ -117,8 +117,10 @@ class Model(BaseModel):
     def _leniently(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         try:
             return validate(value)
-        except ValidationError:
-            if reading_of(info).defer and is_deferred(value):
+        except ValidationError as error:
+            # A parameter gives text, and so never a section or a list.
+            could_fit = all(each["type"] not in ("model_type", "dict_type", "list_type") for each in error.errors())
+            if reading_of(info).defer and is_deferred(value) and could_fit:
                 return value
             choices = choices_of(cls.model_fields[info.field_name or ""].annotation)
             if not (choices and isinstance(value, str)):

@@ -79,7 +79,9 @@ class Quality(Model):
     def _unknown_ids(self) -> Iterator[str]:
         known = self.steps_by_metric
         for n, metric in enumerate(self.composed):
-            yield from _unknown(f"composedMetrics[{n}]: the formula of '{metric.id}'", "metric", metric.references, known)
+            yield from _unknown(
+                f"composedMetrics[{n}]: the formula of '{metric.id}'", "metric", metric.references, known
+            )
         for n, check in enumerate(self.checks):
             yield from _unknown(f"checks[{n}]: check '{check.id}'", "metric", check.metric_ids, known)
             if check.type == "trend" and not self.history:

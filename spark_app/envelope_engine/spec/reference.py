@@ -80,7 +80,7 @@ def _rows(model: type[Model], prefix: str) -> Iterator[str]:
 def _takes(annotation: Any) -> tuple[str, type[Model] | None]:
     """What a key takes, in words, and the model whose keys lie under it."""
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if choices := choices_of(annotation):
+    if origin not in (list, dict) and (choices := choices_of(annotation)):
         return ", ".join(f"`{choice}`" for choice in choices), None
     if origin in (list, dict):
         takes, inner = _takes(arguments[-1])

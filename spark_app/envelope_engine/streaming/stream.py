@@ -15,7 +15,6 @@ from envelope_engine.errors import RunError
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import StreamReport, now
 from envelope_engine.graph.failures import blaming
-from envelope_engine.streaming.passes import Pass
 from envelope_engine.inputs.base import StreamInput
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.pipeline import Pipeline
@@ -24,6 +23,7 @@ from envelope_engine.spec.steps import DataStep
 from envelope_engine.spec.streams import streams_of
 from envelope_engine.streaming.checkpoint import Checkpoint
 from envelope_engine.streaming.messages import take
+from envelope_engine.streaming.passes import Pass
 from envelope_engine.streaming.query import Batch, Query
 from envelope_engine.streaming.repetitions import Repetition
 
