@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test e2e quick differential lint format generate bench constraints
+.PHONY: run test test-hadoop e2e quick differential lint format generate bench constraints
 
 run: $(READY)  ## Run the example
 	$(BIN)/envelope run examples/orders
@@ -11,12 +11,16 @@ test: lint  ## Everything, against real Spark, kube-apiserver and data stores
 	$(BIN)/python tests/support/tools.py
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+test-hadoop: $(READY)  ## Against a real KDC, HDFS, Kudu, HBase and ZooKeeper
+	$(BIN)/python tests/support/tools.py hadoop
+	$(BIN)/pytest -m hadoop tests/hadoop
+
 e2e: $(READY)  ## Both images and the chart on a real node, as root
 	$(BIN)/python tests/support/tools.py
 	tests/e2e/run.sh
 
 quick: lint  ## The tests that need neither Java nor a cluster
-	$(BIN)/pytest -q -m "not spark and not cluster and not e2e"
+	$(BIN)/pytest -q -m "not spark and not cluster and not e2e and not hadoop"
 
 differential: $(READY)  ## A long round of generated SQL on both runtimes
 	PYTHONPATH=tests $(BIN)/python -m support.differential 20000 $(SEED)

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from hadoop_stores import hadoop
 from queries import join, shared_step
 from streams import long_stream, stream
 from whole_process import example, many_steps
@@ -31,7 +32,7 @@ SUITES = {
 
 # As in any installation by pip.
 compileall.compile_dir(Path(__file__).parents[1] / "spark_app", quiet=1)
-# `pods` needs the real node, so it runs only when named.
+# `pods` needs the real node, and `hadoop` its servers, so they run only when named.
 for name in sys.argv[1:2] or SUITES:
     with tempfile.TemporaryDirectory(prefix="envelope-bench-") as folder:
-        (SUITES | {"pods": pods})[name](Path(folder))
+        (SUITES | {"pods": pods, "hadoop": hadoop})[name](Path(folder))

@@ -150,14 +150,17 @@ spec:
                       properties:
                         type: {description: The component's name., x-kubernetes-preserve-unknown-fields: true}
                       x-kubernetes-preserve-unknown-fields: true
+                    paths.base:
+                      description: Where paths with no scheme start, such as hdfs:///user/etl. Unset, they are local.
+                      x-kubernetes-preserve-unknown-fields: true
                     hive.enabled:
                       description: Let SQL read the metastore, if one is configured.
                       x-kubernetes-preserve-unknown-fields: true
                     security.check-interval:
-                      description: 'Has no effect: no component uses tokens.'
+                      description: 'Has no effect: Spark renews tokens.'
                       x-kubernetes-preserve-unknown-fields: true
                     security.renew-factor:
-                      description: 'Has no effect: no component uses tokens.'
+                      description: 'Has no effect: Spark renews tokens.'
                       x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
                 steps:
@@ -518,6 +521,27 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           readOnly: {description: Mount it read-only., x-kubernetes-preserve-unknown-fields: true}
                         x-kubernetes-preserve-unknown-fields: true
+                    hadoopConfigMap:
+                      description: A ConfigMap with core-site.xml, hdfs-site.xml and the like.
+                      x-kubernetes-preserve-unknown-fields: true
+                    kerberos:
+                      description: The run's login.
+                      type: object
+                      properties:
+                        principal: {description: Such as etl@EXAMPLE.COM., x-kubernetes-preserve-unknown-fields: true}
+                        keytabFrom:
+                          description: The principal's keytab.
+                          type: object
+                          properties:
+                            name:
+                              description: The Secret that holds the keytab.
+                              x-kubernetes-preserve-unknown-fields: true
+                            key: {description: Its key., x-kubernetes-preserve-unknown-fields: true}
+                          x-kubernetes-preserve-unknown-fields: true
+                        krb5ConfigMap:
+                          description: A ConfigMap with the key krb5.conf.
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
                     driver:
                       description: The driver's pod.
                       type: object

@@ -33,4 +33,6 @@ def test_links_lead_somewhere(page):
         assert destination.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", destination.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-").replace("`", "").replace("'", "") for heading in headings]
+            assert anchor in [
+                heading.lower().replace(" ", "-").replace("`", "").replace("'", "") for heading in headings
+            ]

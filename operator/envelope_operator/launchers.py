@@ -3,7 +3,7 @@
 import re
 
 from envelope_engine.spec.pipeline import PipelineSpec
-from envelope_engine.spec.pods import Pod
+from envelope_engine.spec.pods import KEYTAB, Pod
 from envelope_operator.pods import EXECUTOR, Attempt, driver_template, pod_template, present
 from envelope_operator.resources import Object
 from envelope_operator.settings import SPARK_VERSION, Settings
@@ -37,6 +37,8 @@ def spark_application(spec: PipelineSpec, attempt: Attempt, settings: Settings) 
         driver.setdefault("memoryOverhead", LONE_OVERHEAD)
     scaling = application.initial_executors and {"enabled": True, "initialExecutors": application.initial_executors}
     conf = {k: v for k, v in application.spark_conf.items() if k.startswith(SUBMIT_PROPERTIES) and "${" not in v}
+    if pods.kerberos:
+        conf |= {"spark.kerberos.principal": pods.kerberos.principal, "spark.kerberos.keytab": f"local://{KEYTAB}"}
     return present(
         type="Python",
         pythonVersion="3",

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from envelope_engine.spec.model import Model
-from envelope_engine.spec.pods import Pod, SparkPods
+from envelope_engine.spec.pods import KEYTAB, Pod, SparkPods
 from envelope_operator.resources import Object, report_name
 
 SPEC_FOLDER, SPEC_KEY = "/etc/envelope/run", "pipeline.yaml"
 SPEC_VOLUME = "envelope-run"
+HADOOP_FOLDER = "/etc/envelope/hadoop"
 # A template may name the main container so for either launcher.
 DRIVER, EXECUTOR = "spark-kubernetes-driver", "spark-kubernetes-executor"
 # The restricted Pod Security profile. What a template says comes first.
@@ -37,10 +38,19 @@ class Attempt:
 
 def driver_template(pods: SparkPods, attempt: Attempt) -> Object:
     template = pod_template(pods, pods.driver, DRIVER, attempt)
-    _extend(template["spec"], "volumes", [{"name": SPEC_VOLUME, "configMap": {"name": attempt.name}}])
-    mount = {"name": SPEC_VOLUME, "mountPath": SPEC_FOLDER, "readOnly": True}
-    _extend(template["spec"]["containers"][0], "volumeMounts", [mount])
+    _mount(template, SPEC_VOLUME, {"configMap": {"name": attempt.name}}, SPEC_FOLDER)
+    if pods.kerberos:
+        folder, _, file = KEYTAB.rpartition("/")
+        secret = {"secretName": pods.kerberos.keytab.name, "items": [{"key": pods.kerberos.keytab.entry, "path": file}]}
+        _mount(template, "envelope-keytab", {"secret": secret}, folder)
     return template
+
+
+def _mount(template: Object, name: str, source: Object, path: str, **more: str) -> None:
+    _extend(template["spec"], "volumes", [{"name": name} | source])
+    _extend(
+        template["spec"]["containers"][0], "volumeMounts", [{"name": name, "mountPath": path, "readOnly": True, **more}]
+    )
 
 
 def pod_template(pods: SparkPods, pod: Pod, container_name: str, attempt: Attempt) -> Object:
@@ -61,6 +71,17 @@ def pod_template(pods: SparkPods, pod: Pod, container_name: str, attempt: Attemp
     _extend(container, "env", [_plain(variable) for variable in pods.env])
     _extend(container, "volumeMounts", [_plain(mount) for mount in pods.volume_mounts])
     _extend(pod_spec, "volumes", deepcopy(pods.volumes))
+    if pods.hadoop_config_map:
+        _mount(template, "envelope-hadoop", {"configMap": {"name": pods.hadoop_config_map}}, HADOOP_FOLDER)
+        _extend(container, "env", [{"name": "HADOOP_CONF_DIR", "value": HADOOP_FOLDER}])
+    if pods.kerberos:
+        _mount(
+            template,
+            "envelope-krb5",
+            {"configMap": {"name": pods.kerberos.config_map}},
+            "/etc/krb5.conf",
+            subPath="krb5.conf",
+        )
     return template
 
 

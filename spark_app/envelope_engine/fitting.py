@@ -8,6 +8,7 @@ from pyspark.sql import types as T
 
 from envelope_engine.columns import column, raise_in_step, refuse_clashes
 from envelope_engine.context import Context
+from envelope_engine.destination import Destination
 from envelope_engine.errors import RunError
 from envelope_engine.spec.errors import suggest
 
@@ -40,6 +41,13 @@ def by_name_or_position(given: Sequence[str], wanted: Sequence[str], whose: str,
             f"neither by name nor by position; {cure}"
         )
     return list(given)
+
+
+def known_columns(rows: DataFrame, table: Destination | None) -> DataFrame:
+    if not (table and table.schema and table.drops_other_columns):
+        return rows
+    known = {name.lower() for name in table.schema.names}
+    return rows.select(*(column(name) for name in rows.columns if name.lower() in known))
 
 
 def fit(context: Context, rows: DataFrame, schema: T.StructType | None) -> DataFrame:

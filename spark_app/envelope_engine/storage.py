@@ -1,10 +1,11 @@
-"""Files on this machine or in object storage, as the driver sees them."""
+"""Files on this machine, in object storage or in HDFS, as the driver sees them."""
 
 import io
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,9 +15,10 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from envelope_engine.errors import RunError
-from envelope_engine.spec.options.values import S3
+from envelope_engine.hdfs import HdfsPath
+from envelope_engine.spec.options.values import HDFS, S3
 
-Location = Path | UPath
+Location = Path | UPath | HdfsPath
 T = TypeVar("T")
 R = TypeVar("R")
 REQUESTS_AT_ONCE = 16
@@ -52,6 +54,8 @@ def configure(spark_conf: Mapping[str, str]) -> None:
 
 
 def locate(path: str) -> Location:
+    if path.startswith(HDFS):
+        return HdfsPath.of(path)
     if not path.startswith(S3):
         return Path(path)
     return UPath(
@@ -102,6 +106,8 @@ def entries(folder: Location) -> dict[str, bool]:
     """The names in a folder, and whether each is a folder."""
     if isinstance(folder, Path):
         return {entry.name: entry.is_dir() for entry in os.scandir(folder)}
+    if isinstance(folder, HdfsPath):
+        return {name: size is None for name, size in folder.listing().items()}
     found = folder.fs.ls(folder.path, detail=True)
     names = {entry["name"][len(folder.path) :].strip("/"): entry["type"] == "directory" for entry in found}
     return {name: is_folder for name, is_folder in names.items() if name}
@@ -111,6 +117,11 @@ def sizes_under(folder: Location) -> dict[Location, int]:
     """Every file at any depth with its bytes, sorted by path. A missing folder has none."""
     if isinstance(folder, Path):
         return {path: path.stat().st_size for path in sorted(folder.rglob("*")) if path.is_file()}
+    if isinstance(folder, HdfsPath):
+        sizes: dict[Location, int] = {}
+        for name, size in sorted(folder.listing().items()) if folder.is_dir() else ():
+            sizes |= sizes_under(folder / name) if size is None else {folder / name: size}
+        return sizes
     found = folder.fs.find(folder.path, detail=True)
     # A key that ends in a slash marks a folder.
     return {
@@ -134,6 +145,8 @@ def make_folder(folder: Location) -> None:
     """Object storage has no folders, and `mkdir` there would create a bucket."""
     if isinstance(folder, Path):
         folder.mkdir(parents=True, exist_ok=True)
+    elif isinstance(folder, HdfsPath):
+        folder.make_folder()
 
 
 def move(source: Location, destination: Location) -> None:
@@ -141,6 +154,8 @@ def move(source: Location, destination: Location) -> None:
     make_folder(destination.parent)
     if isinstance(source, Path):
         source.replace(str(destination))
+    elif isinstance(source, HdfsPath):
+        source.rename(HdfsPath.of(str(destination)), overwrite=True)
     else:
         source.fs.cp_file(source.path, str(destination))
         remove(source)
@@ -149,14 +164,27 @@ def move(source: Location, destination: Location) -> None:
 def remove(file: Location) -> None:
     if isinstance(file, Path):
         file.unlink(missing_ok=True)
+    elif isinstance(file, HdfsPath):
+        file.delete(recursive=False)
     else:
         bucket, _, key = file.path.partition("/")
         file.fs.call_s3("delete_object", Bucket=bucket, Key=key)
 
 
+def remove_if_empty(folder: Location) -> None:
+    with suppress(OSError):
+        if isinstance(folder, Path):
+            folder.rmdir()
+        elif isinstance(folder, HdfsPath):
+            folder.delete(recursive=False)
+
+
 def remove_tree(folder: Location) -> None:
     if isinstance(folder, Path):
         shutil.rmtree(folder, ignore_errors=True)
+        return
+    if isinstance(folder, HdfsPath):
+        folder.delete(recursive=True)
         return
     bucket, _, prefix = folder.path.partition("/")
     # Listing by hand also finds the markers of folders, which Hadoop leaves.
@@ -166,8 +194,8 @@ def remove_tree(folder: Location) -> None:
             raise PermissionError(f"{error['Key']} cannot be deleted: {error.get('Message')}")
 
 
-def open_bytes(path: Location) -> IO[bytes]:
-    if isinstance(path, Path):
+def open_bytes(path: Location) -> AbstractContextManager[IO[bytes]]:
+    if isinstance(path, Path | HdfsPath):
         return path.open("rb")
     # fsspec's own file reads lines slowly, and 50 MB ahead.
     return io.BufferedReader(path.fs.open(path.path, "rb", cache_type="none"), READ_AHEAD_BYTES)

@@ -38,7 +38,7 @@ class Kafka:
             **{f"transaction.state.log.{key}": 1 for key in ("replication.factor", "min.isr", "num.partitions")},
         }
         file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        java = [machine.java(), "-Xmx512m", "-cp", tools.kafka_class_path()]
+        java = [machine.java(), "-Xmx512m", "-cp", tools.class_path("kafka")]
         formatting = ["kafka.tools.StorageTool", "format", "-t", "AAAAAAAAAAAAAAAAAAAAAg", "-c", file]
         subprocess.run([*java, "-XX:TieredStopAtLevel=1", *formatting], check=True, capture_output=True)
         self.process = start([*java, "kafka.Kafka", file], self.folder / "log")

@@ -5,10 +5,16 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[2] / ".tools"
-KAFKA = "4.1.2"
+ARTIFACTS = {
+    "kafka": ["org.apache.kafka:kafka_2.13:4.1.2"],
+    "hdfs": ["org.apache.hadoop:hadoop-client-minicluster:3.4.2"],
+    "hbase": ["org.apache.hbase:hbase-shaded-testing-util:2.6.3-hadoop3"],
+    "kudu": ["org.apache.kudu:kudu-binary:1.18.1:linux-x86_64"],
+}
 PACKAGES = {
     "cluster": ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm=4", "etcd"],
     "mail": ["mailpit=1"],
@@ -16,6 +22,7 @@ PACKAGES = {
     "prometheus": ["prometheus"],
     "s3": ["seaweedfs=4"],
     "browser": ["firefox", "geckodriver", "gtk3", "alsa-lib", "dbus", "xorg-libxtst"],
+    "kerberos": ["krb5"],
     "java": ["openjdk=17"],
 }
 
@@ -49,37 +56,30 @@ def ensure_java():
         os.environ["JAVA_HOME"] = str(installed("java") / "lib" / "jvm")
 
 
-def kafka_class_path():
-    """Apache Kafka's broker with its dependencies, from Maven Central."""
+def class_path(group):
+    """A server with its dependencies, from Maven Central."""
     from envelope_engine.runtime import jars, machine
 
-    folder = TOOLS / f"kafka-{KAFKA}"
+    folder = TOOLS / f"{group}-{ARTIFACTS[group][0].split(':')[2]}"
     if not (folder / "ready").exists():
-        ivy = [
-            machine.java(),
-            "-cp",
-            next(jars.SPARK_JARS.glob("ivy-*.jar")),
-            "org.apache.ivy.Main",
-            "-cache",
-            folder / "ivy",
-        ]
-        wanted = [
-            "-dependency",
-            "org.apache.kafka",
-            "kafka_2.13",
-            KAFKA,
-            "-confs",
-            "default",
-            "-types",
-            "jar",
-            "bundle",
-        ]
-        subprocess.run(
-            [*ivy, *wanted, "-retrieve", folder / "[artifact]-[revision].jar"], check=True, capture_output=True
+        folder.mkdir(parents=True, exist_ok=True)
+        wanted = "".join(_dependency(*each.split(":")) for each in ARTIFACTS[group])
+        (folder / "ivy.xml").write_text(
+            '<ivy-module version="2.0" xmlns:m="http://ant.apache.org/ivy/maven"><info organisation="a" module="b"/>'
+            f"<dependencies>{wanted}</dependencies></ivy-module>"
         )
+        ivy = [machine.java(), "-cp", next(jars.SPARK_JARS.glob("ivy-*.jar")), "org.apache.ivy.Main", "-ivy", "ivy.xml"]
+        retrieving = ["-cache", "ivy", "-types", "jar", "bundle", "-retrieve", "[artifact]-[revision].jar"]
+        done = subprocess.run([*ivy, *retrieving], cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:]
         shutil.rmtree(folder / "ivy")
         (folder / "ready").touch()
     return f"{folder}/*"
+
+
+def _dependency(group, name, version, classifier=None):
+    own = f'<artifact name="{name}" type="jar" m:classifier="{classifier}"/>' if classifier else ""
+    return f'<dependency org="{group}" name="{name}" rev="{version}" conf="default->default">{own}</dependency>'
 
 
 def fetch_jars():
@@ -90,10 +90,12 @@ def fetch_jars():
 
 
 if __name__ == "__main__":
-    for group in PACKAGES.keys() - {"java"}:
+    for_hadoop = sys.argv[1:] == ["hadoop"]
+    for group in ["kerberos", "mail"] if for_hadoop else PACKAGES.keys() - {"java", "kerberos"}:
         installed(group)
     ensure_java()
     fetch_jars()
-    kafka_class_path()
+    for group in ARTIFACTS.keys() - {"kafka"} if for_hadoop else ["kafka"]:
+        class_path(group)
     # rattler's threads can crash an interpreter that is shutting down.
     os._exit(0)

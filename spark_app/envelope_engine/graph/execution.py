@@ -39,7 +39,7 @@ class Execution:
         self.session = context.session
         self.recorder = recorder
         self.gate = gate
-        self.graph = LiveGraph(pipeline.graph, pipeline.step_trees)
+        self.graph = LiveGraph(pipeline.graph, pipeline.step_trees, pipeline.base)
         self.publisher = Publisher(self.graph, recorder)
         self.progress = StepProgress(recorder, self.graph.nodes)
         # The tables that it has made from something new.

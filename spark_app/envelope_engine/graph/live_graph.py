@@ -30,7 +30,9 @@ class Node:
 
 
 class LiveGraph:
-    def __init__(self, graph: StepGraph, trees: Mapping[str, Tree]) -> None:
+    def __init__(self, graph: StepGraph, trees: Mapping[str, Tree], base: str | None) -> None:
+        # `application.paths.base`, for the steps that loops make.
+        self.base = base
         self.nodes: dict[str, Node] = {}
         self.ready: deque[Node] = deque()
         # Dictionaries serve as sets that keep their order.

@@ -71,7 +71,13 @@ def unroll(graph: LiveGraph, loop: Node, iterations: list[Iteration]) -> tuple[l
         for node in body:
             if renamed[node.name] in graph.nodes:
                 raise RunError(f"the loop would make a second step named '{renamed[node.name]}'")
-            copy = _copy(node, iteration, renamed, node.name in in_another_loop, loop.step.source == "step")
+            copy = _copy(
+                node,
+                iteration,
+                renamed,
+                Reading(defer=node.name in in_another_loop, base=graph.base),
+                loop.step.source == "step",
+            )
             copy.after += previous
             graph.add(copy)
             copies[node.name].append(copy.name)
@@ -82,11 +88,11 @@ def unroll(graph: LiveGraph, loop: Node, iterations: list[Iteration]) -> tuple[l
     return names, added
 
 
-def _copy(node: Node, iteration: Iteration, renamed: Mapping[str, str], more_to_fill: bool, from_rows: bool) -> Node:
+def _copy(node: Node, iteration: Iteration, renamed: Mapping[str, str], reading: Reading, from_rows: bool) -> Node:
     left_for_the_query = sql_parameters(node.tree)
 
     def lookup(name: str) -> str | None:
-        if from_rows and not more_to_fill and name not in iteration.values and name not in left_for_the_query:
+        if from_rows and not reading.defer and name not in iteration.values and name not in left_for_the_query:
             raise ConfigError(f"steps.{node.name}: ${{{name}}} has no value{suggest(name, iteration.values)}")
         return iteration.values.get(name)
 
@@ -99,7 +105,7 @@ def _copy(node: Node, iteration: Iteration, renamed: Mapping[str, str], more_to_
     aliases = {old: rename(view)[0] for old, view in node.aliases.items()}
     return Node(
         name=name,
-        step=type(node.step).read(tree, Reading(defer=more_to_fill), f"steps.{name}"),
+        step=type(node.step).read(tree, reading, f"steps.{name}"),
         tree=tree,
         views=_expand(node.views, rename),
         needs=_expand(node.needs, rename),

@@ -79,7 +79,9 @@ def replaced_early(graph: StepGraph) -> list[PurePath]:
         return []
     writers = (step for step in graph.steps.values() if isinstance(step, DataStep) and step.output)
     # An input keeps to the files or the version that it found, but asks a database or a metastore again.
-    changing = (step for step in writers if _overwrites(step) or (step.output and step.output.type in ("jdbc", "hive")))
+    changing = (
+        step for step in writers if _overwrites(step) or (step.output and step.output.type in ("jdbc", "hive", "kudu"))
+    )
     return [_fixed_part(address) for step in changing for address in addresses_written(step)]
 
 

@@ -7,12 +7,12 @@ from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.inputs.base import Input
 from envelope_engine.spec.options.tables import DeltaInputOptions
-from envelope_engine.stores.delta import Snapshot
+from envelope_engine.stores.delta import version_of
 
 
 class DeltaInput(Input[DeltaInputOptions]):
     def read(self, context: Context) -> DataFrame:
-        snapshot = Snapshot.of(storage.absolute(self.options.path), self.options.version)
+        snapshot = version_of(context.session, storage.absolute(self.options.path), self.options.version)
         if snapshot is None:
             raise RunError(f"there is no Delta table at {self.options.path}")
         return snapshot.read(context.session)

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from envelope_engine import storage
 from envelope_engine.errors import RunError
+from envelope_engine.hdfs import HdfsPath
 from envelope_engine.outputs.folder import Folder
 from envelope_engine.runtime.session import FileSet
 from envelope_engine.spec.errors import nearest
@@ -61,6 +62,8 @@ def _partitioned(paths: list[Location], root: Location) -> FileSet:
 def _glob(like: Location, pattern: str) -> list[str]:
     if isinstance(like, Path):
         return glob.glob(pattern)  # noqa: PTH207
+    if isinstance(like, HdfsPath):
+        return HdfsPath.of(pattern).matches()
     return [S3 + key for key in like.fs.glob(pattern)]
 
 

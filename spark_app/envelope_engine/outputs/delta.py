@@ -6,6 +6,7 @@ from envelope_engine import storage
 from envelope_engine.columns import quoted
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.hdfs import HdfsPath
 from envelope_engine.outputs.base import refuse_lost_update
 from envelope_engine.outputs.delta_files import WORK, DeltaFiles, remove_abandoned
 from envelope_engine.outputs.locks import locked
@@ -13,7 +14,7 @@ from envelope_engine.outputs.merging import MergedTable, with_keys
 from envelope_engine.outputs.tables import Conflict, Table, TableOutput
 from envelope_engine.spec.options.tables import DeltaOutputOptions
 from envelope_engine.storage import Location
-from envelope_engine.stores.delta import Snapshot, app_id
+from envelope_engine.stores.delta import Snapshot, TableVersion, app_id, version_of
 
 FILLED_BY_DELTA = ("delta.generationExpression", "delta.identity.start", "CURRENT_DEFAULT")
 
@@ -23,25 +24,27 @@ class DeltaOutput(TableOutput[DeltaOutputOptions]):
         remove_abandoned(storage.absolute(self.options.path))
 
     def version(self, context: Context) -> object:
-        snapshot = Snapshot.of(storage.absolute(self.options.path))
+        snapshot = version_of(context.session, storage.absolute(self.options.path))
         return snapshot and snapshot.version
 
     def open(self, context: Context) -> Table:
         folder = storage.absolute(self.options.path)
-        snapshot = Snapshot.of(folder)
+        snapshot = version_of(context.session, folder)
         if snapshot is None and folder.exists():
             names = storage.entries(folder) if folder.is_dir() else [folder.name]
             if any(not name.startswith(("_", ".", "envelope-")) and "=" not in name for name in names):
                 raise RunError(f"{self.options.path} holds files but no Delta table; choose an empty folder")
-        is_plain = (snapshot is None or snapshot.is_plain) and not self.options.partition_by
-        return (DeltaFiles if is_plain else DeltaMerge)(context, self.options, folder, snapshot)
+        goes_by_file = not (self.options.partition_by or isinstance(folder, HdfsPath))
+        if goes_by_file and (snapshot is None or (isinstance(snapshot, Snapshot) and snapshot.is_plain)):
+            return DeltaFiles(context, self.options, folder, snapshot)
+        return DeltaMerge(context, self.options, folder, snapshot)
 
 
 class DeltaMerge(MergedTable):
-    """A table with partitions or with features such as deletion vectors, through Delta's Spark connector."""
+    """A table in HDFS, with partitions, or with features such as deletion vectors, through Delta's Spark connector."""
 
     def __init__(
-        self, context: Context, options: DeltaOutputOptions, folder: Location, snapshot: Snapshot | None
+        self, context: Context, options: DeltaOutputOptions, folder: Location, snapshot: TableVersion | None
     ) -> None:
         super().__init__(context, options, options.path)
         context.session.needs_spark("a Delta table with partitions or optional features")
@@ -61,7 +64,7 @@ class DeltaMerge(MergedTable):
             return
         context, before = self.context, self.snapshot
         with locked(self.folder / WORK / "publish.lock") as confirm:
-            now = Snapshot.of(self.folder)
+            now = version_of(context.session, self.folder)
             if now and now.has_published(context.writer, context.batch):
                 return
             if self.overwrites:

@@ -6,12 +6,10 @@ A publish writes its files in `envelope-<writer>-<batch>-<random>/`, and meanwhi
 
 import json
 import secrets
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import date
 from functools import reduce
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -31,6 +29,7 @@ from envelope_engine.outputs.locks import abandoned, locked
 from envelope_engine.outputs.merging import completed, with_keys
 from envelope_engine.outputs.tables import Conflict, Table
 from envelope_engine.planners.base import Change
+from envelope_engine.planners.records import now_millis
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.tables import DeltaOutputOptions
 from envelope_engine.storage import Location
@@ -122,7 +121,7 @@ class DeltaFiles(Table):
             storage.flush(file)
             if footer.num_rows:
                 path, statistics = quote(storage.within(file, self.folder)), _statistics(footer, self._written)
-                self._added.append(AddAction(path, size, {}, time.time_ns() // 1_000_000, True, statistics))
+                self._added.append(AddAction(path, size, {}, now_millis(), True, statistics))
         return sum(footer.num_rows for footer in footers)
 
     def publish(self) -> None:
@@ -162,7 +161,7 @@ class DeltaFiles(Table):
         notes = CommitProperties(
             {"userMetadata": context.redact(f"envelope: run {context.run_id}, step {context.step}")},
             max_commit_retries=0,
-            app_transactions=[Transaction(app_id(context.writer), context.batch, time.time_ns() // 1_000_000)],
+            app_transactions=[Transaction(app_id(context.writer), context.batch, now_millis())],
         )
         schema = Schema.from_json(self._written.json())
         if now is None:
@@ -171,7 +170,7 @@ class DeltaFiles(Table):
                 str(self.folder), schema, self._added, storage_options=options, commit_properties=notes
             )
             return
-        removed = [RemoveAction(now.files[file], True, time.time_ns() // 1_000_000) for file in self._removed]
+        removed = [RemoveAction(now.files[file], True, now_millis()) for file in self._removed]
         mode = "overwrite" if self._overwrites else "append"
         now.table.create_write_transaction([*self._added, *removed], mode, schema, commit_properties=notes)
 
@@ -179,9 +178,8 @@ class DeltaFiles(Table):
         with suppress(OSError), self._held:
             if not (self._may_be_committed and self._added):
                 storage.remove_tree(self._staging)
-        if isinstance(self.folder, Path) and self.snapshot is None:
-            with suppress(OSError):  # Only if a first run has left it empty.
-                self.folder.rmdir()
+        if self.snapshot is None:
+            storage.remove_if_empty(self.folder)
 
 
 def _nullable(schema: T.StructType) -> T.StructType:

@@ -17,7 +17,7 @@ import posixpath
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from envelope_engine import storage
@@ -86,6 +86,9 @@ class Folder:
             commit = Commit.model_validate_json(self.commit.read_bytes())
             storage.each(self._move_in, commit.moves.items())
             storage.each(storage.remove, (self.path / name for name in commit.removals))
+            emptied = {str(parent) for name in commit.removals for parent in PurePosixPath(name).parents[:-1]}
+            for name in sorted(emptied, reverse=True):
+                storage.remove_if_empty(self.path / name)
             for folder in {(self.path / name).parent for name in commit.moves.values()}:
                 storage.flush(folder)
             storage.remove(self.commit)

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from envelope_engine.outputs.leases import Lease
+from envelope_engine.hdfs import HdfsPath
+from envelope_engine.outputs.leases import HdfsLease, S3Lease
 from envelope_engine.storage import Location
 
 MAX_ATTEMPTS = 1000
@@ -17,7 +18,7 @@ MAX_ATTEMPTS = 1000
 def locked(path: Location, wait: bool = True) -> Iterator[Callable[[], None]]:
     """Raises BlockingIOError if it is held and `wait` is false. Gives a function that raises if the lock was lost."""
     if not isinstance(path, Path):
-        lease = Lease(path)
+        lease = HdfsLease(path) if isinstance(path, HdfsPath) else S3Lease(path)
         with lease.held(wait):
             yield lease.confirm
         return

@@ -8,7 +8,7 @@ from typing import TypeVar
 from envelope_engine.context import Context
 from envelope_engine.destination import Destination
 from envelope_engine.errors import RunError
-from envelope_engine.fitting import fit
+from envelope_engine.fitting import fit, known_columns
 from envelope_engine.outputs.base import Output, Plan, Staged
 from envelope_engine.planners.base import Change
 from envelope_engine.spec.options.outputs import TableOutputOptions
@@ -61,12 +61,13 @@ class Planned(Staged):
 
     def _fitted(self, change: Change) -> Change:
         schema = self.table.schema
-        rows = fit(self.context, change.rows, schema)
+        kept = known_columns(change.rows, self.table)
+        rows = fit(self.context, kept, schema)
         given = {*rows.columns, *self.table.automatic}
         for field in schema or () if change.mutation in ADDS_ROWS else ():
             if not field.nullable and field.name not in given:
                 raise RunError(f"the table's column '{field.name}' needs a value, and the step has no such column")
-        names = dict(zip(change.rows.columns, rows.columns, strict=True))
+        names = dict(zip(kept.columns, rows.columns, strict=True))
         return Change(change.mutation, rows, [names[name] for name in change.key])
 
     def publish(self) -> None:

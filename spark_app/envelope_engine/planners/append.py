@@ -1,9 +1,10 @@
 """The `append` planner."""
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
+from envelope_engine.columns import column
 from envelope_engine.context import Context
 from envelope_engine.fitting import table_field
 from envelope_engine.planners.base import Change, Planner
@@ -16,8 +17,22 @@ LAST_UPDATED_FORMAT = "%a %b %d %H:%M:%S UTC %Y"
 class AppendPlanner(Planner[AppendPlannerOptions]):
     def plan(self, context: Context, rows: DataFrame) -> list[Change]:
         if self.options.uuid_key and self.options.key_fields:
-            rows = rows.withColumn(self.options.key_fields[0], F.expr("uuid()"))
+            name, may_be_half_written = self.options.key_fields[0], context.table and not context.table.is_atomic
+            rows = (
+                _with_lasting_uuid(context, rows, name)
+                if may_be_half_written
+                else rows.withColumn(name, F.expr("uuid()"))
+            )
         return [Change(Mutation.INSERT, stamped(context, rows, self.options.last_updated))]
+
+
+def _with_lasting_uuid(context: Context, rows: DataFrame, name: str) -> DataFrame:
+    """The same in each attempt at this publish, so that a retry adds no row twice."""
+    others = [column(each) for each in rows.columns if each.lower() != name.lower()]
+    content = F.md5(F.to_json(F.struct(*others), {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"}))
+    nth = F.row_number().over(Window.partitionBy(content).orderBy(F.lit(1)))
+    digits = F.md5(F.concat_ws(" ", F.lit(f"{context.writer} {context.batch}"), content, nth.cast("string")))
+    return rows.withColumn(name, F.regexp_replace(digits, "(.{8})(.{4}).(.{3}).(.{3})(.{12})", "$1-$2-3$3-8$4-$5"))
 
 
 def stamped(context: Context, rows: DataFrame, name: str | None) -> DataFrame:

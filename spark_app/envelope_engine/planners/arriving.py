@@ -10,14 +10,14 @@ from pyspark.sql import functions as F
 from envelope_engine.columns import column, find_names
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
-from envelope_engine.fitting import fit
+from envelope_engine.fitting import fit, known_columns
 
 COUNT = "\ue000count"
 
 
 def fitted(context: Context, rows: DataFrame) -> DataFrame:
     """In the table's types, so that what is compared is what would be stored."""
-    return fit(context, rows, context.table.schema if context.table else None)
+    return fit(context, known_columns(rows, context.table), context.table.schema if context.table else None)
 
 
 def key_of(context: Context, rows: DataFrame, written: Sequence[str] | None) -> list[str]:

@@ -1,6 +1,6 @@
 """The `bitemporal` planner."""
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from envelope_engine.columns import column
@@ -8,7 +8,7 @@ from envelope_engine.context import Context
 from envelope_engine.planners.base import Change, Planner
 from envelope_engine.planners.records import INSERTED, NEW, Records, earlier
 from envelope_engine.planners.timeline import Timeline
-from envelope_engine.spec.options.planners import BitemporalOptions
+from envelope_engine.spec.options.planners import BitemporalOptions, Mutation
 from envelope_engine.time_models.base import FAR_FUTURE_MILLIS
 
 SUPERSEDES = "\ue000supersedes"
@@ -28,8 +28,21 @@ class BitemporalHistoryPlanner(Planner[BitemporalOptions]):
             fields = begun | records.surrogate(F.lit(True)) | {INSERTED: F.lit(True)}
             return records.changes(timeline.changed(records.together()).withColumns(fields), identity)
 
+        repairs: list[Change] = []
+
         def still_believed(stored: DataFrame) -> DataFrame:
-            return stored.where(~earlier(records.read(clock, end), now).eqNullSafe(True))
+            rows = stored.where(~earlier(records.read(clock, end), now).eqNullSafe(True))
+            if records.table.is_atomic:
+                return rows
+            # A crash may have left a row open beside its successor.
+            since = records.read(clock, start)
+            versions = Window.partitionBy(*map(column, [*records.key, *records.time])).orderBy(*since)
+            following = {f"{SUPERSEDES}{n}": F.lead(part).over(versions) for n, part in enumerate(since)}
+            rows, successor = rows.withColumns(following), [column(name) for name in following]
+            closing = records.write(clock, end, clock.preceding(successor)) | timeline.flag(options.no)
+            overdue = rows.where(successor[0].isNotNull()).withColumns(closing).drop(*following)
+            repairs.append(Change(Mutation.UPDATE, overdue, identity))
+            return rows.where(successor[0].isNull()).drop(*following)
 
         # A successor inherits the columns that the step does not write.
         known = {*records.arriving.columns, *records.added, *records.table.automatic}
@@ -50,4 +63,9 @@ class BitemporalHistoryPlanner(Planner[BitemporalOptions]):
         closing = {name: timeline.was(name) for name in (*timeline.data, *records.added)}
         closing |= records.write(clock, end, clock.preceding(now)) | timeline.flag(options.no)
         closed = versions.where(column(SUPERSEDES)).withColumns(closing | {INSERTED: F.lit(False)})
-        return records.changes(current.unionByName(closed), identity, inherited)
+        if records.table.is_atomic:
+            return records.changes(current.unionByName(closed), identity, inherited)
+        # Successors come first and new versions last. So a crash loses no row, and leaves a version to arrive again.
+        _, successors = records.changes(current.where(column(SUPERSEDES)), identity, inherited)
+        rest = current.where(~column(SUPERSEDES)).unionByName(closed)
+        return [*repairs, successors, *records.changes(rest, identity, inherited)]

@@ -28,7 +28,9 @@ class StagedFile(Staged):
     rows: int | None = None
 
     def publish(self) -> None:
-        storage.move(next(file for file in self.folder.iterdir() if file.name.startswith("part-")), self.path)
+        storage.move(
+            next(file for file in storage.sizes_under(self.folder) if file.name.startswith("part-")), self.path
+        )
 
     def close(self) -> None:
         storage.remove_tree(self.folder)

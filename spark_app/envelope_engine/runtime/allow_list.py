@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from envelope_engine.spec.model import Model
+from envelope_engine.spec.needs import paths_of
+from envelope_engine.spec.options.values import HDFS
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.registry import Options
 from envelope_engine.spec.steps import DataStep, Step
@@ -77,15 +79,15 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
         yield f"application.spark.conf sets {next(iter(spec.application.spark_conf))}"
     if spec.application.config_loader:
         yield "application.config-loader is set"
+    if any(path.startswith(HDFS) for path in paths_of(pipeline)):
+        yield "a path is in HDFS"
     if spec.udfs:
         yield f"the UDF {spec.udfs[0].name}"
     for index, handler in enumerate(spec.application.event_handlers):
         yield from _component(handler, f"application.event-handlers[{index}]")
     for name, step in spec.steps.items():
         yield from _step(step, f"steps.{name}")
-    for metric in spec.quality.metrics:
-        if metric.name not in METRICS:
-            yield f"the metric {metric.name}"
+    yield from (f"the metric {metric.name}" for metric in spec.quality.metrics if metric.name not in METRICS)
     if spec.quality.postprocessing:
         yield "quality.postprocessing is set"
     if late := pipeline.graph.after_early_publish():

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import shlex
 import sys
 import tempfile
@@ -18,6 +19,10 @@ from envelope_engine import storage
 from envelope_engine.errors import RunError
 from envelope_engine.runtime import jars, machine
 from envelope_engine.runtime.class_archive import ClassArchive
+from envelope_engine.spec.needs import paths_of
+from envelope_engine.spec.options.values import HDFS
+from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.spec.pods import KEYTAB
 
 NO_JAVA = (
     "Spark needs Java 17 or 21, and none was found; install it (apt install openjdk-17-jre-headless, or "
@@ -55,7 +60,9 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
     entries = [settings.get("spark.driver.extraClassPath"), *map(str, class_path)]
     conf.set("spark.driver.extraClassPath", os.pathsep.join(filter(None, entries)))
     archive = ClassArchive(machine.cache_folder() / "classes", machine.java() or "java", [jars.SPARK_JARS, *class_path])
-    options = (shlex.quote(option) for option in archive.options())
+    # Kerberos' own tools read this variable, and Java does not.
+    realms = [f"-Djava.security.krb5.conf={path}"] if (path := os.environ.get("KRB5_CONFIG")) else []
+    options = map(shlex.quote, [*archive.options(), *realms])
     conf.set(
         "spark.driver.defaultJavaOptions", " ".join([*options, settings.get("spark.driver.defaultJavaOptions", "")])
     )
@@ -84,6 +91,16 @@ def new_session(context: SparkContext, spark_conf: Mapping[str, str], delta: boo
         builder.withExtensions(java.io.delta.sql.DeltaSparkSessionExtension())
         builder.config("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
     return SparkSession(context, builder.create())
+
+
+def kerberos_settings(pipeline: Pipeline) -> dict[str, str]:
+    """Spark gets tokens for its executors only from the default filesystem, and from those that are named."""
+    named = sorted({"/".join(path.split("/")[:3]) for path in paths_of(pipeline) if re.match(rf"{HDFS}[^/$]+/", path)})
+    settings = {"spark.kerberos.access.hadoopFileSystems": ",".join(named)} if named else {}
+    # On a laptop the same manifest has no keytab, and the login is that of kinit.
+    if (login := pipeline.spec.spark.kerberos) and Path(KEYTAB).exists():
+        settings |= {"spark.kerberos.principal": login.principal, "spark.kerberos.keytab": KEYTAB}
+    return settings
 
 
 def configure_s3(context: SparkContext, spark_conf: Mapping[str, str]) -> None:

@@ -135,6 +135,14 @@ class Session(ABC):
     def java_class(self, name: str) -> Any:
         raise NeedsSpark(f"the Java class {name}")
 
+    def own_java_class(self, connector: str, source: Path) -> Any:
+        """One of ours, which uses that connector's jars. Executors can load it too."""
+        raise NeedsSpark(f"the {connector} connector")
+
+    def map_in_java(self, rows: DataFrame, function: Any, result: StructType) -> DataFrame:
+        """`function` is a MapPartitionsFunction from rows to rows."""
+        raise NeedsSpark("a Java function")
+
     def sql_without_steps(self, query: str) -> DataFrame:
         """A query on the catalog's tables, which no step's name hides."""
         raise NeedsSpark("a query on a catalog")

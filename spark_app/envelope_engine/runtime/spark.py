@@ -2,9 +2,11 @@
 
 import logging
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,7 +21,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from envelope_engine.columns import quoted
 from envelope_engine.errors import RunError
-from envelope_engine.runtime import executor_work, jars, jvm, spark_errors, spark_plans
+from envelope_engine.runtime import executor_work, jars, java_sources, jvm, spark_errors, spark_plans
 from envelope_engine.runtime.choice import Choice
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
 from envelope_engine.spec.needs import connectors_of, uses_hive
@@ -36,6 +38,8 @@ SQL_SETTINGS = {
     "spark.sql.legacy.javaCharsets": "true",
     # A value that only Spark 2 would have read is a misfit like any other.
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    # A path with no scheme is local, as it is for the driver, whatever the Hadoop configuration says.
+    "fs.defaultFS": "file:///",
     # The files are listed already.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
 }
@@ -61,6 +65,7 @@ def start_spark(pipeline: Pipeline, choice: Choice) -> Session:
 
 class JvmSession(Session):
     runtime = "spark"
+    _compiling = threading.Lock()
 
     def __init__(self, pipeline: Pipeline, callers: SparkSession | None) -> None:
         for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
@@ -68,7 +73,7 @@ class JvmSession(Session):
         application, connectors = pipeline.spec.application, connectors_of(pipeline)
         memory = {"spark.driver.memory": heap} if (heap := pipeline.spec.driver_memory) else {}
         # The call sites that this records are the engine's, not the user's, and recording them is slow.
-        static = {"spark.python.sql.dataFrameDebugging.enabled": "false"} | memory
+        static = {"spark.python.sql.dataFrameDebugging.enabled": "false"} | memory | jvm.kerberos_settings(pipeline)
         static |= (STREAM_SETTINGS if streams_of(pipeline.spec.steps) else {}) | application.spark_conf
         jars.provide(connectors)
         context = callers.sparkContext if callers else jvm.spark_context(application.name or pipeline.name, static)
@@ -115,6 +120,18 @@ class JvmSession(Session):
 
     def java_class(self, name: str) -> Any:
         return getattr(self.spark._jvm, name)
+
+    def own_java_class(self, connector: str, source: Path) -> Any:
+        self.load_connector(connector)
+        with self._compiling:
+            jar = java_sources.jar_of(source, self.spark._jvm)
+        self.java_session().sessionState().resourceLoader().addJar(str(jar))
+        return self.java_class(f"envelope.{source.stem}")
+
+    def map_in_java(self, rows: DataFrame, function: Any, result: StructType) -> DataFrame:
+        schema = self.java_session().parseDataType(result.json())
+        encoder = self.java_class("org.apache.spark.sql.Encoders").row(schema)
+        return DataFrame(rows._jdf.mapPartitions(function, encoder), self.spark)
 
     def sql_without_steps(self, query: str) -> DataFrame:
         apart = SparkSession(self.spark.sparkContext, self.java_session().newSession())

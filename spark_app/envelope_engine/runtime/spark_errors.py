@@ -33,7 +33,7 @@ def explain(error: Exception) -> str | None:
         messages = _chain(error._origin)
     elif isinstance(error, PySparkException):
         messages = [str(error)]
-    elif isinstance(error, Py4JError | ConnectionRefusedError):
+    elif isinstance(error, Py4JError | ConnectionRefusedError) and "Trace:" not in str(error):
         return "Spark's JVM stopped answering; it may have run out of memory"
     else:
         return None

@@ -10,7 +10,7 @@ CHEAP_NODES = {"Project", "CollectMetrics", "Filter", "SubqueryAlias", "View", "
 CHEAP_SOURCES = {"Relation", "LogicalRDD", "LocalRelation", "OneRowRelation", "Range"}
 ROW_FORMAT_SOURCE = re.compile(r"Relation .* (csv|json|text|avro)$", re.MULTILINE)
 # The clock, and a database that others write to.
-CHANGING = re.compile(r"\b(current_(timestamp|date|time)|now|localtimestamp|curdate)\(|JDBCRelation")
+CHANGING = re.compile(r"\b(current_(timestamp|date|time)|now|localtimestamp|curdate)\(|JDBCRelation|envelope\.KuduRows")
 # Spark analyses a step's whole ancestry each time, so a long chain is cut to keep the cost per step level.
 MAX_PLAN_NODES = 120
 SMALL_BYTES, SMALL_PARTITIONS = 16 << 20, 8

@@ -5,7 +5,7 @@ from typing import Literal
 from envelope_engine.spec.model import Count, Model, Number, Text, TextMap, key
 from envelope_engine.spec.options.handlers import HandlerOptions
 from envelope_engine.spec.options.reloading import ConfigLoaderOptions
-from envelope_engine.spec.options.values import AnyPath, Duration, Memory
+from envelope_engine.spec.options.values import AnyPath, Duration, Memory, RemotePath
 
 RuntimeName = Literal["auto", "spark", "native"]
 
@@ -33,6 +33,9 @@ class Application(Model):
     config_loader: ConfigLoaderOptions | None = key(
         "config-loader", "Gives keys at the start, and before each micro-batch.", None
     )
+    base: RemotePath | None = key(
+        "paths.base", "Where paths with no scheme start, such as hdfs:///user/etl. Unset, they are local.", None
+    )
     hive_enabled: bool = key("hive.enabled", "Let SQL read the metastore, if one is configured.", True)
-    check_interval: Duration = key("security.check-interval", "Has no effect: no component uses tokens.", "60s")
-    renew_factor: Number = key("security.renew-factor", "Has no effect: no component uses tokens.", 0.8, gt=0, le=1)
+    check_interval: Duration = key("security.check-interval", "Has no effect: Spark renews tokens.", "60s")
+    renew_factor: Number = key("security.renew-factor", "Has no effect: Spark renews tokens.", 0.8, gt=0, le=1)

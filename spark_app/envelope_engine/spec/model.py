@@ -43,6 +43,8 @@ class Reading:
     own_image: bool = False
     # A value that still holds ${...} is checked later, by the driver or when its loop unrolls.
     defer: bool = False
+    # `application.paths.base`.
+    base: str | None = None
 
 
 class SeveralProblems(ValueError):

@@ -26,10 +26,14 @@ def _stores(spec: PipelineSpec) -> list[Options]:
     return [*inputs, *outputs_of(spec).values()]
 
 
+def paths_of(pipeline: Pipeline) -> list[str]:
+    return [*(path for store in _stores(pipeline.spec) for path in store.files().values()), *pipeline.folders.values()]
+
+
 def connectors_of(pipeline: Pipeline) -> set[str]:
     """A catalog or a metastore may put a table anywhere, and a loop may fill in a path's start."""
     stores = _stores(pipeline.spec)
-    paths = [*(path for store in stores for path in store.files().values()), *pipeline.folders.values()]
+    paths = paths_of(pipeline)
     settings = " ".join(f"{key} {value}" for key, value in pipeline.spec.application.spark_conf.items())
     connectors = {name for store in stores for name in store.connectors()}
     if any(path.startswith((S3, "${")) for path in paths) or "s3" in settings or uses_hive(pipeline):

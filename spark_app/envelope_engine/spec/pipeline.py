@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from envelope_engine.spec.layers import Layers, Substitution
 from envelope_engine.spec.manifests import NAME, Manifest
 from envelope_engine.spec.model import Model, Name, Named, Reading, TextMap, is_deferred, key
 from envelope_engine.spec.options.udfs import UdfOptions
+from envelope_engine.spec.options.values import HDFS, with_base
 from envelope_engine.spec.placeholders import fill
 from envelope_engine.spec.pods import IMAGE_WORKING_DIR, SparkPods
 from envelope_engine.spec.quality import Quality
@@ -116,13 +118,16 @@ class Pipeline:
     surroundings: Surroundings
 
     @property
+    def base(self) -> str | None:
+        return _base_of({"application": {"paths.base": self.spec.application.base}})
+
+    @property
     def folders(self) -> dict[str, str]:
         """What the run writes besides its steps' outputs."""
         own = {f"quality.{key}": path for key, path in self.spec.quality.files().items()}
         if streams_of(self.spec.steps):
-            own["application.checkpoint.path"] = (
-                self.spec.application.checkpoint or f"{DEFAULT_CHECKPOINTS}/{self.name}"
-            )
+            default = with_base(f"{DEFAULT_CHECKPOINTS}/{self.name}", self.base)
+            own["application.checkpoint.path"] = self.spec.application.checkpoint or default
         return own | {f"the target '{target.name}'": target.folder for target in self.targets if target.folder}
 
     def bind(self, manifests: Sequence[Manifest]) -> "Pipeline":
@@ -133,7 +138,7 @@ class Pipeline:
             if read_target(manifest).binds(self.name, self.labels):
                 try:
                     resolved = self.substitution.apply(manifest.spec, "")
-                    spec = TargetSpec.read(resolved, Reading(defer=not complete))
+                    spec = TargetSpec.read(resolved, Reading(defer=not complete, base=self.base))
                 except ConfigError as error:
                     raise error.within(f"target '{manifest.name}'") from None
                 targets.append(Target(manifest.name, spec, self.name))
@@ -229,6 +234,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     partial = not layers.is_complete
     reading = Reading(
         plugins=surroundings.environment is not None,
+        base=_base_of(resolved),
         own_image="image" in pods,
         defer=partial or any(loops_around.values()) or bool(problems),
     )
@@ -264,6 +270,17 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
         manifest,
         surroundings,
     )
+
+
+def _base_of(resolved: Tree) -> str | None:
+    """It is needed before the paths are read. What is wrong with it is told with the rest."""
+    application = resolved.get("application")
+    written = flatten(application).get("paths.base") if isinstance(application, dict) else None
+    if isinstance(written, str) and written.startswith("${"):
+        return f"{HDFS}/{written}"  # Remote, though only the driver knows where.
+    with suppress(ConfigError):
+        return Application.read({"paths.base": written}).base
+    return None
 
 
 def _with_loaded(resolved: Tree, loaded: Tree) -> Tree:

@@ -10,6 +10,7 @@ from envelope_engine.spec.options.values import Memory
 
 IMAGE_WORKING_DIR = "/opt/envelope/work"
 
+KEYTAB = "/etc/envelope/keytab/keytab"
 AbsolutePath = Annotated[str, Field(pattern="^/")]
 
 
@@ -74,6 +75,19 @@ class ExecutorPod(Pod):
     instances: int | None = key(None, "How many. Unset or 0, the driver works alone.", None, ge=0)
 
 
+class SecretKey(Model):
+    name: Name = key(None, "The Secret that holds the keytab.")
+    entry: Name = key("key", "Its key.")
+
+
+class Kerberos(Model):
+    """The run's login. Executors get delegation tokens from the driver, and never the keytab."""
+
+    principal: Name = key(None, "Such as etl@EXAMPLE.COM.")
+    keytab: SecretKey = key("keytabFrom", "The principal's keytab.")
+    config_map: Name = key("krb5ConfigMap", "A ConfigMap with the key krb5.conf.")
+
+
 class SparkPods(Model):
     """How a run's pods look in a cluster."""
 
@@ -87,6 +101,10 @@ class SparkPods(Model):
     env: list[EnvVar] = key(None, "Environment variables, which `${NAME}` can refer to.", [])
     volumes: list[dict[str, Any]] = key(None, "Volumes as in a pod, for the driver and the executors.", [])
     volume_mounts: list[VolumeMount] = key("volumeMounts", "Where the volumes appear.", [])
+    hadoop_config_map: Name | None = key(
+        "hadoopConfigMap", "A ConfigMap with core-site.xml, hdfs-site.xml and the like.", None
+    )
+    kerberos: Kerberos | None = key(None, "The run's login.", None)
     driver: Pod = Field(default_factory=Pod, description="The driver's pod.")
     executor: ExecutorPod = Field(default_factory=ExecutorPod, description="The executors' pods.")
 

@@ -7,7 +7,7 @@ from pydantic import PlainValidator, ValidationInfo, model_validator
 from envelope_engine.spec.errors import suggest
 from envelope_engine.spec.limits import MAX_ITERATIONS
 from envelope_engine.spec.model import Count, Model, Name, Named, Names, Text, key
-from envelope_engine.spec.options import jdbc, kafka, tables  # noqa: F401  (they register their components)
+from envelope_engine.spec.options import hadoop, jdbc, kafka, tables  # noqa: F401  (they register their components)
 from envelope_engine.spec.options.derivers import DeriverOptions
 from envelope_engine.spec.options.inputs import InputOptions
 from envelope_engine.spec.options.outputs import OutputOptions, TableOutputOptions

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.needs import names_a_metastore, outputs_of
-from envelope_engine.spec.options.values import S3
+from envelope_engine.spec.options.values import HDFS, S3
 from envelope_engine.spec.pipeline import Pipeline, PipelineSpec
 from envelope_engine.spec.pods import IMAGE_WORKING_DIR
 
@@ -18,7 +18,11 @@ def check_outputs_last(pipeline: Pipeline) -> None:
     paths = {f"{at}.{key}": path for at, output in outputs.items() for key, path in output.files().items()}
     paths |= pipeline.folders
     problems = [f"{key}: {why}" for key, path in paths.items() if (why := why_it_would_vanish(path, spec))]
-    if not (names_a_metastore(spec) or any(var.name.endswith("_CONF_DIR") for var in spec.spark.env)):
+    if not (
+        names_a_metastore(spec)
+        or spec.spark.hadoop_config_map
+        or any(var.name.endswith("_CONF_DIR") for var in spec.spark.env)
+    ):
         cure = "set application.spark.conf.spark.hadoop.hive.metastore.uris"
         problems += [
             f"{at}: the metastore would vanish with the pod; {cure}" for at, o in outputs.items() if o.type == "hive"
@@ -29,7 +33,7 @@ def check_outputs_last(pipeline: Pipeline) -> None:
 
 def why_it_would_vanish(path: str, spec: PipelineSpec) -> str | None:
     pods = spec.spark
-    if path.startswith((S3, "${")):
+    if path.startswith((S3, HDFS, "${")):
         return None  # Remote, or not known yet.
     absolute = PurePosixPath(posixpath.normpath(posixpath.join(pods.working_dir or IMAGE_WORKING_DIR, path)))
     mounts = [mount for mount in pods.volume_mounts if absolute.is_relative_to(mount.mount_path)]
@@ -39,7 +43,7 @@ def why_it_would_vanish(path: str, spec: PipelineSpec) -> str | None:
     sources = next(volumes, {}).keys() - {"name"}
     if mount is None or sources <= VANISHING_VOLUMES:
         return (
-            f"{absolute} would vanish with the pod; put it in s3:// or on a persistent volume, "
+            f"{absolute} would vanish with the pod; put it in s3:// or hdfs:// or on a persistent volume, "
             "with spark.volumes, spark.volumeMounts and spark.workingDir"
         )
     if mount.read_only:

@@ -1,8 +1,8 @@
-"""A Delta table's log, through delta-rs. The runtime reads and writes the data files."""
+"""A Delta table's log. The runtime reads and writes the data files."""
 
 import json
+from abc import ABC, abstractmethod
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,9 +11,11 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
+from upath import UPath
 
 from envelope_engine import storage
 from envelope_engine.errors import RunError
+from envelope_engine.hdfs import HdfsPath
 from envelope_engine.runtime.session import Session
 from envelope_engine.storage import Location
 
@@ -22,7 +24,7 @@ PLAIN_FEATURES = {"appendOnly", "invariants", "timestampNtz"}
 
 
 def client_options(folder: Location) -> dict[str, str]:
-    if isinstance(folder, Path):
+    if not isinstance(folder, UPath):
         return {}
     s3 = storage.s3
     # delta-rs does not look in profiles, so it is given what the SDK found.
@@ -31,8 +33,46 @@ def client_options(folder: Location) -> dict[str, str]:
     return {f"aws_{name}": value for name, value in (options | found).items() if value}
 
 
-class Snapshot:
-    """One version of a table."""
+class TableVersion(ABC):
+    folder: Location
+    version: int
+    schema: StructType
+    partition_columns: list[str]
+
+    @abstractmethod
+    def has_published(self, writer: str, batch: int) -> bool: ...
+
+    def read(self, session: Session) -> DataFrame:
+        session.load_connector("delta")
+        return session.spark.read.format("delta").option("versionAsOf", self.version).load(str(self.folder))
+
+
+def version_of(session: Session, folder: Location, version: int | None = None) -> TableVersion | None:
+    if not isinstance(folder, HdfsPath):
+        return Snapshot.of(folder, version)
+    session.load_connector("delta")
+    log = session.java_class("org.apache.spark.sql.delta.DeltaLog").forTable(session.java_session(), str(folder))
+    nothing = session.java_class("scala.Option").empty()
+    latest = log.update(False, nothing, nothing)
+    return _InHdfs(folder, latest, version) if latest.version() >= 0 else None
+
+
+class _InHdfs(TableVersion):
+    """Through Delta's Spark connector, since delta-rs does not share the JVM's login."""
+
+    def __init__(self, folder: Location, latest: Any, version: int | None) -> None:
+        self.folder, self._latest, self.version = folder, latest, latest.version() if version is None else version
+        self.schema = StructType.fromJson(json.loads(latest.schema().json()))
+        columns = latest.metadata().partitionColumns()
+        self.partition_columns = [columns.apply(index) for index in range(columns.size())]
+
+    def has_published(self, writer: str, batch: int) -> bool:
+        latest = self._latest.transactions().get(app_id(writer))
+        return bool(latest.isDefined() and latest.get() >= batch)
+
+
+class Snapshot(TableVersion):
+    """Through delta-rs."""
 
     def __init__(self, folder: Location, table: DeltaTable) -> None:
         self.folder, self.table = folder, table
@@ -75,10 +115,7 @@ class Snapshot:
         return latest is not None and latest >= batch
 
     def read(self, session: Session) -> DataFrame:
-        if self.is_plain:
-            return session.read_parquet(list(self.files), self.schema)
-        session.load_connector("delta")
-        return session.spark.read.format("delta").option("versionAsOf", self.version).load(str(self.folder))
+        return session.read_parquet(list(self.files), self.schema) if self.is_plain else super().read(session)
 
 
 def app_id(writer: str) -> str:

@@ -1,15 +1,17 @@
 """Kinds of value that several components take."""
 
 import codecs
+import posixpath
 import re
 from typing import Annotated
 
 from pydantic import AfterValidator
 
-from envelope_engine.spec.model import Model, is_deferred
+from envelope_engine.spec.model import Model, is_deferred, reading_of
 
 # Every spelling of an S3 path becomes this one, which both runtimes read.
 S3 = "s3a://"
+HDFS = "hdfs://"
 UNITS = {
     "ns nano nanos nanosecond nanoseconds": 1e-9,
     "us micro micros microsecond microseconds": 1e-6,
@@ -27,7 +29,25 @@ def any_path(path: str) -> str:
         if not re.match(r"[\w${][^/@]*(/|$)", remote[1]) or re.search(r"//|/\.\.?(/|$)", remote[1]):
             raise ValueError("expected s3://BUCKET/PATH, with no password, '//' or '..' in it")
         return S3 + remote[1]
-    return _local_path(path, "a local path, a mounted volume or s3://")
+    if remote := re.match(r"hdfs:(?://([^/]*))?(/.*)?$", path, re.IGNORECASE | re.DOTALL):
+        if not re.fullmatch(r"[\w.:${}-]*", remote[1] or "") or ":" in (remote[2] or "").partition("$")[0]:
+            raise ValueError("expected hdfs://NAMENODE/PATH or hdfs:///PATH; HDFS allows no ':' in a name")
+        return HDFS + (remote[1] or "") + posixpath.normpath("/" + (remote[2] or "").lstrip("/"))
+    return _local_path(path, "a local path, a mounted volume, s3:// or hdfs://")
+
+
+def with_base(path: str, base: str | None) -> str:
+    """As Hadoop resolves a path with no scheme: an absolute one takes only the base's filesystem."""
+    if base is None or not path.strip() or re.match(r"\$\{|[A-Za-z][A-Za-z0-9+.-]+:/", path):
+        return any_path(path)
+    root, within = re.findall(r"(\w+://[^/]*)(.*)", base, re.DOTALL)[0]
+    return any_path(root + posixpath.normpath(posixpath.join(within or "/", path)))
+
+
+def _remote(path: str) -> str:
+    if not (found := any_path(path)).startswith((S3, HDFS, "${")):
+        raise ValueError("expected an hdfs:// or s3:// path")
+    return found
 
 
 def _local_path(path: str, instead: str = "a local path or a mounted volume") -> str:
@@ -87,7 +107,8 @@ def _duration(text: str) -> str:
 Memory = Annotated[str, AfterValidator(_memory)]
 Duration = Annotated[str, AfterValidator(_duration)]
 LocalPath = Annotated[str, AfterValidator(lambda path: _local_path(path))]
-AnyPath = Annotated[str, AfterValidator(any_path)]
+AnyPath = Annotated[str, AfterValidator(lambda path, info: with_base(path, reading_of(info).base))]
+RemotePath = Annotated[str, AfterValidator(_remote)]
 Character = Annotated[str, AfterValidator(_character)]
 Separator = Annotated[str, AfterValidator(_separator)]
 Encoding = Annotated[str, AfterValidator(known_encoding)]
