@@ -17,6 +17,7 @@ test-hadoop: $(READY)  ## Against a real KDC, HDFS, Kudu, HBase and ZooKeeper
 
 e2e: $(READY)  ## Both images and the chart on a real node, as root
 	$(BIN)/python tests/support/tools.py
+	$(BIN)/python tests/support/tools.py hadoop
 	tests/e2e/run.sh
 
 quick: lint  ## The tests that need neither Java nor a cluster

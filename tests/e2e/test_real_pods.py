@@ -1,24 +1,29 @@
 """The chart and both images on a real node, under the restricted Pod Security profile. Run by `make e2e`."""
 
+import base64
 import os
+import re
 import shutil
 from contextlib import nullcontext
 
 import pytest
 import yaml
 
-from support import seaweed
+from support import seaweed, tools, tutorial
+from support.hdfs import Hdfs
 from support.installation import SYSTEM, Namespace, on_a_volume
 from support.invalid import ONE, PRINT
+from support.kdc import REALM, Kdc
+from support.kudu import Kudu
 from support.mailpit import Mailpit
 from support.node import HOST, ClusterSubmitter, Node
-from support.pipelines import ROOT, pipeline, rows, sql
+from support.pipelines import ROOT, pipeline, rows, sql, write
 from support.postgres import Postgres
 from support.processes import eventually
 from support.stores import HISTORY, delta_rows
 
 pytestmark = [pytest.mark.e2e, pytest.mark.timeout(600)]
-NAMESPACES = [f"team-{number}" for number in range(8)]
+NAMESPACES = [f"team-{number}" for number in range(10)]
 # The node has two cores for everything.
 FRACTIONS = {f"spark.conf.spark.kubernetes.{role}.request.cores": "200m" for role in ("driver", "executor")}
 
@@ -32,7 +37,7 @@ def mail(tmp_path_factory):
 @pytest.fixture(scope="module")
 def node(tmp_path_factory, mail):
     node = Node(tmp_path_factory.mktemp("node"))
-    node.install(mail.url.replace("smtp:", "smtp+insecure:"), NAMESPACES)
+    node.install(mail.url.replace("smtp:", "smtp+insecure:"), [*NAMESPACES, "default"])
     # Set it if Kubeflow's own controller is running.
     with nullcontext() if os.environ.get("REAL_SPARK_OPERATOR") else ClusterSubmitter(node):
         yield node
@@ -96,6 +101,45 @@ def test_an_executor_writes_to_postgres_and_s3_with_the_images_jars(team, tmp_pa
         assert sorted(team.wait("Succeeded")["published"]) == sorted(steps)
         monkeypatch.setenv("AWS_ENDPOINT_URL", store.endpoint)
         assert len(delta_rows(lake / "delta")) == database("SELECT count(*) FROM t")[0][0] == 20
+
+
+def test_pods_log_in_to_hdfs_and_kudu_with_a_keytab_that_shows_nowhere(node, team, tmp_path):
+    with Kdc(tmp_path, HOST) as kdc, Hdfs(tmp_path, kdc, HOST) as hdfs, Kudu(tmp_path, kdc, HOST) as kudu:
+        team.kubectl("create", "configmap", "hadoop", f"--from-file={hdfs.conf}")
+        team.kubectl("create", "configmap", "krb5", f"--from-file={kdc.config}")
+        team.kubectl("create", "secret", "generic", "etl", f"--from-file=etl.keytab={hdfs.keytab}")
+        login = {
+            "principal": f"etl@{REALM}",
+            "keytabFrom": {"name": "etl", "key": "etl.keytab"},
+            "krb5ConfigMap": "krb5",
+        }
+        spark, table = {"hadoopConfigMap": "hadoop", "kerberos": login}, kudu.table(["n"], {"n": "INT64"})
+        ways = {"executor": {"executor.instances": 1} | FRACTIONS, "job": {}}
+        for number, (way, application) in enumerate(ways.items()):
+            one = sql(f"SELECT id + {number} AS n FROM range(1)")
+            steps = {"files": one | write(planner="append"), "kudu": one | {"planner.type": "upsert", "output": table}}
+            application |= {"paths.base": "hdfs:///user/etl"}
+            launcher = "job" if way == "job" else "sparkapplication"
+            team.apply(pipeline(steps, way, spark=spark, application=application, launcher=launcher))
+            team.wait("Succeeded", f"envp/{way}")
+        assert sorted(rows(hdfs.fetched("/user/etl/out"))) == kudu.rows(table, "n") == [(0,), (1,)]
+        shown = team.kubectl("get", "envelope,sparkapplications,jobs,pods,configmaps,events", "-o", "yaml")
+        shown += "".join(team.kubectl("logs", pod) for pod in team.kubectl("get", "pods", "-o", "name").split())
+        assert base64.b64encode(hdfs.keytab.read_bytes()).decode()[-40:] not in shown
+        assert team.names("secrets") == ["etl"]
+
+
+def test_the_tutorial_runs_in_the_cluster(node, tmp_path):
+    (disk := tmp_path / "disk").mkdir(mode=0o700)
+    os.chown(disk, 185, 185)
+    size = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": str(disk)}}
+    volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "tutorial"}, "spec": size}
+    node.kubectl("apply", "-f", "-", stdin=yaml.safe_dump(volume))
+    path = f"{tools.installed('cluster') / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    titles = [*tutorial.ON_A_LAPTOP, tutorial.IN_A_CLUSTER[0]]
+    said = tutorial.follow(titles, tmp_path, KUBECONFIG=str(node.kubeconfig), PATH=path)
+    assert re.search(r"rides +Succeeded +3/3 +1/2 +native", said)
+    assert "Failed checks" in (disk / "out/quality/rides-quality.html").read_text()
 
 
 def test_what_keeps_a_driver_from_running_shows_in_the_status(team):

@@ -4,9 +4,11 @@ import os
 import threading
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from envelope_engine.runtime import machine
+from envelope_engine.runtime import machine, native
 from support.invalid import ONE, PRINT
 from support.pipelines import events_of, fail, pipeline, read, rows, run, sql, succeed, write
 
@@ -163,3 +165,13 @@ def test_a_native_run_starts_none_of_the_threads_that_pysparks_finalizers_wait_f
     monkeypatch.setattr(f"{iterator}._get_or_create_release_thread_pool", lambda *_: asked.append(True))
     succeed(pipeline({"a": sql("SELECT 1 AS n") | write()}), runtime="native")
     assert not asked
+
+
+@pytest.mark.parametrize(("selected", "fits"), [("n", True), ("count(*) AS n", True), ("n, TEXT", False), ("*", False)])
+def test_only_the_columns_that_queries_name_count_against_memory(monkeypatch, selected, fits):
+    pq.write_table(pa.table({"n": [1] * 2000, "text": [os.urandom(100).hex() for _ in range(2000)]}), "a.parquet")
+    monkeypatch.setattr(native, "INPUT_SHARE_OF_MEMORY", machine.memory_bytes() // 50_000)
+    report = run(
+        pipeline({"a": read("a.parquet"), "b": sql(f"SELECT {selected} FROM a", "a") | write()}), runtime="native"
+    )
+    assert (report["status"] == "Succeeded", "inputs larger than" in (report["error"] or "")) == (fits, not fits)

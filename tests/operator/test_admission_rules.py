@@ -145,3 +145,21 @@ def test_a_carried_file_is_validated_and_sizes_the_pods():
     assert application["spec"]["executor"]["instances"] == 4
     with pytest.raises(ConfigError, match="cannot size pods by the environment"):
         admitted(manifest("EnvelopePipeline", "test", {"config": config}))
+
+
+def test_only_the_driver_gets_the_keytab_and_every_pod_the_hadoop_configuration():
+    login = {"principal": "etl@EXAMPLE.COM", "keytabFrom": {"name": "etl", "key": "k"}, "krb5ConfigMap": "realms"}
+    spark, application = {"hadoopConfigMap": "hadoop", "kerberos": login}, {"executor.instances": 1}
+    *_, made = rendered(
+        pipeline({"a": ONE | write()}, spark=spark, application=application | {"paths.base": "hdfs:///a"})
+    )
+    spec = made["spec"]
+    assert SparkV1beta2SparkApplication.from_dict(made).to_dict()["spec"] == spec
+    driver, executor = (spec[role]["template"]["spec"] for role in ("driver", "executor"))
+    assert [volume["configMap"]["name"] for volume in executor["volumes"]] == ["hadoop", "realms"]
+    assert driver["volumes"][-1]["secret"] == {"secretName": "etl", "items": [{"key": "k", "path": "keytab"}]}
+    folder = driver["containers"][0]["volumeMounts"][-1]["mountPath"]
+    assert spec["sparkConf"] == {
+        "spark.kerberos.principal": "etl@EXAMPLE.COM",
+        "spark.kerberos.keytab": f"local://{folder}/keytab",
+    }

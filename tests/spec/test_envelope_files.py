@@ -125,7 +125,7 @@ def test_a_files_events_hold_no_secret(monkeypatch):
         ("application.security.check-interval = soon", "expected a duration"),
         ("steps.a.deriver.type = morphline", "Morphlines are not supported; use the delimited"),
         ("steps.a.deriver.type = com.example.MyDeriver", "looks like a Java class"),
-        ("steps.c.class = impala_ddl", "the impala_ddl task is not supported; run the statement"),
+        ("steps.d { type = task, class = impala_ddl }", "the impala_ddl task is not supported; run the statement"),
         ("steps.c.input { type = filesystem, format = input-format }", "Hadoop input formats are not supported; use"),
         ("steps.b.output = null\nsteps.b.output.type = log", "the overwrite planner does not suit the log output"),
         ("steps.c { type = task, class = exception, mesage = x }", "steps.c.mesage: unknown key; did you mean"),

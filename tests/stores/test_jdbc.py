@@ -201,3 +201,15 @@ def test_dataquality_tables_and_sql_checks(postgres):
     report = succeed("dq.conf")
     assert report["metrics"] == {"deep": 4, "gaps": 1}
     assert {name: result["status"] for name, result in report["checks"].items()} == {"a": "Success", "b": "Failure"}
+
+
+def test_upsert_and_delete_with_a_staging_schema(postgres, runtime):
+    postgres("CREATE SCHEMA work")
+    output = postgres.options(tablename="t") | {"staging.schema": "work"}
+    for planner, given in (("upsert", {1: "é", 2: "", 3: "c"}), ("upsert", {1: None, 4: '"'}), ("delete", {3: ""})):
+        pq.write_table(pa.table({"key": list(given), "value": list(given.values())}), "a.parquet")
+        step = read("a.parquet") | {"planner": {"type": planner, "fields.key": ["key"]}, "output": output}
+        succeed(pipeline({"a": step}), runtime=runtime)
+    assert postgres("SELECT * FROM t ORDER BY key") == [(1, None), (2, ""), (4, '"')]
+    tables = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname IN ('public', 'work') ORDER BY 1"
+    assert postgres(tables) == [("public", "t"), ("work", "envelope_publishes")]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import fastavro
 import pytest
+import trustme
 from confluent_kafka import Producer
 
 from support.invalid import ONE
@@ -136,14 +137,18 @@ def test_a_blocked_batch_is_neither_published_nor_acknowledged(kafka):
     assert numbers() == [1, 2, 50]
 
 
-def test_sasl_and_a_wrong_password(kafka, monkeypatch):
+def test_sasl_over_tls_with_a_wrong_password_and_a_wrong_authority(kafka, monkeypatch):
     module = "org.apache.kafka.common.security.plain.PlainLoginModule"
     login = module + ' required username="reader" password="${KAFKA_PASSWORD}";'
-    secured = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.jaas.config": login}
+    secured = {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN", "sasl.jaas.config": login}
+    secured |= {"ssl.truststore.type": "PEM", "ssl.truststore.location": str(Path("ca.pem").absolute())}
     document = draining(
         {"a": kafka.input(kafka.topic(b"1"), NUMBERS, brokers=kafka.with_sasl, parameter=secured) | APPEND}
     )
     monkeypatch.setenv("KAFKA_PASSWORD", "not-the-password")
+    trustme.CA().cert_pem.write_to_path("ca.pem")
+    assert "SSL handshake failed" in fail(document)
+    kafka.authority.cert_pem.write_to_path("ca.pem")
     assert "Authentication failed" in fail(document)
     assert "not-the-password" not in Path("report.json").read_text()
     monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)

@@ -4,8 +4,10 @@ import itertools
 import subprocess
 import uuid
 
+import trustme
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+from cryptography.hazmat.primitives import serialization
 
 from envelope_engine.runtime import machine
 from support import tools
@@ -18,6 +20,7 @@ class Kafka:
     def __init__(self, folder):
         self.folder, self.numbers = folder, itertools.count()
         self.brokers, self.with_sasl = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self.authority = trustme.CA(key_type=trustme.KeyType.RSA)
 
     def __enter__(self):
         controller, file = f"127.0.0.1:{free_port()}", self.folder / "server.properties"
@@ -27,10 +30,12 @@ class Kafka:
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.brokers},SASL_PLAINTEXT://{self.with_sasl},CONTROLLER://{controller}",
-            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
+            "listeners": f"PLAINTEXT://{self.brokers},SASL_SSL://{self.with_sasl},CONTROLLER://{controller}",
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
             "sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.sasl_plaintext.plain.sasl.jaas.config": login,
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self._key_store(),
             "log.dirs": self.folder / "data",
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
@@ -47,6 +52,15 @@ class Kafka:
         eventually(lambda: self.admin.list_topics(timeout=1).brokers)
         self.producer = Producer(self.settings)
         return self
+
+    def _key_store(self):
+        issued, file = self.authority.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA), self.folder / "broker.pem"
+        key = serialization.load_pem_private_key(issued.private_key_pem.bytes(), None)
+        pem = key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        file.write_bytes(pem + issued.cert_chain_pems[0].bytes())
+        return file
 
     def __exit__(self, *_):
         kill(self.process)

@@ -18,7 +18,7 @@ class Kdc:
     def __enter__(self):
         self.config.write_text(
             f"[libdefaults]\ndefault_realm = {REALM}\ndns_lookup_kdc = false\ndns_lookup_realm = false\nrdns = false\n"
-            f"dns_canonicalize_hostname = false\nudp_preference_limit = 1\n"
+            f"dns_canonicalize_hostname = false\nudp_preference_limit = 1\nignore_acceptor_hostname = true\n"
             f"[realms]\n{REALM} = {{\nkdc = {self.address}\n}}\n"
         )
         (self.folder / "kdc.conf").write_text(

@@ -15,6 +15,7 @@ DATA_LOSS = (
     "Kafka no longer has messages that this stream has not read. To accept the loss, reset the group's offsets and "
     "give application.checkpoint.path a new folder."
 )
+NO_LOGIN = "HDFS requires Kerberos, and there is no login; run kinit or, in a cluster, set spark.kerberos"
 WRAPPERS = (
     "[STREAM_FAILED]",
     "Job aborted",
@@ -39,6 +40,8 @@ def explain(error: Exception) -> str | None:
         return None
     if lost := next((message for message in reversed(messages) if "failOnDataLoss" in message), None):
         return f"{_clean(lost).partition('. ')[0].rstrip('.')}. {DATA_LOSS}"
+    if any("Client cannot authenticate via" in message for message in messages):
+        return NO_LOGIN
     causes = [_clean(message) for message in messages if not message.startswith(WRAPPERS)] or [_clean(messages[-1])]
     text = causes[0] if causes[-1] in causes[0] or causes[0].startswith(ANSI_ERRORS) else f"{causes[0]} {causes[-1]}"
     return f"{text} {ANSI_HINT}" if text.startswith(ANSI_ERRORS) else text

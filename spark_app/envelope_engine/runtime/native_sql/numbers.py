@@ -105,6 +105,15 @@ def _division(of: Expressions, node: exp.Div) -> Value:
     return Value(f"({left.sql} / CASE WHEN {left.sql} IS NOT NULL THEN {right.sql} + {ZERO} END)", DOUBLE)
 
 
+@rule(exp.Mod, parts="this expression safe", forms=["{0} % {2|7|300}"])
+def _remainder(of: Expressions, node: exp.Mod) -> Value:
+    """Only by a positive literal, which can neither be zero nor overflow."""
+    value = of.typed(node.this, INT, LONG)
+    return plain_cast(
+        f"{value.sql} % CAST({of.constant(node.expression, 1, 2**31 - 1)} AS {value.type.simpleString()})", value.type
+    )
+
+
 @rule(exp.Neg, parts="this", forms=["- {0}", "{-1|-2147483648|-0.50}"])
 def _negative(of: Expressions, node: exp.Neg) -> Value:
     if isinstance(node.this, exp.Literal) and not node.this.is_string:

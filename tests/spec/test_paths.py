@@ -1,0 +1,38 @@
+"""Remote paths, and `application.paths.base`."""
+
+import pytest
+
+from envelope_engine.runtime.choice import choose
+from envelope_engine.spec.errors import ConfigError
+from support.invalid import ONE
+from support.pipelines import loaded, pipeline, target, write
+
+
+@pytest.mark.parametrize(
+    ("base", "written", "meant"),
+    [
+        (None, "HDFS://nn:8020//a/b/", "hdfs://nn:8020/a/b"),
+        (None, "hdfs:/a", "hdfs:///a"),
+        (None, "a/b", "a/b"),
+        ("hdfs:///user/etl", "./a/../b", "hdfs:///user/etl/b"),
+        ("hdfs://nn/user/etl", "/data/b", "hdfs://nn/data/b"),
+        ("hdfs://nn/user/etl", "file:/data/b", "/data/b"),
+        ("hdfs://nn/user/etl", "s3://bucket/b", "s3a://bucket/b"),
+        ("s3://bucket", "b", "s3a://bucket/b"),
+    ],
+)
+def test_where_a_path_leads(base, written, meant):
+    documents = pipeline({"a": ONE | write(written)}, application={"paths": {"base": base}})
+    found = loaded(documents, target(type="CHECKS", config={"path": f"{written}/../dq" if "hdfs" in meant else "dq"}))
+    assert found.spec.steps["a"].output.path == meant
+    assert found.targets[0].folder.startswith("hdfs") == ("hdfs" in (base or "") + meant)
+    assert choose(found, None).runtime == ("spark" if "hdfs" in (base or "") + meant else "native")
+
+
+@pytest.mark.parametrize(
+    ("base", "written", "words"),
+    [("data", "a", "paths.base: expected an hdfs:// or s3:// path"), (None, "hdfs://nn/a:b", "allows no ':'")],
+)
+def test_a_wrong_one_is_explained(base, written, words):
+    with pytest.raises(ConfigError, match=words):
+        loaded(pipeline({"a": ONE | write(written)}, application={"paths.base": base}))
