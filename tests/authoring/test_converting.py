@@ -1,11 +1,13 @@
 """`envelope convert`: the manifests give the file's results, and hold no password."""
 
+import os
 from pathlib import Path
 
 import pytest
 import yaml
 
 from support.pipelines import ROOT, command, loaded, rows, succeed
+from support.processes import envelope
 
 
 def converted(text, name="Old File.conf"):
@@ -112,3 +114,9 @@ def test_an_invalid_file_is_not_converted():
     done = command("convert", "a.conf")
     assert (done.exit_code, done.stdout) == (2, "")
     assert done.stderr.startswith("error: a.conf:2: steps.a.input: unknown input type")
+
+
+def test_manifests_are_utf8_in_any_locale():
+    Path("a.conf").write_text("steps.é { input { type = hive, table = t }, print.data.enabled = true }")
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert list(yaml.safe_load(envelope("convert", "a.conf", env=plain).stdout)["spec"]["steps"]) == ["é"]

@@ -158,6 +158,8 @@ def test_yaml_scalars_stay_as_written():
     ("content", "message"),
     [
         (HEAD + STEPS + STEPS, ":6: the key 'steps' appears twice"),
+        (HEAD + "  a:\xa01\n  b: 2\n", "no-break space"),
+        ("```yaml\n" + HEAD, ":1: remove the ``` lines"),
         (HEAD + "\tsteps: {}\n", ":5: YAML is indented with spaces, not tabs"),
         (HEAD.replace("EnvelopePipeline", "EnvelopePipline"), "did you mean 'EnvelopePipeline'?"),
         (HEAD.replace("v1alpha1", "v2"), "apiVersion: expected 'envelope.dev/v1alpha1'"),

@@ -1,5 +1,6 @@
 """What all commands print alike."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,13 @@ from envelope_engine.spec.redaction import Redactor
 def print_error(text: str) -> None:
     for line in text.splitlines():
         print(f"error: {line}", file=sys.stderr)
+
+
+def print_manifests(text: str) -> None:
+    """They are UTF-8 in any locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print(text, end="")
 
 
 def print_warning(text: str) -> None:

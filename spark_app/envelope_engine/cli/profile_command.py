@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from envelope_engine.authoring.profiling import Profile, profile, proposal
 from envelope_engine.authoring.rehearsal import Rehearsal, Scope, Trial
-from envelope_engine.cli.output import exiting_on_errors, print_warning
+from envelope_engine.cli.output import exiting_on_errors, print_manifests, print_warning
 from envelope_engine.inputs.listing import list_files
 from envelope_engine.local.request import Request
 from envelope_engine.printing import printable
@@ -40,14 +40,10 @@ def profile_command(request: Request, step: str | None, file_format: str | None)
             return profile(done.base_context, name, done.rows_of(name))
 
         found = Trial(pipeline, choose(pipeline, request.runtime), Scope([name]), look, name).result()
-    print(f"# {found.rows:,} rows. They pass these checks; review each before you rely on it.")
-    for line in _statistics(found):
-        print(f"#   {line}".rstrip())
+    lines = [f"{found.rows:,} rows. They pass these checks; review each before you rely on it.", *_statistics(found)]
     quality = {"quality": as_written(proposal(found))}
-    print(
-        redact(as_yaml([quality if step else Manifest(PIPELINE_KIND, stem, {"steps": steps} | quality).document()])),
-        end="",
-    )
+    document = quality if step else Manifest(PIPELINE_KIND, stem, {"steps": steps} | quality).document()
+    print_manifests("".join(f"# {line.rstrip()}\n" for line in lines) + redact(as_yaml([document])))
 
 
 def _reading(path: str, file_format: str | None) -> Tree:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from envelope_engine import authoring
-from envelope_engine.cli.output import exiting_on_errors, print_warning
+from envelope_engine.cli.output import exiting_on_errors, print_manifests, print_warning
 from envelope_engine.local.running import save
 from envelope_engine.spec.cases import Case
 from envelope_engine.spec.errors import ConfigError
@@ -51,7 +51,7 @@ def convert_command(path: Path) -> None:
         if holds_manifests(path, text := read_text(path)):
             raise ConfigError("it holds manifests already")
         converted = convert(name, text, format_of(path.name), path.parent, redact)
-    print(as_yaml(manifest.document() for manifest in converted.manifests), end="")
+    print_manifests(as_yaml(manifest.document() for manifest in converted.manifests))
     for warning in converted.warnings:
         print_warning(redact(warning))
     if converted.secret_keys:

@@ -11,6 +11,12 @@ from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.tree import Tree
 
 WORDS = {"true": True, "false": False, "null": None, "Null": None, "NULL": None, "~": None, "": None}
+# What people often do near a line that YAML refuses.
+SLIPS = {
+    r"^ *\t": "YAML is indented with spaces, not tabs",
+    r"(^ *|:)\xa0": "there is a no-break space here or on the line before, as in text from a web page; retype it",
+    r"^```": "remove the ``` lines around the YAML",
+}
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -21,9 +27,11 @@ def read_documents(text: str) -> list[Any]:
         documents = [_Builder(events).next() for event in events if isinstance(event, yaml.DocumentStartEvent)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = any(re.match(r" *\t", row) for row in text.split("\n")[line : line + 1])
-        cause = "YAML is indented with spaces, not tabs" if tabbed else f"{error.problem} {error.context or ''}"
-        raise ConfigError(f"line {line + 1}: {cause.strip()}") from None
+        nearby = "\n".join(text.split("\n")[max(0, line - 1) : line + 1])
+        slips = (cause for pattern, cause in SLIPS.items() if re.search(pattern, nearby, re.MULTILINE))
+        cause = next(slips, f"{error.problem} {error.context or ''}".strip())
+        cause += "; check the indentation, and quote a value that holds ': '" * cause.startswith("mapping values")
+        raise ConfigError(f"line {line + 1}: {cause}") from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"character {error.position + 1}: {error.reason}; save the file as UTF-8 text") from None
     limits.check_tree(documents)
