@@ -23,7 +23,7 @@ from envelope_operator.settings import Settings
 # With these, the Spark operator would act with its own rights, or on its own files, for a pipeline's author.
 RESERVED_PROPERTIES = re.compile(
     r"spark\.kubernetes\.(authenticate\.|namespace$|context$|file\.upload\.path$|trust\.certificates$"
-    r"|(driver|executor)\.(podTemplate|master$|pod\.featureSteps))"
+    r"|kerberos\.krb5\.path$|(driver|executor)\.(podTemplate|master$|pod\.featureSteps))"
 )
 
 

@@ -53,7 +53,7 @@ def team(node, mail, unused_namespaces):
     mail.clear()
     namespace = Namespace(node, next(unused_namespaces), patience=120)
     yield namespace
-    namespace.kubectl("delete", "envelope", "--all")
+    namespace.kubectl("delete", "envp,dqt", "--all")
 
 
 def test_helm_test_passes(node):

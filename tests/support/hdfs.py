@@ -30,12 +30,14 @@ class Hdfs:
 
     def __enter__(self):
         self.conf.mkdir()
-        self.own_keytab = self.kdc.keytab("hdfs/localhost")
+        # A DataNode registers from the address that its principal names.
+        principal = f"hdfs/{self.host}"
+        self.own_keytab = self.kdc.keytab(principal)
         core = {"fs.defaultFS": self.url, "hadoop.security.authentication": "kerberos"}
         write_site(self.conf / "core-site.xml", core | {"hadoop.security.token.service.use_ip": "true"})
         addresses = ("namenode.http-address", "datanode.address", "datanode.http.address", "datanode.ipc.address")
         settings = {f"dfs.{name}": f"{self.host}:{free_port()}" for name in addresses} | {
-            **{f"dfs.{role}.kerberos.principal": f"hdfs/localhost@{REALM}" for role in ("namenode", "datanode")},
+            **{f"dfs.{role}.kerberos.principal": f"{principal}@{REALM}" for role in ("namenode", "datanode")},
             **{f"dfs.{role}.keytab.file": self.own_keytab for role in ("namenode", "datanode")},
             "dfs.namenode.name.dir": self.folder / "names",
             "dfs.datanode.data.dir": self.folder / "blocks",
@@ -54,8 +56,8 @@ class Hdfs:
             for main in ("namenode.NameNode", "datanode.DataNode")
         ]
         try:
-            self.kdc.call("kinit", "-c", self.folder / "tickets", "-kt", self.own_keytab, "hdfs/localhost")
-            eventually(lambda: self.fs("-put", "-f", self.conf / "core-site.xml", "/ready") == "", 90)
+            self.kdc.call("kinit", "-c", self.folder / "tickets", "-kt", self.own_keytab, principal)
+            eventually(lambda: self.fs("-put", "-f", self.conf / "core-site.xml", "/ready") == "", 45)
             self.fs("-mkdir", "-p", "/user/etl")
             self.fs("-chown", "etl", "/user/etl")
         except BaseException:

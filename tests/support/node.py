@@ -24,7 +24,8 @@ class Node(ControlPlane):
     def install(self, smtp_url, namespaces):
         self.install_application_crd()
         for namespace in (SYSTEM, *namespaces):
-            self.kubectl("create", "namespace", namespace)
+            if namespace != "default":
+                self.kubectl("create", "namespace", namespace)
             self.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
         self.kubectl("-n", SYSTEM, "create", "secret", "generic", "smtp", f"--from-literal=url={smtp_url}")
         values = {

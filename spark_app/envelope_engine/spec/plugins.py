@@ -1,6 +1,7 @@
 """Finding components outside this package: by Python class path, or by entry point."""
 
 import inspect
+import re
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from pkgutil import resolve_name
@@ -32,7 +33,7 @@ def installed(kind: str) -> EntryPoints:
 
 
 def is_class_path(name: str) -> bool:
-    return "." in name or ":" in name
+    return bool(re.fullmatch(r"\w+([.:][\w$]+)+", name))
 
 
 def load_plugin(kind: str, name: str) -> Any:
