@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ SWITCH = "ENVELOPE_CLASS_ARCHIVE"
 ARCHIVE, ARCHIVED = "classes.jsa", "classes.list"
 NEW_CLASSES_WORTH_A_BUILD = 2000
 ARCHIVES_KEPT = 2
+DAY_SECONDS = 86_400
 
 
 class ClassArchive:
@@ -42,6 +44,9 @@ class ClassArchive:
     def update(self, class_path: str) -> None:
         """Once the JVM has done its work."""
         with suppress(OSError):
+            for left in self.folder.glob("*.loaded"):  # By killed runs.
+                if left != self.loaded and time.time() - left.stat().st_mtime > DAY_SECONDS:
+                    left.unlink()
             if len(_classes(self.loaded).keys() - _classes(self.folder / ARCHIVED)) < NEW_CLASSES_WORTH_A_BUILD:
                 self.loaded.unlink()
                 return
