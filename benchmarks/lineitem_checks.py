@@ -70,7 +70,7 @@ def duckdb(data):
     import duckdb
 
     selected = ", ".join(aggregates(quantile="approx_quantile", matches="regexp_matches"))
-    return duckdb.read_parquet(data).query("t", f"SELECT {selected} FROM t").fetchone()
+    return duckdb.read_parquet(data).query("t", f"SELECT {selected} FROM t").fetchall()[0]
 
 
 def cuallee(data):

@@ -99,7 +99,8 @@ class HdfsPath:
 
     def stat(self) -> Any:
         with self.in_java() as (files, path):
-            return SimpleNamespace(st_size=files.getFileStatus(path).getLen())
+            status = files.getFileStatus(path)
+            return SimpleNamespace(st_size=status.getLen(), st_mtime=status.getModificationTime() / 1000)
 
     def listing(self) -> dict[str, int | None]:
         """The names in a folder, each with its bytes, or None for a folder."""

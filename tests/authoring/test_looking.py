@@ -105,6 +105,7 @@ def test_deep_validation_finds_every_unresolved_name_and_writes_nothing():
         "typo": sql("SELECT amont FROM a", "choose"),
         "after": sql("SELECT * FROM typo", "typo"),
         "absent": read("b.csv"),
+        "not_yet": read("copy", "parquet") | {"dependencies": ["a"]},
         "keyed": sql("SELECT * FROM a", "a") | {"planner": {"type": "upsert", "fields.key": ["ids"]}},
         "command": sql("INSERT OVERWRITE DIRECTORY 'leak' USING csv SELECT 1"),
     }

@@ -95,6 +95,8 @@ def test_inputs_outputs_tables_and_history(hdfs, home):
         "a": read(f"hdfs://{home}/in/*.csv"),
         "parts": copy | write(f"{there}/parts", **{"partition.by": ["key"]}),
         "added": copy | write(f"{there}/added", planner="append"),
+        "hive": copy
+        | {"planner.type": "append", "output": {"type": "hive", "table": "t", "location": f"{there}/hive"}},
         "local": read("local.parquet") | write("out"),
         **{
             kind: copy | {"planner": UPSERT, "output": {"type": kind, "path": f"{there}/{kind}"}}
@@ -117,6 +119,7 @@ def test_inputs_outputs_tables_and_history(hdfs, home):
     assert sorted(path.name for path in (found / "parts").iterdir()) == ["_SUCCESS", "key=2"]
     assert sorted(rows(found / "added")) == [("1", "a"), ("2", "b"), ("2", "b")]
     assert (len(delta_rows(str(found / "delta"))), rows("out")) == (2, [(7,)])
+    assert len(rows(found / "hive")) == 3
     assert list((found / "iceberg/metadata").glob("*.json"))
     assert "<polyline" in (found / "CHECKS.html").read_text()
     assert (found / "r.csv").read_text().split() == ["m", "1.0"]

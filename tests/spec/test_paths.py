@@ -5,7 +5,7 @@ import pytest
 from envelope_engine.runtime.choice import choose
 from envelope_engine.spec.errors import ConfigError
 from support.invalid import ONE
-from support.pipelines import loaded, pipeline, target, write
+from support.pipelines import command, loaded, pipeline, save, target, write
 
 
 @pytest.mark.parametrize(
@@ -36,3 +36,10 @@ def test_where_a_path_leads(base, written, meant):
 def test_a_wrong_one_is_explained(base, written, words):
     with pytest.raises(ConfigError, match=words):
         loaded(pipeline({"a": ONE | write(written)}, application={"paths.base": base}))
+
+
+@pytest.mark.parametrize("base", [None, "hdfs:///user/etl"])
+def test_beside_a_hadoop_configuration_a_local_path_gives_a_warning(monkeypatch, base):
+    monkeypatch.setenv("HADOOP_CONF_DIR", "conf")
+    done = command("validate", save(pipeline({"a": ONE | write("/data/out")}, application={"paths.base": base})))
+    assert ("if they mean HDFS" in done.stderr) == (base is None)

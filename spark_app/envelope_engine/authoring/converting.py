@@ -98,7 +98,14 @@ def _with_placeholders(spec: Tree) -> Tree:
         def one(match: re.Match[str]) -> str:
             return match[0] if filled_later is None or match[2] in filled_later else f"${match[0]}"
 
-        return map_text(tree, lambda _, text: PLACEHOLDER.sub(one, text).replace(OPEN, "${").replace(CLOSE, "}"))
+        def spelt(path: str, text: str) -> str:
+            if f"${OPEN}" in text:
+                raise ConfigError(
+                    f"{path}: a manifest cannot hold a '$' just before a reference; put the '$' in its value"
+                )
+            return PLACEHOLDER.sub(one, text).replace(OPEN, "${").replace(CLOSE, "}")
+
+        return map_text(tree, spelt)
 
     for name, step in steps.items():
         own = sql_parameters(step) | {str(loop.get("parameter")) for loop in around[name]}

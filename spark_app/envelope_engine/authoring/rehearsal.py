@@ -20,6 +20,7 @@ from envelope_engine.run import Run
 from envelope_engine.runtime.choice import Choice
 from envelope_engine.spec.errors import ConfigError, suggest
 from envelope_engine.spec.options.derivers import SqlDeriverOptions
+from envelope_engine.spec.options.tables import HiveInputOptions
 from envelope_engine.spec.options.tasks import ExceptionTaskOptions
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.quality import Quality
@@ -97,7 +98,10 @@ class Rehearsal(Execution):
                 self._register(context.step + ERRORED, errored(context))
             return self.scope.given[name](context)
         deriver = step.deriver
-        if isinstance(deriver, SqlDeriverOptions) and not only_reads(deriver.literal or small_text(deriver.file or "")):
+        query = step.input.query if isinstance(step.input, HiveInputOptions) else None
+        if isinstance(deriver, SqlDeriverOptions):
+            query = deriver.literal or small_text(deriver.file or "")
+        if query and not only_reads(query):
             raise RunError("its SQL is a command and not a query, so only `envelope run` runs it")
         return super()._source(step, context)
 

@@ -28,6 +28,7 @@ COLUMN_LISTS = ("time_fields", "value_fields", "key_fields")
 class Resolution(Rehearsal):
     def stage_all(self) -> None:
         self.problems: list[str] = []
+        self._late = self.pipeline.graph.after_early_publish()
         super().stage_all()
         quality = self.pipeline.spec.quality
         for index, metric in enumerate(quality.metrics):
@@ -43,7 +44,7 @@ class Resolution(Rehearsal):
         for found in unsuited.values():
             raise RunError(found.note)
 
-    def _noting(self, key: str, work: Callable[[], object]) -> bool:
+    def _noting(self, key: str, work: Callable[[], object], only_warns: bool = False) -> bool:
         """Whether it worked."""
         try:
             with blaming("", self.session):
@@ -51,7 +52,10 @@ class Resolution(Rehearsal):
         except RunError as error:
             if isinstance(error, NeedsSpark | RuntimeFailure) and self.session.runtime == "native":
                 raise
-            self.problems.append(f"{key}: {error.cause}")
+            if only_warns:
+                self.recorder.warn(f"{key} and what follows it were not resolved: {error.cause}")
+            else:
+                self.problems.append(f"{key}: {error.cause}")
             return False
         return True
 
@@ -72,7 +76,9 @@ class Resolution(Rehearsal):
         def give_up() -> None:
             self.graph.skip([node.name])
 
-        return then[0] if self._noting(f"steps.{node.written_name}", resolve) else give_up
+        # What an earlier step of the run is to write may not be there yet.
+        may_be_absent = isinstance(node.step, DataStep) and node.step.input and node.written_name in self._late
+        return then[0] if self._noting(f"steps.{node.written_name}", resolve, bool(may_be_absent)) else give_up
 
     def _should_pin(self, node: Node, step: DataStep, rows: DataFrame) -> bool:
         return False

@@ -7,8 +7,8 @@ from pyspark.sql import types as T
 from envelope_engine.errors import NeedsSpark
 
 STRING, BOOLEAN, DOUBLE, DATE = T.StringType(), T.BooleanType(), T.DoubleType(), T.DateType()
-INT, LONG = T.IntegerType(), T.LongType()
-PLAIN_TYPES = (STRING, BOOLEAN, DOUBLE, DATE, INT, LONG, T.ShortType(), T.ByteType(), T.TimestampType())
+INT, LONG, TIMESTAMP = T.IntegerType(), T.LongType(), T.TimestampType()
+PLAIN_TYPES = (STRING, BOOLEAN, DOUBLE, DATE, INT, LONG, T.ShortType(), T.ByteType(), TIMESTAMP)
 
 
 def check_schema(schema: T.StructType) -> None:

@@ -78,7 +78,7 @@ class JvmSession(Session):
         jars.provide(connectors)
         context = callers.sparkContext if callers else jvm.spark_context(application.name or pipeline.name, static)
         self._pins: list[DataFrame] | None = None
-        self._is_local = bool(re.match(r"local(\[|$)", context.master))
+        self._is_local = bool(re.match(r"local(\[|$)", str(context.master)))
         self._shares_context = callers is not None
         if callers:  # A copy has their views, functions and catalogs, and keeps ours from them.
             self.spark = SparkSession(context, callers._jsparkSession.cloneSession())

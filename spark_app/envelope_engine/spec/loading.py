@@ -11,6 +11,7 @@ from envelope_engine.spec.errors import ConfigError, collecting
 from envelope_engine.spec.files import format_of, read_text
 from envelope_engine.spec.lines import Lines, config_lines, line_of, yaml_lines
 from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND, Manifest, read_manifest, resource_name
+from envelope_engine.spec.needs import paths_of
 from envelope_engine.spec.pipeline import (
     Pipeline,
     Surroundings,
@@ -83,6 +84,8 @@ def load(
                 pipeline.bind([t.manifest for t in targets if same_namespace(t.manifest, source.manifest)])
             )
     warnings = [note for pipeline in pipelines for note in pipeline.notes()]
+    if "HADOOP_CONF_DIR" in (surroundings.environment or {}) and any(map(_may_mean_hdfs, pipelines)):
+        warnings.append("paths with no scheme are local; if they mean HDFS, set application.paths.base")
     # With a pipeline unread, its checks and parameters would seem to be missing.
     if len(pipelines) == len(written) and not earlier:
         with collecting(problems):
@@ -96,6 +99,10 @@ def load(
     if problems:
         raise ConfigError(*problems)
     return Loaded(pipelines, [redactor(warning) for warning in warnings], written)
+
+
+def _may_mean_hdfs(pipeline: Pipeline) -> bool:
+    return not pipeline.base and any("://" not in path for path in paths_of(pipeline))
 
 
 def load_handed_over(

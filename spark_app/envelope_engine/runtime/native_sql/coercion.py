@@ -9,9 +9,9 @@ from pyspark.sql import types as T
 from envelope_engine import conversion
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, refuse, rule, unless
-from envelope_engine.runtime.native_types import BOOLEAN, DATE, DOUBLE, INT, LONG, STRING
+from envelope_engine.runtime.native_types import BOOLEAN, DATE, DOUBLE, INT, LONG, STRING, TIMESTAMP
 
-NULL, TIMESTAMP = T.NullType(), T.TimestampType()
+NULL = T.NullType()
 NAN, ZERO = "CAST('NaN' AS DOUBLE)", "CAST(0 AS DOUBLE)"
 INTEGERS = (T.ByteType(), T.ShortType(), INT, LONG)
 DIGITS: dict[T.DataType, int] = dict(zip(INTEGERS, (3, 5, 10, 20), strict=True))

@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from envelope_engine.runtime.native_sql.coercion import TIMESTAMP, function, plain_cast, taken_as
+from envelope_engine.runtime.native_sql.coercion import function, plain_cast, taken_as
 from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, only, refuse, rule, unless
-from envelope_engine.runtime.native_types import DATE, INT, STRING
+from envelope_engine.runtime.native_types import DATE, INT, STRING, TIMESTAMP
 
 PARTS = {
     **{name: (DATE, f"{name}({{0}})") for name in ("YEAR", "QUARTER", "MONTH", "DAY", "DAYOFYEAR", "DAYOFWEEK")},

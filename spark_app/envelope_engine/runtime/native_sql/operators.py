@@ -10,14 +10,13 @@ from envelope_engine.runtime.native_sql.coercion import (
     INTEGERS,
     MAX_PRECISION,
     NULL,
-    TIMESTAMP,
     cast,
     comparable,
     is_decimal,
     unify,
 )
 from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, name_of, refuse, rule
-from envelope_engine.runtime.native_types import BOOLEAN, DATE, DOUBLE, INT, LONG, STRING
+from envelope_engine.runtime.native_types import BOOLEAN, DATE, DOUBLE, INT, LONG, STRING, TIMESTAMP
 
 CAST_TYPES = {"INT": INT, "BIGINT": LONG, "DOUBLE": DOUBLE, "STRING": STRING, "DATE": DATE, "TIMESTAMP": TIMESTAMP}
 COMPARISONS = {

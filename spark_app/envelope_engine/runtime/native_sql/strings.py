@@ -4,10 +4,10 @@ from typing import Any
 
 from sqlglot import exp
 
-from envelope_engine.runtime.native_sql.coercion import TIMESTAMP, cast, function, is_exact
+from envelope_engine.runtime.native_sql.coercion import cast, function, is_exact
 from envelope_engine.runtime.native_sql.operators import subject
 from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, name_of, refuse, rule, unless
-from envelope_engine.runtime.native_types import BOOLEAN, DATE, INT, STRING
+from envelope_engine.runtime.native_types import BOOLEAN, DATE, INT, STRING, TIMESTAMP
 
 MAX_POSITION = 100_000
 # Rust and Spark know different versions of Unicode. These blocks have gained cased letters in the latest ones.
