@@ -163,3 +163,10 @@ def test_only_the_driver_gets_the_keytab_and_every_pod_the_hadoop_configuration(
         "spark.kerberos.principal": "etl@EXAMPLE.COM",
         "spark.kerberos.keytab": f"local://{folder}/keytab",
     }
+
+
+@pytest.mark.parametrize("name", ["kerberos.krb5.path", "driver.podTemplateFile", "file.upload.path"])
+def test_an_author_cannot_point_the_spark_operator_at_its_own_files(name):
+    key = f"spark.conf.spark.kubernetes.{name}"
+    with pytest.raises(ConfigError, match=f"application.{key}: only the operator sets this"):
+        admitted(pipeline({"a": ONE | PRINT}, application={key: "/etc/hostname"}))
