@@ -71,7 +71,7 @@ def test_events_carry_their_documented_metadata(runtime, caplog):
         ("DATA_STEP_WRITTEN_TO_OUTPUT", {"DATA_STEP_WRITTEN_TO_OUTPUT_STEP_NAME": "a"}),
         ("PIPELINE_FINISHED", {}),
     ]
-    assert [message.split()[0] for message in caplog.messages] == list(metadata)
+    assert [each.message.split()[0] for each in caplog.records if each.name == "envelope"] == list(metadata)
 
 
 def test_rows_are_not_counted_unless_a_handler_asks():
