@@ -4,6 +4,7 @@ import pytest
 
 from support.metastore import Metastore
 from support.pipelines import fail, pipeline, rows, sql, succeed, write
+from support.stores import delta_rows
 
 pytestmark = pytest.mark.spark
 
@@ -78,6 +79,19 @@ def test_a_failing_overwrite_loses_nothing_and_a_table_may_overwrite_itself(hive
     }
     succeed(hive.of(own={"input": {"type": "hive", "table": "own"}}, again=again))
     assert (hive.rows(table="own"), rows("own")) == ([(2,)], [(2,)])
+
+
+def test_a_table_beside_a_delta_table_in_a_folder_with_a_quote(hive, tmp_path):
+    day = sql("SELECT 1 AS n, 'a' AS day") | {"planner.type": "append"}
+    outputs = {
+        "hive": {"table": "beside", "location": str(tmp_path / "it's é")},
+        "delta": {"path": "delta"},
+    }
+    steps = {kind: day | {"output": {"type": kind, "partition.by": ["day"], **own}} for kind, own in outputs.items()}
+    for _ in range(2):
+        succeed(hive.of(**steps))
+    assert hive.rows(table="beside") == [(1, "a")] * 2
+    assert len(list((tmp_path / "it's é/day=a").glob("part-*"))) == len(delta_rows("delta")) == 2
 
 
 def test_tables_that_are_more_than_a_folder_are_refused(hive, tmp_path):

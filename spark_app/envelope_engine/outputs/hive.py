@@ -90,7 +90,7 @@ class StagedTable(StagedFiles[HiveOutputOptions]):
                 spark.sql(f"DROP TABLE IF EXISTS {database}.{name}")
         twin = f"{database}.{prefix}{self.transaction.key}"
         spark.sql(f"DROP TABLE IF EXISTS {twin}")
-        spark.sql(f"CREATE TABLE {twin} LIKE {self.table.name} LOCATION :folder", {"folder": folder})
+        spark.sql(f"CREATE TABLE {twin} LIKE {self.table.name} {self._location(folder)}")
         try:
             counted, count = session.count_in_passing(rows, F.lit(True))
             counted.write.options(**self.options.writer_options).insertInto(twin)
@@ -98,16 +98,19 @@ class StagedTable(StagedFiles[HiveOutputOptions]):
         finally:
             spark.sql(f"DROP TABLE {twin}")
 
+    def _location(self, folder: str) -> str:
+        """Quoted by Spark, since Delta's parser, when a pipeline has it, takes no parameter here."""
+        spark_sql = self.context.session.java_class("org.apache.spark.sql")
+        literal = spark_sql.catalyst.expressions.Literal.create(folder, spark_sql.types.DataTypes.StringType)
+        return f"LOCATION {literal.sql()}"
+
     def publish(self) -> None:
         spark, name = self.context.spark, self.table.name
         if not self.table.exists:
             partitions = f"PARTITIONED BY ({', '.join(map(quoted, self.partition_by))})" if self.partition_by else ""
             columns = self.schema.toNullable().toDDL()
-            place = "LOCATION :folder" if self.options.location else ""
-            spark.sql(
-                f"CREATE TABLE IF NOT EXISTS {name} ({columns}) STORED AS PARQUET {partitions} {place}",
-                {"folder": str(self.transaction.folder.path)},
-            )
+            place = self._location(str(self.transaction.folder.path)) if self.options.location else ""
+            spark.sql(f"CREATE TABLE IF NOT EXISTS {name} ({columns}) STORED AS PARQUET {partitions} {place}")
         super().publish()
         if self.partition_by:
             spark.sql(f"REPAIR TABLE {name} SYNC PARTITIONS")
