@@ -140,7 +140,22 @@ class Survey:
             and sorted(_folded(names)) == sorted(_folded(self.declared))
         ):
             raise RunError(f"{where}: the header has the schema's columns in another order; list them as the file does")
+        if self.declared and self.strict and len(names) != len(self.declared):
+            raise RunError(
+                f"{where}: the header has {len(names)} columns but the schema has {len(self.declared)}; "
+                + self._header_cure(names)
+            )
         self.layout.names = known or names
+
+    def _header_cure(self, names: list[str]) -> str:
+        if len(names) > len(self.declared) and not names[-1]:
+            return "the line ends with a separator, so remove that from every line, or add a last field to the schema"
+        if len(names) == 1:
+            return "check separator"
+        longer, shorter = sorted((names, self.declared), key=len, reverse=True)
+        odd = [name for name, key in zip(longer, _folded(longer), strict=True) if key not in _folded(shorter)]
+        owner = "header" if longer is names else "schema"
+        return f"only the {owner} has {', '.join(map(repr, odd[:5]))}" if odd else "a name is repeated"
 
     def _check_rows(self, path: Location) -> None:
         layout = self.layout
