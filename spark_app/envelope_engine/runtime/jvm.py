@@ -34,6 +34,7 @@ CREDENTIAL_PROVIDERS = (
     "org.apache.hadoop.fs.s3a.TemporaryAWSCredentialsProvider,org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider,"
     "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
 )
+MAX_INITIAL_HEAP = 3 << 30
 # The connector jars that the JVM started with.
 class_path: list[Path] = []
 
@@ -139,6 +140,23 @@ def _local_defaults() -> dict[str, str]:
         "spark.master": "local[*]",
         "spark.ui.enabled": "false",
         "spark.driver.memory": f"{max(512, machine.memory_bytes() // 3 >> 20)}m",
-        # With less room for classes, start-up stops for several full collections.
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MetaspaceSize=256m",
+        "spark.driver.extraJavaOptions": " ".join(f"-XX:{option}" for option in _tuning()),
     }
+
+
+def _tuning() -> list[str]:
+    memory = machine.memory_bytes()
+    return [
+        "+UseParallelGC",
+        # With less room for classes and rows, a run stops for several full collections. A percentage, unlike -Xms,
+        # yields to a smaller heap.
+        "MetaspaceSize=256m",
+        f"InitialRAMPercentage={100 * min(memory / 6, MAX_INITIAL_HEAP) / memory:.2f}",
+        # Rows that outlive a collection are pinned ones, so copying them again is wasted.
+        "MaxTenuringThreshold=1",
+        # Optimising Spark's planner would take cores from the rows, whose code is hot enough for these.
+        "Tier4InvocationThreshold=30000",
+        "Tier4MinInvocationThreshold=4000",
+        "Tier4CompileThreshold=60000",
+        *(["+UseTransparentHugePages"] if sys.platform == "linux" else []),
+    ]
