@@ -1,5 +1,6 @@
 """Settings of the whole process, which only the command may make."""
 
+import atexit
 import gc
 import io
 import logging
@@ -21,6 +22,7 @@ class _StandardError(logging.Handler):
 def prepare() -> None:
     # Importing PySpark makes many objects and frees none, so frequent collections only cost time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Nor need Python search them for garbage as it ends.
     # Kubernetes stops a pod with SIGTERM. It ends a run as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Each staged output holds a lock file open.
