@@ -45,6 +45,21 @@ def test_spark_runs_the_example_to_the_same_result_without_noise():
     assert [line.split()[1] for line in done.stderr.splitlines()] == ["INFO"] * 7 + ["WARNING"]
 
 
+@pytest.mark.spark
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [("Runtime.getRuntime().halt(1)", "Spark's JVM stopped answering"), ("System.absent()", "absent does not exist")],
+)
+def test_a_jvm_that_is_gone_is_told_from_a_missing_method(call, cause):
+    Path("calls.py").write_text(
+        "from envelope_engine.plugin import Task\n"
+        f"class Call(Task):\n    def run(self, context):\n        context.spark._jvm.{call}\n"
+    )
+    done = envelope("run", save(pipeline({"a": {"type": "task", "class": "calls.Call"}, "b": ONE | PRINT})))
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
+    assert cause in done.stderr
+
+
 def test_missing_java_gives_the_cure():
     done = envelope("run", save(pipeline({"a": ONE | PRINT})), "--runtime", "spark", env=NO_JAVA)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)

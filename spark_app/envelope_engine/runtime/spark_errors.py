@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark import SparkContext
 from pyspark.errors import PySparkException, PythonException
 from pyspark.errors.exceptions.captured import CapturedException
 
@@ -34,7 +35,7 @@ def explain(error: Exception) -> str | None:
         messages = _chain(error._origin)
     elif isinstance(error, PySparkException):
         messages = [str(error)]
-    elif isinstance(error, Py4JError | ConnectionRefusedError) and "Trace:" not in str(error):
+    elif isinstance(error, Py4JError | ConnectionError) and not _jvm_answers():
         return "Spark's JVM stopped answering; it may have run out of memory"
     else:
         return None
@@ -45,6 +46,16 @@ def explain(error: Exception) -> str | None:
     causes = [_clean(message) for message in messages if not message.startswith(WRAPPERS)] or [_clean(messages[-1])]
     text = causes[0] if causes[-1] in causes[0] or causes[0].startswith(ANSI_ERRORS) else f"{causes[0]} {causes[-1]}"
     return f"{text} {ANSI_HINT}" if text.startswith(ANSI_ERRORS) else text
+
+
+def _jvm_answers() -> bool:
+    """py4j's errors do not tell a JVM that is gone from one that lacks a class or a method."""
+    java: Any = SparkContext._jvm
+    try:
+        java.System.nanoTime()
+    except (Py4JError, ConnectionError, AttributeError, TypeError):
+        return False
+    return True
 
 
 def _chain(throwable: Any) -> list[str]:
