@@ -43,6 +43,16 @@ def test_parquet_text_in_arrows_other_layouts(kind):
     assert on_both({"a": read("in.parquet") | write()}) == comparable(pa.table({"s": values}))
 
 
+def test_parquet_in_the_calendar_of_spark_2_keeps_its_dates():
+    old = {"spark.conf.spark.sql.parquet.datetimeRebaseModeInWrite": "LEGACY"}
+    succeed(pipeline({"a": sql("SELECT DATE '0001-01-01' AS since") | write("old")}, application=old))
+    report = succeed(
+        pipeline({"a": read("old", "parquet"), "b": sql("SELECT CAST(since AS STRING) AS s FROM a", "a") | write()})
+    )
+    assert "the calendar of Spark 2" in report["runtimeReason"]
+    assert table().to_pylist() == [{"s": "0001-01-01"}]
+
+
 def test_a_folder_of_parquet_files():
     Path("in").mkdir()
     for name in ("a.parquet", "no-extension", "_hidden"):
