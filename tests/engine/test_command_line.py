@@ -124,3 +124,8 @@ def test_a_second_run_starts_from_the_class_archive(tmp_path):
     assert envelope(*arguments, env=environment | logging).returncode == 0
     assert "org.apache.spark.SparkContext source: shared objects file" in Path("classes.log").read_text()
     assert list(cache.rglob("*.loaded")) == []
+
+    # Java would refuse that archive for another class path, and with it the JDK's own.
+    save(pipeline({"a": ONE | write()}, application={"spark.conf.spark.driver.extraClassPath": str(tmp_path)}))
+    assert envelope(*arguments, env=environment | logging).returncode == 0
+    assert "java.lang.Object source: shared objects file" in Path("classes.log").read_text()

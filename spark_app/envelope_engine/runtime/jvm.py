@@ -60,7 +60,10 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
     class_path.extend(jars.cached())
     entries = [settings.get("spark.driver.extraClassPath"), *map(str, class_path)]
     conf.set("spark.driver.extraClassPath", os.pathsep.join(filter(None, entries)))
-    archive = ClassArchive(machine.cache_folder() / "classes", machine.java() or "java", [jars.SPARK_JARS, *class_path])
+    # An archive serves one class path only, and a JVM that is given another's starts slower than with none.
+    own = os.pathsep.join(filter(None, [entries[0], os.environ.get("SPARK_CONF_DIR")])).split(os.pathsep)
+    searched = [*map(Path, filter(None, own)), jars.SPARK_JARS, *class_path]
+    archive = ClassArchive(machine.cache_folder() / "classes", machine.java() or "java", searched)
     # Kerberos' own tools read this variable, and Java does not.
     realms = [f"-Djava.security.krb5.conf={path}"] if (path := os.environ.get("KRB5_CONFIG")) else []
     options = map(shlex.quote, [*archive.options(), *realms])
