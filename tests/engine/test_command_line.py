@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support.invalid import ONE, PRINT
@@ -129,3 +130,4 @@ def test_a_second_run_starts_from_the_class_archive(tmp_path):
     save(pipeline({"a": ONE | write()}, application={"spark.conf.spark.driver.extraClassPath": str(tmp_path)}))
     assert envelope(*arguments, env=environment | logging).returncode == 0
     assert "java.lang.Object source: shared objects file" in Path("classes.log").read_text()
+    eventually(lambda: not any(str(cache) in str(p.info["cmdline"]) for p in psutil.process_iter(["cmdline"])), 120)
