@@ -82,8 +82,9 @@ def history(folder: Path) -> None:
     labels |= {"auto": "`auto`", "spark": "`--runtime spark`"}
     for arriving in map(int, sys.argv[2:] or (1000, 10**6, 10**7)):
         make_history(folder, arriving, hot=False)
-        seconds = race(rivals, rounds=2 if arriving <= 10**6 else 1)
-        if len(set(map(digest, rivals))) > 1:
+        # At the largest size, the other two would add a quarter of an hour.
+        seconds = race(rivals, 2) if arriving <= 10**6 else race({n: rivals[n] for n in ("history", "auto")}, 1)
+        if len(set(map(digest, seconds))) > 1:
             raise SystemExit("the tables differ")
         print_heading(f"{arriving:,} rows against {5 * arriving:,}", "Time", "Faster than the script by", "Memory")
         for name, each in seconds.items():
