@@ -38,7 +38,7 @@ def hdfs(kdc, tmp_path_factory):
 
 @pytest.fixture
 def home(hdfs, request):
-    return "/user/etl/" + re.sub(r"\W", "_", request.node.name)[:40]
+    return "/user/etl/" + re.sub(r"\W", "_", request.node.name)
 
 
 def run_on(hdfs, file, *arguments, code=0, **environment):
