@@ -1,7 +1,6 @@
 """The `spec` of a run's SparkApplication or Job."""
 
-import re
-
+from envelope_engine.spec.options.values import mebibytes
 from envelope_engine.spec.pipeline import PipelineSpec
 from envelope_engine.spec.pods import KEYTAB, Pod
 from envelope_operator.pods import EXECUTOR, Attempt, driver_template, pod_template, present
@@ -71,15 +70,9 @@ def job(spec: PipelineSpec, attempt: Attempt, settings: Settings) -> Object:
     container |= present(image=pods.image or settings.engine_image, imagePullPolicy=pods.image_pull_policy)
     container["args"] = ["envelope", *attempt.arguments]
     memory = (
-        f"{_mebibytes(spec.driver_memory or DEFAULT_HEAP) + _mebibytes(pods.driver.memory_overhead or LONE_OVERHEAD)}Mi"
+        f"{mebibytes(spec.driver_memory or DEFAULT_HEAP) + mebibytes(pods.driver.memory_overhead or LONE_OVERHEAD)}Mi"
     )
     container.setdefault(
         "resources", {"requests": {"cpu": str(pods.driver.cores or 1), "memory": memory}, "limits": {"memory": memory}}
     )
     return {"backoffLimit": 0, "template": template}
-
-
-def _mebibytes(size: str) -> int:
-    """As Spark reads a size: with no unit, it is in MiB."""
-    number, unit = re.findall(r"([0-9]+)([kmgt]?)", size.lower())[0]
-    return max(1, int(number) << 10 * "kmgt".index(unit or "m") >> 10)

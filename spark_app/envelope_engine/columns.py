@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.types import StructField
 
 from envelope_engine.errors import MARK, RunError
+from envelope_engine.expressions import F
 from envelope_engine.spec.errors import suggest
 
 # An aggregate function, and the expression that it takes.
@@ -61,6 +61,5 @@ def raise_in_step(step: str, cause: Column) -> Column:
 
 
 def aggregate(rows: DataFrame, aggregates: Sequence[Aggregate]) -> Sequence[Any]:
-    """Their values, from one scan. Each gets an input column of its own, as Sail refuses two that look alike."""
-    inputs = rows.select(*(value.alias(f"a{index}") for index, (_, value) in enumerate(aggregates)))
-    return inputs.agg(*(function(F.col(f"a{index}")) for index, (function, _) in enumerate(aggregates))).collect()[0]
+    """Their values, from one scan."""
+    return rows.agg(*(function(value) for function, value in aggregates)).collect()[0]

@@ -31,8 +31,6 @@ class Context:
     dependencies: Mapping[str, DataFrame] = field(default_factory=dict)
     # The rows of all steps so far.
     steps: Mapping[str, DataFrame] = field(default_factory=dict)
-    # For an input that only queries read: a text that names the columns they use.
-    mentions: str | None = None
     # For a planner: the table that its output holds, if it is one.
     table: Destination | None = None
     # In a stream: what keys its publishes in place of the run id, and the number of the micro-batch from 1.

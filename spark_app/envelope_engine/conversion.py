@@ -1,7 +1,7 @@
 """Text to typed values, as column expressions. CSV columns, translators and number metrics share it.
 
 A cast alone is too lenient: Spark reads `12D` as 12.0 and `05:58` as a time today, and rounds surplus decimals.
-The patterns mean the same in Java and in Rust.
+The patterns mean the same in Java and in RE2.
 """
 
 import re
@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 
 INTEGER = r"[+-]?[0-9]+"
 REAL = r"[+-]?(?:[0-9]+(?:[.][0-9]*)?|[.][0-9]+)(?:[eE][+-]?[0-9]+)?"

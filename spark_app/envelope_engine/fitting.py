@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.columns import column, raise_in_step, refuse_clashes
 from envelope_engine.context import Context
 from envelope_engine.destination import Destination
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.spec.errors import suggest
 
 INTEGERS = [T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType()]

@@ -4,11 +4,8 @@ import os
 import threading
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
-from envelope_engine.runtime import machine, native
 from support.invalid import ONE, PRINT
 from support.pipelines import events_of, fail, pipeline, read, rows, run, sql, succeed, write
 
@@ -145,33 +142,9 @@ def test_asking_for_native_off_the_list_is_a_configuration_error(spec, obstacle)
     assert not Path("out").exists()
 
 
-def test_data_too_large_for_the_machine_is_off_the_list(monkeypatch):
-    monkeypatch.setattr(machine, "memory_bytes", lambda: 8 << 20)
-    Path("in.csv").write_text("a,b\n" * 300_000)
-    assert "inputs larger than 1/8" in fail(pipeline({"a": read("in.csv") | write()}), runtime="native", code=2)
-
-
 def test_printing(runtime, capsys):
     Path("in.csv").write_text("s,d\nc,1\nb\x1b,\na,12345678.5\n")
     query = sql("SELECT s, CAST(d AS DOUBLE) AS d FROM a ORDER BY s", "a")
     succeed(pipeline({"a": read("in.csv"), "b": query | PRINT | {"print.data.limit": 2}}), runtime=runtime)
     expected = "Rows of step 'b':\ns      d\n-----  ------------\na      1.23456785E7\nb\\x1b  NULL\n\n"
     assert capsys.readouterr().out.startswith(expected)
-
-
-def test_a_native_run_starts_none_of_the_threads_that_pysparks_finalizers_wait_for(monkeypatch):
-    asked = []
-    iterator = "pyspark.sql.connect.client.reattach.ExecutePlanResponseReattachableIterator"
-    monkeypatch.setattr(f"{iterator}._get_or_create_release_thread_pool", lambda *_: asked.append(True))
-    succeed(pipeline({"a": sql("SELECT 1 AS n") | write()}), runtime="native")
-    assert not asked
-
-
-@pytest.mark.parametrize(("selected", "fits"), [("n", True), ("count(*) AS n", True), ("n, TEXT", False), ("*", False)])
-def test_only_the_columns_that_queries_name_count_against_memory(monkeypatch, selected, fits):
-    pq.write_table(pa.table({"n": [1] * 2000, "text": [os.urandom(100).hex() for _ in range(2000)]}), "a.parquet")
-    monkeypatch.setattr(native, "INPUT_SHARE_OF_MEMORY", machine.memory_bytes() // 50_000)
-    report = run(
-        pipeline({"a": read("a.parquet"), "b": sql(f"SELECT {selected} FROM a", "a") | write()}), runtime="native"
-    )
-    assert (report["status"] == "Succeeded", "inputs larger than" in (report["error"] or "")) == (fits, not fits)

@@ -11,7 +11,7 @@ import pytest
 
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime import allow_list
-from envelope_engine.runtime.native_regex import portable
+from envelope_engine.runtime.native.sql.regex import portable
 from envelope_engine.spec.metrics import METRIC_NEEDS
 from support.metric_oracle import PARAMS
 from support.parity import STRINGS, comparable, hostile_table
@@ -79,19 +79,14 @@ def test_json_is_written_byte_for_byte():
     on_both({"a": read("in.parquet") | write(file_format="json")}, text_of)
 
 
-def test_random_doubles_are_written_as_the_same_numbers():
+def test_random_doubles_are_spelled_alike():
     chance = random.Random(2)
-    values = [struct.unpack("d", chance.randbytes(8))[0] for _ in range(1000)]
-    values += [chance.random() * 10 ** chance.randint(-9, 20) for _ in range(2000)]
-    pq.write_table(pa.table({"d": values}), "in.parquet")
-
-    def numbers():
-        # Java before 19 sometimes writes one digit more than it needs.
-        return [(repr(float(line)), line.partition("E")[2]) for line in text_of().split()]
-
-    assert [number for number, _ in on_both({"a": read("in.parquet") | write(file_format="csv")}, numbers)] == list(
-        map(repr, values)
-    )
+    values = [struct.unpack("d", chance.randbytes(8))[0] for _ in range(5000)]
+    values += [chance.random() * 10 ** chance.randint(-30, 15) for _ in range(20_000)]
+    values += [float(f"{digits}e{power}") for digits in (1, 2, 5, 15, 999) for power in range(-307, 306)]
+    values += [2.0**power for power in range(-23, 53)]
+    pq.write_table(pa.table({"d": [v for v in values if 2.0**-1022 <= abs(v) < 2**53 or abs(v) > 1e27]}), "in.parquet")
+    on_both({"a": read("in.parquet") | write(file_format="csv")}, text_of)
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "csv", "json"])

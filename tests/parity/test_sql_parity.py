@@ -9,12 +9,13 @@ import pytest
 from sqlglot import exp
 
 from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native import NativeSession
-from envelope_engine.runtime.native_sql.rules import RULES
-from envelope_engine.runtime.native_sql.strings import NEW_LETTERS
+from envelope_engine.runtime.native.session import NativeSession
+from envelope_engine.runtime.native.sql import engine_only
+from envelope_engine.runtime.native.sql.letter_case import NEW_LETTERS
+from envelope_engine.runtime.native.sql.rules import RULES
 from envelope_engine.runtime.session import FileSet
-from support import differential
-from support.parity import comparable, hostile_table, spark_session
+from support import differential, query_shapes
+from support.parity import arrow_of, comparable, hostile_table, spark_session
 
 FAILS = "fails"
 EXPRESSIONS = [
@@ -36,6 +37,8 @@ EXPRESSIONS = [
     "COALESCE(s, 'none'), COALESCE(i, l, 0), COALESCE(d, 0.5), COALESCE(NULL, day)",
     "CAST(m AS INT) = 12, CAST(m AS INT) IN (0, 1, 2, 12), ROUND(m) >= 13, CAST(ts AS DATE) = '2024-03-31'",
     "s || '-' || n, CONCAT(s, s), TRIM(s), LENGTH(s), LENGTH(TRIM(n))",
+    "ROUND(" * 20 + "d" + ")" * 20 + ", CAST(d AS STRING), d * CAST('0.0' AS DOUBLE), d * CAST('-0.0' AS DOUBLE)",
+    "k <=> i, s <=> NULL, d <=> d, TRY_CAST(r AS INT), TRY_CAST(s AS DOUBLE), TRY_CAST(ds AS TIMESTAMP)",
     "ROUND(d), ROUND(d, 0), ROUND(d, 1), ROUND(d, 2), ROUND(d, 3), ROUND(d, 4), ROUND(f / 3, 2)",
 ]
 FAILING = ["i + 1", "i - 1", "i * i", "l + 1", "l - 1", "l * 2", "f / 0", "f / i", "f / d", "CAST(l AS INT)"]
@@ -61,6 +64,11 @@ QUERIES = [
     "SELECT SUM(n) AS a, SUM(CAST(n AS INT)) AS b, MAX(n) AS c, MAX(CAST(n AS INT)) AS e FROM t",
     "SELECT n, CAST(n AS INT) AS number, COUNT(*) AS c FROM t GROUP BY n, CAST(n AS INT)",
     "SELECT DISTINCT s, k FROM t",
+    "SELECT DISTINCT d FROM t",
+    "SELECT d, COUNT(*) AS c FROM t GROUP BY d",
+    "SELECT d FROM t UNION SELECT f FROM t",
+    "SELECT 'all' AS scope, (T.k + 1) * 2 AS twice, MAX(i) AS most FROM t GROUP BY 1, (k) + 1",
+    "SELECT a.d, b.d AS other FROM t a JOIN t b ON a.d = b.d WHERE a.d = 0",
     "SELECT a.i, b.s FROM t a JOIN t b ON a.k = b.i AND a.f > b.f",
     "SELECT a.i, b.s FROM t a INNER JOIN t AS b ON a.d = b.d",
     "SELECT a.i, b.l FROM t a LEFT JOIN t b ON a.i = b.l",
@@ -73,6 +81,8 @@ SORTED = [
     "SELECT s, i, l FROM t ORDER BY s, i DESC, 3",
     "SELECT d + 0 AS d, k FROM t ORDER BY d DESC NULLS FIRST, k NULLS LAST",
     "SELECT k, COUNT(*) AS c FROM t GROUP BY k ORDER BY COUNT(*) DESC, t.k ASC",
+    "SELECT k FROM t GROUP BY k ORDER BY MAX(l) + 0.5, k",
+    "SELECT s FROM (SELECT s, k FROM t ORDER BY i, l DESC, s) WHERE k > 1",
 ]
 
 
@@ -101,7 +111,9 @@ def outcomes(session, data, queries, ordered=False):
                 digits = 12 if "SUM" in query or "AVG" in query else 17
                 rows = session.sql(query)
                 found.append(
-                    [tuple(row) for row in session.as_text(rows)] if ordered else comparable(rows.toArrow(), digits)
+                    [tuple(row) for row in session.as_text(rows)]
+                    if ordered
+                    else comparable(arrow_of(session, rows), digits)
                 )
             except NeedsSpark as refusal:
                 found.append(refusal)
@@ -136,29 +148,34 @@ def test_failures_agree(data, expression):
     "query",
     [
         "SELECT uuid() AS x FROM t",
-        "SELECT CAST(d AS STRING) AS x FROM t",
-        "SELECT TRY_CAST(s AS INT) AS x FROM t",
         "SELECT CAST(i AS INT8) AS x FROM t",
         "SELECT i + 1 FROM t",
+        "SELECT " + "NULLIF(" * 40 + "i" + ", 1)" * 40 + " AS a FROM t",
+        "SELECT `ENGINE UUID`() AS x FROM t",
+        "SELECT STDDEV_POP(d) AS x FROM t",
+        "SELECT i, COUNT(*) AS n FROM t",
+        "SELECT i FROM t GROUP BY k",
+        "SELECT k FROM t GROUP BY k HAVING i > 0",
+        "SELECT k FROM t GROUP BY k ORDER BY i",
+        "SELECT NVL(k, 1) AS x FROM t GROUP BY COALESCE(k, 1)",
+        "SELECT DISTINCT k FROM t ORDER BY i",
+        "SELECT SUM(i) AS i FROM t GROUP BY k ORDER BY SUM(i)",
+        "SELECT k FROM t GROUP BY 2",
         "SELECT i, FROM t",
         "SELECT 'it''s' AS x",
         "SELECT 'a\\tb' AS x",
         "SELECT i FROM t LIMIT 1",
-        "SELECT d FROM t GROUP BY d",
-        "SELECT * FROM (SELECT i FROM t ORDER BY i)",
         "SELECT i FROM t a JOIN t b ON a.i = b.i",
         "SELECT COUNT(*) FILTER (WHERE b) AS x FROM t",
         "SELECT /*+ BROADCAST(t) */ i FROM t",
         "SELECT 1 AS a; SELECT 2 AS a",
         "SELECT " + "(" * 3000 + "1" + ")" * 3000 + " AS a",
-        "SELECT " + "ROUND(" * 20 + "d" + ")" * 20 + " AS a FROM t",
         "DROP TABLE t",
         "SELECT a.i FROM t a JOIN t b ON a.n = b.k",
         "SELECT INITCAP(s) AS x FROM t",
         "SELECT i FROM t WHERE SUM(i) > 0",
         "SELECT SUM(MAX(i)) AS x FROM t",
         "SELECT i FROM t WHERE RANK() OVER (ORDER BY i) = 1",
-        "SELECT SUM(d) OVER (ORDER BY i ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS x FROM t",
         "SELECT i FROM t WHERE i = (SELECT k FROM t)",
         "SELECT i FROM t WHERE b OR i IN (SELECT k FROM t)",
         "SELECT i FROM t a WHERE i = (SELECT MAX(k) FROM t b WHERE b.k < a.k)",
@@ -178,8 +195,18 @@ def test_generated_cases_agree_and_reach_every_entry(tmp_path):
     found = differential.compare(900, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
     # A subquery is valid only in a condition, so the forms of queries cover it.
-    assert {*RULES, *differential.QUERY_FORMS} - found.proven == {exp.Subquery}
+    in_queries = {key for key in RULES if not str(key).startswith(engine_only.PREFIX)}
+    assert {*in_queries, *differential.QUERY_FORMS} - found.proven == {exp.Subquery}
     assert found.outcomes["left to Spark"] < found.outcomes.total() / 20, "\n".join(found.fallbacks)
+
+
+@pytest.mark.spark
+@pytest.mark.timeout(400)
+def test_generated_query_shapes_agree(tmp_path):
+    found = query_shapes.compare(600, judged=100, seed=1, folder=tmp_path)
+    assert not found.differences, "\n".join(found.differences)
+    assert found.outcomes["equal to Spark"] >= 100
+    assert found.outcomes["left to Spark"] < 60, "\n".join(found.fallbacks)
 
 
 @pytest.mark.spark

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from envelope_engine.runtime.native import NativeSession
+from envelope_engine.runtime.native.session import NativeSession
 from envelope_engine.runtime.session import FileSet
 from support import tpch
 from support.parity import spark_session

@@ -9,24 +9,22 @@ import random
 import re
 import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, cycle
 from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native import NativeSession
-from envelope_engine.runtime.native_sql import Table, rewrite
-from envelope_engine.runtime.native_sql.rules import RULES
+from envelope_engine.runtime.native.session import NativeSession
+from envelope_engine.runtime.native.sql import rewrite
+from envelope_engine.runtime.native.sql.rules import RULES
+from envelope_engine.runtime.native.sql.tables import Table
 from envelope_engine.runtime.session import FileSet
-from support.parity import random_table, spark_session
+from support.parity import Findings, arrow_of, plain_columns, random_table, spark_session
 
 TABLES, PER_QUERY, MAX_LENGTH = 12, 40, 260
 LITERALS = ["0", "1", "-1", "2", "7", "100", "3000000000", "0.5", "-2.25", "0.07", "NULL", "'a'", "''", "'12'", "TRUE"]
@@ -58,15 +56,6 @@ class Case:
     table: int
     # The rule, or the form of query, at its top.
     entry: object
-
-
-@dataclass
-class Findings:
-    outcomes: Counter = field(default_factory=Counter)
-    # The entries that gave equal values at least once.
-    proven: set = field(default_factory=set)
-    differences: list = field(default_factory=list)
-    fallbacks: list = field(default_factory=list)
 
 
 def query_of(cases):
@@ -123,8 +112,13 @@ def run(session, cases):
     try:
         rows = session.sql(query_of(cases))
         if cases[0].shape == QUERY:
-            return [(rows.schema.simpleString(), sorted(zip(*columns_of(rows), strict=True), key=repr))]
-        keys, *columns = columns_of(rows)
+            return [
+                (
+                    rows.schema.simpleString(),
+                    sorted(zip(*plain_columns(arrow_of(session, rows)), strict=True), key=repr),
+                )
+            ]
+        keys, *columns = plain_columns(arrow_of(session, rows))
     except Exception as error:
         if (cause := str(error) if isinstance(error, NeedsSpark) else session.explain(error)) is None:
             raise
@@ -133,16 +127,6 @@ def run(session, cases):
     order = sorted(range(len(keys)), key=lambda row: repr(keys[row]))
     kinds = [each.dataType.simpleString() for each in rows.schema][1:]
     return [(kind, [(values[row],) for row in order]) for kind, values in zip(kinds, columns, strict=True)]
-
-
-def columns_of(rows):
-    """Dates and times as numbers, since Python's have only the years 1 to 9999."""
-    if any(isinstance(each.dataType, T.TimestampType) for each in rows.schema):
-        times = (F.unix_micros(f"`{n}`") if k == "timestamp" else F.col(f"`{n}`") for n, k in rows.dtypes)
-        rows = rows.select(*(each.alias(f"v{n}") for n, each in enumerate(times)))
-    return [
-        (each.cast(pa.int32()) if each.type == pa.date32() else each).to_pylist() for each in rows.toArrow().columns
-    ]
 
 
 def agree(case, native, spark):
@@ -215,6 +199,4 @@ def judge(findings, case, native, spark):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        found = compare(int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0, Path(scratch))
-    print(*(f"left to Spark: {each}" for each in found.fallbacks), *found.differences, dict(found.outcomes), sep="\n")
-    sys.exit(bool(found.differences))
+        compare(int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0, Path(scratch)).print_and_exit()

@@ -2,12 +2,17 @@
 
 import math
 import struct
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import cycle, islice
 
 import pyarrow as pa
+from pyspark.sql.pandas.types import to_arrow_schema
 
+from envelope_engine.runtime.native.types import sql_name
 from envelope_engine.runtime.spark import JvmSession
 from envelope_engine.spec.manifests import read_manifest
 from envelope_engine.spec.pipeline import Surroundings, read_pipeline
@@ -45,6 +50,22 @@ COLUMNS = {
     ),
     "m": ([Decimal("12.75"), Decimal("-0.01"), Decimal("99999999.99"), None, Decimal("0.00")], pa.decimal128(10, 2)),
 }
+
+
+@dataclass
+class Findings:
+    """Of a generated round."""
+
+    outcomes: Counter = field(default_factory=Counter)
+    # What gave equal values at least once.
+    proven: set = field(default_factory=set)
+    differences: list = field(default_factory=list)
+    fallbacks: list = field(default_factory=list)
+
+    def print_and_exit(self):
+        reasons = Counter(self.fallbacks).most_common()
+        print(*(f"left to Spark ({n}): {why}" for why, n in reasons), *self.differences, dict(self.outcomes), sep="\n")
+        sys.exit(bool(self.differences))
 
 
 def hostile_table(rows=69):
@@ -105,6 +126,22 @@ def random_table(chance, extreme, rows=12):
 def spark_session():
     manifest = read_manifest(pipeline({"a": ONE | PRINT}))
     return JvmSession(read_pipeline(manifest, Surroundings({}), Redactor()))
+
+
+def arrow_of(session, rows):
+    """Natively, it also checks that DuckDB's own types are those that the rules stated."""
+    if session.runtime == "spark":
+        return rows.toArrow()
+    stated = ", ".join(f"CAST(NULL AS {sql_name(each.dataType)})" for each in rows.schema)
+    own, wanted = (session.database.rows(f"DESCRIBE {query}") for query in (rows.table.text, f"SELECT {stated}"))
+    assert [row[1] for row in own[: len(wanted)]] == [row[1] for row in wanted], rows.table.text
+    return pa.Table.from_batches(session.batches(rows), to_arrow_schema(rows.schema.toNullable()))
+
+
+def plain_columns(table):
+    """Dates and times as numbers, since Python's have only the years 1 to 9999."""
+    as_number = {pa.date32(): pa.int32(), pa.timestamp("us", "UTC"): pa.int64()}
+    return [each.cast(as_number.get(each.type, each.type)).to_pylist() for each in table.columns]
 
 
 def comparable(table, digits=17):

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
 from envelope_engine.columns import aggregate, column, find_field
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.inputs.csv_inference import infer_types
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.cases import Given, Rows

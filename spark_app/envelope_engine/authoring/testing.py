@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from pyspark.sql.types import DoubleType
+
 from envelope_engine.authoring.differences import Difference, differences, meaning
 from envelope_engine.authoring.fixtures import as_texts, given_rows
 from envelope_engine.authoring.rehearsal import Rehearsal, Scope, Trial, written_step
@@ -12,7 +14,6 @@ from envelope_engine.errors import RunError
 from envelope_engine.graph.failures import blaming
 from envelope_engine.quality.checks import show
 from envelope_engine.runtime.choice import Choice
-from envelope_engine.runtime.native_types import DOUBLE
 from envelope_engine.spec.cases import Case, Expected
 from envelope_engine.spec.errors import ConfigError, suggest
 from envelope_engine.spec.pipeline import Pipeline
@@ -91,7 +92,7 @@ def _compare(case: Case, folder: Path, done: Rehearsal) -> Verdict:
     measured, results = done.gate.measurements(), done.gate.results()
     for name, value in case.metrics.items():
         texts = [None if each is None else show(each) for each in (value, measured[name].value)]
-        if meaning(texts[0], DOUBLE) != meaning(texts[1], DOUBLE):
+        if meaning(texts[0], DoubleType()) != meaning(texts[1], DoubleType()):
             actual = texts[1] or f"no value ({measured[name].note})"
             verdict.problems.append(f"the metric '{name}': expected {texts[0] or 'no value'}, found {actual}")
     for name, status in case.checks.items():

@@ -1,12 +1,12 @@
 """The `dq` deriver."""
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.columns import column, refuse_clashes
 from envelope_engine.context import Context, Translated
 from envelope_engine.derivers.base import Deriver
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.rules.base import RowRule
 from envelope_engine.spec.options.derivers import DqOptions
 from envelope_engine.translators.applying import REASON

@@ -1,12 +1,12 @@
 """The `hash` deriver."""
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.columns import column, find_names, refuse_clashes
 from envelope_engine.context import Context
 from envelope_engine.derivers.base import Deriver
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.derivers import HashOptions
 
 

@@ -1,13 +1,13 @@
 """The `in-list` deriver."""
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.columns import column, find_field
 from envelope_engine.context import Context
 from envelope_engine.derivers.base import Deriver
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.derivers import InListOptions
 
 

@@ -1,11 +1,11 @@
 """The `latest` deriver."""
 
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
 from envelope_engine.columns import column, find_column
 from envelope_engine.context import Context
 from envelope_engine.derivers.base import Deriver
+from envelope_engine.expressions import F, Window
 from envelope_engine.spec.options.derivers import LatestOptions
 
 

@@ -1,11 +1,11 @@
 """The `nest` deriver."""
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.columns import column, find_column, raise_in_step, refuse_clashes
 from envelope_engine.context import Context
 from envelope_engine.derivers.base import Deriver
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.derivers import NestOptions
 
 

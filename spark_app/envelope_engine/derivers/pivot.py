@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.columns import column, find_column, find_names, raise_in_step, refuse_clashes
 from envelope_engine.context import Context
 from envelope_engine.derivers.base import Deriver
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.derivers import PivotOptions
 
 

@@ -7,14 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context, Translated
 from envelope_engine.errors import RunError
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.types import EventType
+from envelope_engine.expressions import F
 from envelope_engine.graph import shaping
 from envelope_engine.graph.decisions import decide, rejected_by
 from envelope_engine.graph.failures import blaming
@@ -50,7 +51,6 @@ class Execution:
         self.errored_counts: dict[str, Callable[[], int]] = {}
         self.counts_rows = recorder.counts_rows or recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
         self.readers = shaping.count_readers(pipeline.graph)
-        self.mentions = shaping.column_mentions(pipeline.graph)
         self.overwritten = shaping.Overwritten()
         self.replaced_early = shaping.replaced_early(pipeline.graph)
 
@@ -92,7 +92,6 @@ class Execution:
             step=node.name,
             dependencies=dependencies,
             steps=ChainMap(aliases, self.tables),
-            mentions=None if self.gate.reads_of(node.name) else self.mentions.get(node.name),
         )
         submit(self._job(node, partial(self._run, node, context, submit)))
 
@@ -156,9 +155,11 @@ class Execution:
         if isinstance(step.deriver, SqlDeriverOptions) and step.deriver.literal:
             self.queries[node.name] = step.deriver.literal
         made = self._source(step, context)
-        if not isinstance(made, DataFrame | Translated):
+        if not isinstance(made, (self.session.rows_type, Translated)):
             raise RunError(f"its source gave {type(made).__name__} instead of a DataFrame")
-        rows = shaping.partition(step, self._split(node, made) if isinstance(made, Translated) else made)
+        rows = shaping.partition(
+            step, self._split(node, made) if isinstance(made, Translated) else cast(DataFrame, made)
+        )
         if self._should_pin(node, step, rows):
             rows = self.session.pin(rows, step.storage_level)
         self._register(node.name, rows.hint("broadcast") if step.small else rows)

@@ -34,4 +34,5 @@ def failure_from(error: Exception, step: str | None, session: Session) -> RunErr
         return RunError(cause, step)
     if isinstance(error, OSError) and error.strerror:
         return RunError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror, step)
-    return RuntimeFailure(f"{type(error).__name__}: {error}", step)
+    # It is ours or a plugin's, so another runtime is no cure.
+    return RunError(f"{type(error).__name__}: {error}", step)

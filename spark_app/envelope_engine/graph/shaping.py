@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -21,7 +21,6 @@ from envelope_engine.spec.step_graph import StepGraph
 from envelope_engine.spec.steps import DataStep, LoopStep, Step
 
 TABLE_MENTION = re.compile(r"(?:\bfrom|\bjoin|,)\s*`?(\w+)(?![\w.])", re.IGNORECASE)
-ALL_COLUMNS = re.compile(r"(select|distinct|all|[,.])\s*\*")
 ROWS_THAT_SET_WIDTHS = 200
 
 
@@ -39,23 +38,6 @@ def count_readers(graph: StepGraph, among: Collection[str] | None = None) -> Cou
         for source, times in read.items():
             readers[source] += times * (3 if name in looped and source not in looped else 1)
     return readers
-
-
-def column_mentions(graph: StepGraph) -> dict[str, str]:
-    """For each input that only queries read, none of them with a `*`: the text of those queries."""
-    inputs = {
-        name.lower(): name
-        for name, step in graph.steps.items()
-        if isinstance(step, DataStep) and step.input and not (step.output or step.print_data or step.cache)
-    }
-    texts: dict[str, list[str]] = defaultdict(list)
-    for name, step in graph.steps.items():
-        deriver = step.deriver if isinstance(step, DataStep) else None
-        text = (deriver.literal or "").lower() if isinstance(deriver, SqlDeriverOptions) else ""
-        for word in {*re.findall(r"\w+", text), *map(str.lower, graph.parents[name])} & inputs.keys():
-            texts[inputs[word]].append(text)
-    whole = {text for found in texts.values() for text in found if not text or ALL_COLUMNS.search(text)}
-    return {name: " ".join(found) for name, found in texts.items() if whole.isdisjoint(found)}
 
 
 def reads_to_write(step: Step) -> int:

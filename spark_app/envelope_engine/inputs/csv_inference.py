@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
 from envelope_engine.columns import aggregate
+from envelope_engine.expressions import F
 
 WHOLE = "-?(?:0|[1-9][0-9]*)"
 # A double holds 15 digits of a whole number exactly.

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import types as T
 
 from envelope_engine.inputs import text_files
@@ -107,6 +106,6 @@ def _every_line_matches(path: Location, row: str, skip_header: bool) -> bool:
 
 def _matches(chunk: bytes, pattern: str) -> bool:
     try:
-        return bool(pc.match_substring_regex(pa.array([chunk], pa.large_binary()), pattern)[0].as_py())
+        return text_files.matches(chunk, pattern)
     except pa.ArrowInvalid:  # The pattern of a very wide file is too large for RE2.
         return False

@@ -1,17 +1,18 @@
 """Reads CSV as text, then types it with expressions that name any value that does not fit."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
 from envelope_engine.columns import column, raise_in_step
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.inputs import text_files
 from envelope_engine.inputs.csv_inference import infer_types, why_it_stays_text
 from envelope_engine.inputs.csv_patterns import has_usual_values
@@ -62,8 +63,8 @@ def _with_types(
     in_order = [likely.get(name, T.NullType()) for name in names]
     own_spellings = options.written("nan_value", "positive_infinity", "negative_infinity")
     if not own_spellings and all(has_usual_values(path, options, layout.separator, in_order) for path in files.paths):
-        typed = {name: kind for name, kind in likely.items() if kind != T.StringType()}
-        return rows.select(*(column(n).cast(typed[n]).alias(n) if n in typed else column(n) for n in rows.columns))
+        typed = {name: context.session.usual_value(column(name), kind) for name, kind in likely.items()}
+        return rows.select(*(typed[name].alias(name) if name in typed else column(name) for name in rows.columns))
     if not declared:
         undecided = {name: text for name, text in texts.items() if likely.get(name) != T.StringType()}
         types = infer_types(rows, undecided, _formats(options)) if undecided else {}
@@ -90,6 +91,7 @@ def _read_text(
     dropping = options.mode == "DROPMALFORMED"
     fields = [T.StructField(name, T.StringType()) for name in [*names, *[MALFORMED] * dropping]]
     fields += [field for field in schema or [] if field.name in files.partitions]
+    files = replace(files, has_regular_rows=layout.is_regular)
     rows = context.session.read("csv", files, T.StructType(fields), _spark_options(options, layout))
     if dropping:
         # Spark finds a ragged row only when it parses every column, which pinning makes it do.

@@ -35,6 +35,8 @@ class Layout:
     spans_lines: bool = False
     # Typed as `a, b, c`: a space after each separator, which is no part of the values.
     is_spaced: bool = False
+    # See FileSet.has_regular_rows.
+    is_regular: bool = True
     sample: list[list[str]] = field(default_factory=list)
     empty_rows: Counter[Location] = field(default_factory=Counter)
     mixed_line_ends: Location | None = None
@@ -57,6 +59,7 @@ class Survey:
                     self.layout.separator = self._find_separator(path)
                 self._check_head(path)
                 if not has_full_rows(path, self.options, self.layout.separator, self.layout.width):
+                    self.layout.is_regular = False
                     self._check_rows(path)
         if self.layout.spans_lines and self.layout.mixed_line_ends:
             raise RunError(
@@ -96,6 +99,7 @@ class Survey:
     def _check_head(self, path: Location) -> None:
         sample = list(islice(self._records(path, self.layout.separator), SAMPLE_ROWS))
         rows = [record for record in sample if not record.is_blank]
+        self.layout.is_regular &= bool(rows) and rows[0].line == 1
         if not rows:
             return
         first = rows[0]

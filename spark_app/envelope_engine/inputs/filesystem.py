@@ -28,7 +28,7 @@ MAX_FILES_A_BATCH = 1000
 
 class FilesystemInput(StreamInput[FilesystemInputOptions]):
     def read(self, context: Context) -> DataFrame | Translated:
-        return self._read(context, replace(list_files(self.options.path, context.warn), mentions=context.mentions))
+        return self._read(context, list_files(self.options.path, context.warn))
 
     def open(self, context: Context, is_new: bool) -> DataFrame:
         """Only the files' names are the stream, so that they are read and checked as in any run."""

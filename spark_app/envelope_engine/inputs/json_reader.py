@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
+from envelope_engine.columns import column
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.inputs import text_files
+from envelope_engine.inputs.json_keys import as_the_files_spell_it
 from envelope_engine.runtime.session import FileSet, Session
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
 from envelope_engine.storage import Location
@@ -35,11 +37,20 @@ def read_json(
     spark_options = {"mode": options.mode, "multiLine": True in kinds}
     by_line = [path for path in files.paths if strict and True not in kinds]
     _check_lines(context.session, filter(_may_hide_rows, by_line))
+    spelled = schema and as_the_files_spell_it(context.session, files.paths, schema, are_documents=True in kinds)
     try:
-        return context.session.read("json", files, schema, spark_options | {k: v for k, v in formats.items() if v})
+        rows = context.session.read("json", files, spelled, spark_options | {k: v for k, v in formats.items() if v})
     except Exception:
         _check_lines(context.session, by_line)  # Spark names neither the file nor the line.
         raise
+    if not (schema and spelled) or spelled == schema:
+        return rows
+    # A cast renames the fields of a struct.
+    declared = {
+        own.name: column(own.name).cast(field.dataType).alias(field.name)
+        for own, field in zip(spelled, schema.toNullable(), strict=True)
+    }
+    return rows.select(*(declared[name] if name in declared else column(name) for name in rows.columns))
 
 
 def _may_hide_rows(path: Location) -> bool:

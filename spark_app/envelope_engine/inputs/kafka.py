@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context, Translated
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.inputs.base import StreamInput
 from envelope_engine.planners.base import Change
 from envelope_engine.spec.errors import suggest

@@ -4,10 +4,13 @@ import bz2
 import codecs
 import gzip
 import io
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
+
+import pyarrow as pa
 
 from envelope_engine import storage
 from envelope_engine.errors import RunError
@@ -56,16 +59,30 @@ def lines(session: Session, path: Location, encoding: str = "UTF-8", errors: str
         yield from io.TextIOWrapper(file, "utf-8-sig" if is_utf8(encoding) else encoding, errors, newline="")
 
 
-def utf8_chunks(path: Location) -> Iterator[bytes]:
-    """Whole lines at a time, checked to be UTF-8, and without a byte-order mark."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
+def chunks(path: Location) -> Iterator[bytes]:
+    """Whole lines at a time, without a byte-order mark."""
     with open_bytes(path) as file:
         chunk = file.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
         while chunk := chunk + file.readline(CHUNK_BYTES):
-            decoder.decode(chunk)
             yield chunk
             chunk = file.read(CHUNK_BYTES)
+
+
+def utf8_chunks(path: Location) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    for chunk in chunks(path):
+        if not chunk.isascii() or decoder.getstate()[0]:
+            decoder.decode(chunk)
+        yield chunk
     decoder.decode(b"", final=True)
+
+
+def matches(chunk: bytes, pattern: str) -> bool:
+    """By RE2, which releases the interpreter's lock. `pa.array` would copy the chunk and import pandas."""
+    import pyarrow.compute as pc
+
+    buffers = [None, pa.py_buffer(struct.pack("=qq", 0, len(chunk))), pa.py_buffer(chunk)]
+    return bool(pc.match_substring_regex(pa.Array.from_buffers(pa.large_binary(), 1, buffers), pattern)[0].as_py())
 
 
 def small_text(path: str) -> str:

@@ -17,13 +17,13 @@ from deltalake import Schema
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import storage
 from envelope_engine.columns import column
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.outputs.base import refuse_lost_update
 from envelope_engine.outputs.locks import abandoned, locked
 from envelope_engine.outputs.merging import completed, with_keys
@@ -81,7 +81,7 @@ class DeltaFiles(Table):
         if edits and self.rows:
             parts += self._rewritten(edits)
         if parts and self.rows != 0:
-            written = self._write(reduce(DataFrame.union, (completed(part, self._written) for part in parts)))
+            written = self._write(reduce(lambda a, b: a.union(b), (completed(p, self._written) for p in parts)))
             self.rows = self.rows or written
 
     def _rewritten(self, edits: Sequence[Change]) -> list[DataFrame]:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import stores
 from envelope_engine.columns import column
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.outputs.tables import Table, TableOutput
 from envelope_engine.planners.base import Change
 from envelope_engine.schemas.flat import TYPES

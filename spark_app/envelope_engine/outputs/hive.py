@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import reduce
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from envelope_engine.columns import column, find_names, quoted
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.fitting import by_name_or_position, fit
 from envelope_engine.outputs.base import Output, Staged
 from envelope_engine.outputs.filesystem import StagedFiles

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import reduce
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType
 
 from envelope_engine.columns import find_column, find_field
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.outputs.base import Output, Staged
 from envelope_engine.planners.base import Change
 from envelope_engine.spec.options.kafka import KafkaOutputOptions

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.columns import column
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.outputs.tables import Conflict, Table, TableOutput
 from envelope_engine.planners.base import Change
 from envelope_engine.spec.options.hadoop import KuduOutputOptions

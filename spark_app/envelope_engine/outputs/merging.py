@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.columns import aggregate, column, find_names, quoted
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.outputs.tables import Table
 from envelope_engine.planners.base import Change
 from envelope_engine.spec.options.outputs import Partitioning

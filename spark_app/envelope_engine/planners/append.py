@@ -1,11 +1,11 @@
 """The `append` planner."""
 
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType
 
 from envelope_engine.columns import column
 from envelope_engine.context import Context
+from envelope_engine.expressions import F, Window
 from envelope_engine.fitting import table_field
 from envelope_engine.planners.base import Change, Planner
 from envelope_engine.spec.options.planners import AppendPlannerOptions, Mutation

@@ -5,11 +5,11 @@ from functools import reduce
 from operator import or_
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.columns import column, find_names
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.fitting import fit, known_columns
 
 COUNT = "\ue000count"
@@ -31,7 +31,6 @@ def one_row_each(context: Context, rows: DataFrame, names: Sequence[str], instan
 
     `names` are the key's fields and then the time's, from which `instant` is read.
     """
-    context.session.check_comparable(rows, names)
     parts = [*map(column, names[: len(names) - len(instant)]), *instant]
 
     def offenders(candidates: DataFrame) -> DataFrame:
@@ -43,12 +42,10 @@ def one_row_each(context: Context, rows: DataFrame, names: Sequence[str], instan
 
     if offenders(context.session.gathered(rows)).isEmpty():
         return rows
-    context.session.check_comparable(rows, rows.columns)
     rows = context.session.pin(rows.distinct())
     found = offenders(rows)
     if found.isEmpty():
         return rows
-    context.session.needs_spark("rows that a planner refuses")
     shown = [F.col(f"w{n}").cast("string") for n in range(len(names))]
     lacking, count, *values = (
         found.select("lacking", column(COUNT), *shown).orderBy(F.desc("lacking"), *shown).take(1)[0]

@@ -1,10 +1,10 @@
 """The `bitemporal` planner."""
 
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
 from envelope_engine.columns import column
 from envelope_engine.context import Context
+from envelope_engine.expressions import F, Window
 from envelope_engine.planners.base import Change, Planner
 from envelope_engine.planners.records import INSERTED, NEW, Records, earlier
 from envelope_engine.planners.timeline import Timeline

@@ -1,10 +1,10 @@
 """The `eventtimeupsert` planner."""
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.columns import column
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.planners.base import Change, Planner
 from envelope_engine.planners.records import INSERTED, NEW, Records, earlier, everything
 from envelope_engine.spec.options.planners import EventTimeUpsertOptions
@@ -31,7 +31,7 @@ class EventTimeUpsertPlanner(Planner[EventTimeUpsertOptions]):
             "the table has several rows for one key, or one with no readable time",
             records.key,
         )
-        differs = ~everything([F.lit(True), *(records.same(n, column(n), arrived[n]) for n in records.values)])
+        differs = ~everything([F.lit(True), *(column(n).eqNullSafe(arrived[n]) for n in records.values)])
         # A later record with the same values moves only the time, or an older one could then win.
         wanted = is_new | earlier(records.instant, instant) | (differs & ~earlier(instant, records.instant))
         rows = rows.where(F.when(sound, wanted)).withColumn(DIFFERS, is_new | differs)

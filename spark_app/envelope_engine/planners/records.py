@@ -6,13 +6,13 @@ from functools import reduce
 from operator import and_
 from typing import Any
 
-from pyspark.sql import Column, DataFrame, Window
-from pyspark.sql import functions as F
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import types as T
 
-from envelope_engine.columns import column, find_field, find_names, raise_in_step, refuse_clashes
+from envelope_engine.columns import column, find_names, raise_in_step, refuse_clashes
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F, Window
 from envelope_engine.fitting import table_field
 from envelope_engine.planners.arriving import fitted, one_row_each
 from envelope_engine.planners.base import Change
@@ -110,14 +110,10 @@ class Records:
 
     def next(self, value: Column, step: int = 1, order: Sequence[Column] = ()) -> Column:
         """Within the key, by time and with the stored row first, unless `order` says otherwise."""
-        key = [column(name) for name in self.key]
-        return self.context.session.neighbour(value, step, key, order or [*self.instant, column(NEW)])
+        return (F.lead if step > 0 else F.lag)(value).over(self.in_order.orderBy(*order) if order else self.in_order)
 
     def previous(self, value: Column) -> Column:
         return self.next(value, -1)
-
-    def same(self, name: str, one: Column, other: Column) -> Column:
-        return self.context.session.same_values(one, other, find_field(self.arriving, name).dataType)
 
     def together(
         self, keep: Callable[[DataFrame], DataFrame] = lambda rows: rows, more: Sequence[str] = ()
@@ -130,7 +126,6 @@ class Records:
             stored = stored.select(*map(column, names)).withColumn(NEW, F.lit(False))
             absent = {name: F.lit(None).cast(stored.schema[name].dataType) for name in (*self.added, *more)}
             rows = stored.unionByName(rows.withColumns(absent) if absent else rows)
-        rows = self.context.session.keyed(rows, [column(name) for name in self.key])
         return rows.withColumns({f"\ue000t{n}": part for n, part in enumerate(self.read(self.clock, self.time))})
 
     def refusing(self, condition: Column, cause: str, names: Sequence[str]) -> Column:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pyspark.sql import Column, DataFrame, Window
-from pyspark.sql import functions as F
+from pyspark.sql import Column, DataFrame
 
 from envelope_engine.columns import column
+from envelope_engine.expressions import F, Window
 from envelope_engine.planners.records import NEW, Records, everything, same_instant
 from envelope_engine.spec.options.planners import BitemporalOptions, HistoryOptions
 from envelope_engine.time_models.base import FAR_FUTURE_MILLIS
@@ -60,7 +60,7 @@ class Timeline:
         arrived = {name: column(self._working("next", name)) for name in self.data}
         if self.options.carry_forward:
             arrived = {name: F.coalesce(value, column(name)) for name, value in arrived.items()}
-        equal = everything([F.lit(True), *(records.same(name, column(name), arrived[name]) for name in self.values)])
+        equal = everything([F.lit(True), *(column(name).eqNullSafe(arrived[name]) for name in self.values)])
         rows = rows.where(F.when(sound, ~column(REPEATED))).withColumn(CORRECTED, column(TWIN) & ~equal)
         corrections = {name: F.when(column(CORRECTED), arrived[name]).otherwise(column(name)) for name in self.data}
         return rows.withColumns(corrections) if corrections else rows
@@ -71,7 +71,7 @@ class Timeline:
         rows = self._carried(rows, {self._working("full", name): name for name in self.values})
         repeats = [
             records.previous(column(NEW)).isNotNull(),
-            *(records.same(n, column(n), records.previous(column(self._working("full", n)))) for n in self.values),
+            *(column(n).eqNullSafe(records.previous(column(self._working("full", n)))) for n in self.values),
             # Where the time is among the values, every record differs.
             F.lit(not set(records.time) & set(records.values)),
         ]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from envelope_engine.columns import column, find_field
+from envelope_engine.columns import column, find_column, find_field
 from envelope_engine.context import Context
 from envelope_engine.errors import NeedsSpark, RunError
+from envelope_engine.expressions import F
 from envelope_engine.graph.failures import failure_from
 from envelope_engine.quality import number_metrics, row_metrics, text_metrics  # noqa: F401 (they fill METRICS)
 from envelope_engine.quality.measurement import Measurement
@@ -27,8 +27,15 @@ def measure(context: Context, rows: DataFrame, metrics: Sequence[Metric], sample
     except Exception as error:
         # If the rows themselves cannot be computed, that is the step's failure and not a metric's.
         _compute(rows)
-        context.session.needs_spark(f"a metric that failed here: {failure_from(error, None, context.session).cause}")
+        _leave_to_spark(context, "a metric", error)
     return _by_halves(context, rows, metrics, sample_size)
+
+
+def _leave_to_spark(context: Context, what: str, error: Exception) -> None:
+    """Where the native runtime failed, Spark may find a value. An error of our own fails the run."""
+    if (cause := context.session.explain(error)) is None:
+        raise error
+    context.session.needs_spark(f"{what} that failed here: {cause}")
 
 
 def _by_halves(
@@ -57,7 +64,7 @@ def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], samp
     for metric, planned in plans:
         found = planned.finish()
         if isinstance(found, Measurement) and planned.failing and metric.config.key_fields:
-            found = replace(found, samples=_sample(context, planned.failing(), metric.config.key_fields, sample_size))
+            found = replace(found, samples=_sample(planned.failing(), metric.config.key_fields, sample_size))
         results |= dict(zip(metric.result_ids, [found] if isinstance(found, Measurement) else found, strict=True))
     return results
 
@@ -88,8 +95,8 @@ def _by_position(rows: DataFrame, config: MetricConfig) -> MetricConfig:
     return config.model_copy(update={"columns": [names[position] for position in config.positions]})
 
 
-def _sample(context: Context, failing: DataFrame, keys: Sequence[str], size: int) -> list[dict[str, str | None]]:
-    texts = [context.session.text_of(find_field(failing, name)).alias(f"k{index}") for index, name in enumerate(keys)]
+def _sample(failing: DataFrame, keys: Sequence[str], size: int) -> list[dict[str, str | None]]:
+    texts = [find_column(failing, name).cast("string").alias(f"k{index}") for index, name in enumerate(keys)]
     found = failing.select(*texts).orderBy(*(f"k{index}" for index in range(len(keys)))).limit(size).collect()
     return [
         {name: value and value[:MAX_SAMPLED_CHARACTERS] for name, value in zip(keys, row, strict=True)} for row in found
@@ -108,9 +115,8 @@ def query_count(context: Context, query: str) -> Measurement:
     except NeedsSpark:
         raise
     except Exception as error:
-        cause = failure_from(error, None, context.session).cause
-        context.session.needs_spark(f"a SQL check that failed here: {cause}")
-        return Measurement(None, cause)
+        _leave_to_spark(context, "a SQL check", error)
+        return Measurement(None, failure_from(error, None, context.session).cause)
     try:
         [[text]] = found
         return Measurement.of(float(text or ""))

@@ -1,15 +1,16 @@
 """Metrics of numbers. Text that is not a number is left out and counted; NaN or infinity leaves no value."""
 
+import math
 from collections.abc import Callable
 from decimal import Context as DecimalContext
 from functools import partial
 from typing import Any
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
+from envelope_engine.expressions import F
 from envelope_engine.quality.measurement import NOT_FINITE, Measurement
 from envelope_engine.quality.metrics import METRICS, Planned, counting, metric, unless
 from envelope_engine.quality.scan import Later, Scan, Value
@@ -46,9 +47,14 @@ def _aggregate(function: Callable[[Column], Column], scan: Scan, config: MetricC
     return _statistic(scan, config.columns, scan.ask(function, scan.finite(config.columns[0])))
 
 
+def _ranked(value: Column, fraction: float, error: float) -> Column:
+    """One of the values, whose rank is within `error` of the fraction."""
+    return F.percentile_approx(value, fraction, max(10_000, math.ceil(1 / error)))
+
+
 def _quantile(fraction: float | None, scan: Scan, config: MetricConfig) -> Planned:
     wanted = {"fraction": config.params.target if fraction is None else fraction, "error": config.params.accuracy}
-    return _statistic(scan, config.columns, scan.ask(scan.session.quantile, scan.finite(config.columns[0]), **wanted))
+    return _statistic(scan, config.columns, scan.ask(_ranked, scan.finite(config.columns[0]), **wanted))
 
 
 METRICS.update(

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine import storage
 from envelope_engine.columns import column, find_column, find_names
 from envelope_engine.context import Context
 from envelope_engine.events.report import RunReport
+from envelope_engine.expressions import F
 from envelope_engine.graph.failures import blaming
 from envelope_engine.outputs.base import Staged
 from envelope_engine.outputs.filesystem import spark_options

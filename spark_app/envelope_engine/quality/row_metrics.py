@@ -5,12 +5,12 @@ from datetime import UTC, datetime, time, timedelta
 from functools import reduce
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
 from envelope_engine.columns import find_column
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.quality.measurement import Measurement
 from envelope_engine.quality.metrics import Planned, counting, metric
 from envelope_engine.quality.scan import Scan, Value
@@ -56,9 +56,14 @@ def distinct_values(scan: Scan, config: MetricConfig) -> Planned:
     return Planned(lambda: Measurement.of(count()))
 
 
+def _estimate(value: Column, error: float) -> Column:
+    """`error` is the relative standard deviation. A finer sketch has thousands of columns, and a count is faster."""
+    return F.approx_count_distinct(value, error) if error >= 0.01 else F.count_distinct(value)
+
+
 @metric("APPROXIMATE_DISTINCT_VALUES")
 def approximate_distinct_values(scan: Scan, config: MetricConfig) -> Planned:
-    count = scan.ask(scan.session.approximate_distinct, scan.text(config.columns[0]), error=config.params.accuracy)
+    count = scan.ask(_estimate, scan.text(config.columns[0]), error=config.params.accuracy)
     return Planned(lambda: Measurement.of(count()))
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
 from envelope_engine.columns import column, find_field
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 
 # An aggregate's value, once the scan has run.
 Later = Callable[[], Any]
@@ -45,12 +45,8 @@ class Scan:
         return Value(self.field(name).name, column(self.field(name).name))
 
     def text(self, name: str) -> Value:
-        field = self.field(name)
-        return (
-            self.raw(name)
-            if field.dataType == T.StringType()
-            else Value(("text", field.name), self.session.text_of(field))
-        )
+        is_text = self.field(name).dataType == T.StringType()
+        return self.raw(name) if is_text else self.raw(name).then("text", lambda value: value.cast("string"))
 
     def number(self, name: str) -> Value:
         """A double, or null for text that is not a number."""
@@ -64,7 +60,7 @@ class Scan:
         return source.then("number", lambda value: value.cast("double"))
 
     def finite(self, name: str) -> Value:
-        """Without NaN and infinity, and with 0.0 for -0.0. The runtimes would order those differently."""
+        """Without NaN and infinity, and with 0.0 for -0.0."""
         if isinstance(self.field(name).dataType, T.IntegralType | T.DecimalType):
             return self.number(name)
         return self.number(name).then("finite", lambda number: F.when(F.abs(number) < INFINITY, number + 0.0))

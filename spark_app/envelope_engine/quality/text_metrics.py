@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
+from envelope_engine.expressions import F
 from envelope_engine.quality.measurement import Measurement
 from envelope_engine.quality.metrics import METRICS, Planned, counting, metric, unless
 from envelope_engine.quality.scan import Scan, Value
@@ -57,7 +57,7 @@ def formatted_string(scan: Scan, config: MetricConfig) -> Planned:
 
 @metric("REGEX_VALUES")
 def regex_values(scan: Scan, config: MetricConfig) -> Planned:
-    whole = rf"\A(?:{scan.session.regex(config.params.regex or '')})\z"
+    whole = rf"\A(?:{config.params.regex or ''})\z"
     return _passing(scan, scan.text(config.columns[0]).then(whole, lambda text: text.rlike(whole)))
 
 
@@ -113,7 +113,7 @@ def top_n(scan: Scan, config: MetricConfig) -> Planned:
     """The share of each of the commonest values. Ties go by the value, so that a ranking is repeatable."""
     text, top = scan.text(config.columns[0]), config.params.top
     values = scan.count(scan.raw(config.columns[0]))
-    counted = scan.rows.select(text.column.alias("value")).where("value IS NOT NULL").groupBy("value").count()
+    counted = scan.rows.select(text.column.alias("value")).where(F.col("value").isNotNull()).groupBy("value").count()
 
     def finish() -> list[Measurement]:
         ranked = counted.orderBy(F.desc("count"), "value").limit(top).collect()

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from typing import TypeVar
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.rules import RuleOptions
 from envelope_engine.spec.registry import Component
 

@@ -1,10 +1,10 @@
 """The rules that judge a whole data set."""
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.rules.base import DatasetRule
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.options.rules import CheckSchemaOptions, CountOptions

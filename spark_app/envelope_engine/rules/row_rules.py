@@ -7,12 +7,12 @@ from operator import and_
 from typing import TypeVar
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
 from envelope_engine.columns import column, find_field
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.rules.base import RowRule
 from envelope_engine.spec.options.rules import (
     CheckNullsOptions,

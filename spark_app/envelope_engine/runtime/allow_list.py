@@ -1,6 +1,6 @@
 """The components and options that the native runtime may run. Each entry has a parity test against Spark.
 
-SQL has its own list in `native_sql`, and data has its own in `native_files.py`.
+Expressions have their own list in `native/sql`, and each reader in `native` says which files it takes.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.registry import Options
 from envelope_engine.spec.steps import DataStep, Step
 
-PROVEN_SAIL_VERSION = "0.7.2"
+PROVEN_DUCKDB_VERSION = "2.0.1"
 ANY = None
 
 Allowed = dict[str, set[object] | None]
@@ -92,8 +92,8 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
         yield "quality.postprocessing is set"
     if late := pipeline.graph.after_early_publish():
         yield f"steps.{min(late)} waits for an output to be published"
-    if version("pysail") != PROVEN_SAIL_VERSION:
-        yield f"pysail {version('pysail')} is installed, and only {PROVEN_SAIL_VERSION} is proven"
+    if version("duckdb") != PROVEN_DUCKDB_VERSION:
+        yield f"duckdb {version('duckdb')} is installed, and only {PROVEN_DUCKDB_VERSION} is proven"
 
 
 def _step(step: Step, path: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from envelope_engine.runtime.allow_list import off_the_list
 from envelope_engine.spec.application import RuntimeName
 from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.options.values import mebibytes
 from envelope_engine.spec.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -48,9 +49,10 @@ def not_native(obstacle: str) -> ConfigError:
 
 def start(choice: Choice, pipeline: Pipeline) -> "Session":
     if choice.runtime == "native":
-        from envelope_engine.runtime.native import NativeSession
+        from envelope_engine.runtime.native.session import NativeSession
 
-        return NativeSession()
+        memory = pipeline.spec.driver_memory
+        return NativeSession(mebibytes(memory) << 20 if memory else None)
     from envelope_engine.runtime.spark import start_spark
 
     return start_spark(pipeline, choice)

@@ -1,23 +1,19 @@
 """What components may ask of a runtime, beyond DataFrame expressions."""
 
-import math
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
 import pyarrow.parquet as pq
-from pyspark.sql import Column, DataFrame, SparkSession, Window
-from pyspark.sql import functions as F
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DataType, StructField, StructType
 
-from envelope_engine.columns import column
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.storage import Location
 
@@ -32,13 +28,22 @@ class FileSet:
     # The folder whose `column=value` subfolders hold the files, and the values of each such column.
     base: Location | None = None
     partitions: dict[str, set[str]] = field(default_factory=dict)
-    # A text that holds the name of every column that the run reads, in lower case. For estimates only.
-    mentions: str | None = None
+    # Of CSV: in each file the first line and every other that is not empty holds one whole row, with no stray quote.
+    has_regular_rows: bool = False
 
 
 class Session(ABC):
     runtime: ClassVar[Literal["spark", "native"]]
-    spark: SparkSession
+    # The class of what stands for a DataFrame.
+    rows_type: ClassVar[type] = DataFrame
+
+    def __init__(self) -> None:
+        # Only this user can read it.
+        self.scratch = tempfile.TemporaryDirectory(prefix="envelope-")
+
+    @property
+    @abstractmethod
+    def spark(self) -> SparkSession: ...
 
     @abstractmethod
     def needs_spark(self, what: str) -> None:
@@ -89,29 +94,13 @@ class Session(ABC):
                 writer.write_batch(batch.rename_columns(positional.names))
         return self.read_parquet([file], positional).toDF(*schema.names)
 
-    @cached_property
-    def scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="envelope-")
-
     def gathered(self, rows: DataFrame) -> DataFrame:
         """Few rows in one partition, where grouping them needs no shuffle."""
         return rows
 
-    def check_comparable(self, rows: DataFrame, names: Iterable[str]) -> None:
-        """Before rows are joined or grouped by these columns."""
-        return
-
-    def same_values(self, one: Column, other: Column, kind: DataType) -> Column:
-        """As Spark's `<=>`."""
-        return one.eqNullSafe(other)
-
-    def keyed(self, rows: DataFrame, key: Sequence[Column]) -> DataFrame:
-        """The rows, ready for `neighbour`. They may gain a working column."""
-        return rows
-
-    def neighbour(self, value: Column, step: int, key: Sequence[Column], order: Sequence[Column]) -> Column:
-        """The value in the next (1) or the previous (-1) row of the same key, or null."""
-        return (F.lead if step > 0 else F.lag)(value).over(Window.partitionBy(*key).orderBy(*order))
+    def usual_value(self, text: Column, kind: DataType) -> Column:
+        """A cast of text that is known to be a usual spelling of the type."""
+        return text.cast(kind)
 
     @property
     def overwrites_dynamically(self) -> bool:
@@ -146,23 +135,6 @@ class Session(ABC):
     def sql_without_steps(self, query: str) -> DataFrame:
         """A query on the catalog's tables, which no step's name hides."""
         raise NeedsSpark("a query on a catalog")
-
-    def text_of(self, field: StructField) -> Column:
-        """As Spark casts the column to a string."""
-        return column(field.name).cast("string")
-
-    def regex(self, java_pattern: str) -> str:
-        """The pattern for `rlike` that matches the same whole values."""
-        return java_pattern
-
-    def quantile(self, value: Column, fraction: float, error: float) -> Column:
-        """An aggregate: one of the values, whose rank is within `error` of the fraction."""
-        return F.percentile_approx(value, fraction, max(10_000, math.ceil(1 / error)))
-
-    def approximate_distinct(self, value: Column, error: float) -> Column:
-        """An aggregate whose relative standard deviation is at most `error`."""
-        # A finer sketch needs thousands of columns, and is then slower than an exact count.
-        return F.approx_count_distinct(value, error) if error >= 0.01 else F.count_distinct(value)
 
     @abstractmethod
     def sql(self, query: str) -> DataFrame: ...

@@ -15,12 +15,12 @@ from pyspark import StorageLevel
 from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.logger import PySparkLogger
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
-from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StringType, StructField, StructType
 
 from envelope_engine.columns import quoted
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.runtime import executor_work, jars, java_sources, jvm, spark_errors, spark_plans
 from envelope_engine.runtime.choice import Choice
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
@@ -68,6 +68,7 @@ class JvmSession(Session):
     _compiling = threading.Lock()
 
     def __init__(self, pipeline: Pipeline, callers: SparkSession | None = None) -> None:
+        super().__init__()
         for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
             PySparkLogger.getLogger(logger).setLevel(logging.CRITICAL)
         application, connectors = pipeline.spec.application, connectors_of(pipeline)
@@ -81,9 +82,9 @@ class JvmSession(Session):
         self._is_local = bool(re.match(r"local(\[|$)", str(context.master)))
         self._shares_context = callers is not None
         if callers:  # A copy has their views, functions and catalogs, and keeps ours from them.
-            self.spark = SparkSession(context, callers._jsparkSession.cloneSession())
+            self._spark = SparkSession(context, callers._jsparkSession.cloneSession())
         else:
-            self.spark = jvm.new_session(context, application.spark_conf, "delta" in connectors, uses_hive(pipeline))
+            self._spark = jvm.new_session(context, application.spark_conf, "delta" in connectors, uses_hive(pipeline))
         self._settings = dict(SQL_SETTINGS)
         if self._is_local and not callers:
             self._settings |= jvm.local_sql_settings(context)
@@ -100,6 +101,10 @@ class JvmSession(Session):
             jvm.configure_s3(context, application.spark_conf)
         for name in connectors:
             self.load_connector(name)
+
+    @property
+    def spark(self) -> SparkSession:
+        return self._spark
 
     def _configure(self, spark: SparkSession) -> SparkSession:
         for key, value in self._settings.items():

@@ -4,11 +4,11 @@ import json
 from typing import Any
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.inputs.text_files import small_text
 from envelope_engine.schemas.base import Schema, struct_made_by
 from envelope_engine.spec.options.schemas import AvroSchemaOptions

@@ -5,11 +5,11 @@ from pathlib import Path
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import DecodeError
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.schemas.base import Schema, struct_made_by
 from envelope_engine.spec.errors import suggest
 from envelope_engine.spec.options.schemas import ProtobufSchemaOptions

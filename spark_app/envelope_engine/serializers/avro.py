@@ -3,9 +3,9 @@
 import json
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.fitting import by_name_or_position, fit_value
 from envelope_engine.schemas.avro import AvroSchema
 from envelope_engine.serializers.base import Serializer

@@ -1,10 +1,10 @@
 """The `delimited` serializer."""
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.columns import column, raise_in_step
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.serializers.base import Serializer
 from envelope_engine.spec.options.kafka import DelimitedSerializerOptions
 

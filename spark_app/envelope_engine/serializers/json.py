@@ -1,9 +1,9 @@
 """The `json` serializer."""
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.outputs.filesystem import TIMESTAMP_FORMAT
 from envelope_engine.serializers.base import Serializer
 from envelope_engine.spec.options.kafka import JsonSerializerOptions

@@ -6,11 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.columns import column
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.runtime.session import Session
 from envelope_engine.spec.errors import suggest
 from envelope_engine.spec.options.hadoop import KuduLocation

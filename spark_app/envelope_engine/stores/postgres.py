@@ -11,11 +11,11 @@ import psycopg
 import pyarrow.csv
 from psycopg.conninfo import make_conninfo
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.columns import column
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.jdbc import LIBPQ_NAMES, Database
 
 Connection = psycopg.Connection[Any]

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context, Translated
+from envelope_engine.expressions import F
 from envelope_engine.inputs.base import StreamInput
 from envelope_engine.streaming.checkpoint import Checkpoint
 from envelope_engine.streaming.query import TICK, Batch, Query

@@ -9,8 +9,8 @@ from functools import reduce
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
+from envelope_engine.expressions import F
 from envelope_engine.runtime.session import Session
 
 TICK = "tick"

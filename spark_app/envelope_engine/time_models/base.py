@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.time_models import TimeModelOptions
 from envelope_engine.spec.registry import Component
 

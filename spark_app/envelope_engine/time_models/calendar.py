@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.time_models import StringDateOptions, StringDatetimeOptions, TimestampOptions
 from envelope_engine.time_models.base import Instant, TimeModel
 

@@ -1,12 +1,12 @@
 """Applies a translator to a column, so that every row lands in exactly one of the step and `<step>_errored`."""
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType, StringType
 
 from envelope_engine.columns import column, find_field, refuse_clashes
 from envelope_engine.context import Context, Translated
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.spec.options.translators import TranslatorOptions
 
 REASON = "_error"

@@ -4,11 +4,11 @@ import json
 from typing import Any
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.schemas.avro import AvroSchema, from_avro
 from envelope_engine.spec.options.translators import AvroTranslatorOptions
 from envelope_engine.translators.base import Translation, Translator

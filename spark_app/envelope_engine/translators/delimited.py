@@ -3,9 +3,9 @@
 import re
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.options.translators import DelimitedTranslatorOptions
 from envelope_engine.translators.base import Translation, Translator

@@ -1,10 +1,10 @@
 """The `json` translator."""
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.options.translators import JsonTranslatorOptions
 from envelope_engine.translators.base import Translation, Translator

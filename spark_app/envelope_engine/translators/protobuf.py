@@ -1,9 +1,9 @@
 """The `protobuf` translator."""
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
 from envelope_engine.schemas.protobuf import ProtobufSchema
 from envelope_engine.spec.options.translators import ProtobufTranslatorOptions
 from envelope_engine.translators.base import Translation, Translator

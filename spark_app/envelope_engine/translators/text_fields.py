@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructType
 
 from envelope_engine import conversion
 from envelope_engine.columns import column
+from envelope_engine.expressions import F
 from envelope_engine.translators.base import Translation
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from pyspark.sql import functions as F
-
 from envelope_engine.errors import RunError
+from envelope_engine.expressions import F
 from envelope_engine.graph.failures import failure_from
 from envelope_engine.runtime.session import Session
 from envelope_engine.spec.options.udfs import UdfOptions

@@ -81,6 +81,12 @@ def known_encoding(name: str) -> str:
     return name
 
 
+def mebibytes(size: str) -> int:
+    """As Spark reads a size: with no unit, it is in MiB."""
+    number, unit = re.findall(r"([0-9]+)([kmgt]?)", size.lower())[0]
+    return max(1, int(number) << 10 * "kmgt".index(unit or "m") >> 10)
+
+
 def _memory(text: str) -> str:
     if not re.fullmatch(r"[0-9]+([kmgt]b?)?", text, re.IGNORECASE):
         raise ValueError(f"expected a size such as 512m or 4g, not '{text}'")

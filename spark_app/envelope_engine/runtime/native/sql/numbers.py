@@ -1,31 +1,46 @@
-"""Arithmetic. Sail wraps integers around and cuts decimals off, where Spark fails and rounds."""
+"""Arithmetic. DuckDB divides decimals as doubles and by zero, and keeps other digits than Spark."""
 
 from typing import Any
 
 from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.runtime.native_sql import dates
-from envelope_engine.runtime.native_sql.coercion import (
+from envelope_engine.runtime.native.sql import dates
+from envelope_engine.runtime.native.sql.coercion import ZERO, cast, function, operand_type, unify
+from envelope_engine.runtime.native.sql.operators import number
+from envelope_engine.runtime.native.sql.rules import (
+    Expressions,
+    Value,
+    arguments,
+    let,
+    name_of,
+    plain_cast,
+    refuse,
+    rule,
+)
+from envelope_engine.runtime.native.sql.to_text import double_literal
+from envelope_engine.runtime.native.types import (
+    BOOLEAN,
+    DATE,
+    DOUBLE,
+    INT,
     INTEGERS,
+    LONG,
     MAX_PRECISION,
-    ZERO,
-    cast,
     decimal_of,
     is_decimal,
     is_exact,
-    operand_type,
-    plain_cast,
-    unify,
-    widening_cast,
 )
-from envelope_engine.runtime.native_sql.operators import number
-from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, name_of, refuse, rule
-from envelope_engine.runtime.native_types import DATE, DOUBLE, INT, LONG
 
 OPERATORS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*"}
-# The places that Spark keeps of a result with too many digits, and those that Sail's division adds.
-MIN_SCALE, QUOTIENT_PLACES = 6, 4
+# Under these names, DuckDB does not turn `i + 1 > 5` into `i > 4`, which would hide an overflow.
+CHECKED = {"+": "add", "-": "subtract", "*": "multiply"}
+# The places that Spark keeps of a result with too many digits.
+MIN_SCALE = 6
+# Up to this many digits, DuckDB keeps a decimal in 64 bits, and its product too.
+SHORT_PRECISION = 18
+
+function("ISNAN", [DOUBLE], BOOLEAN, "coalesce(isnan({0}), false)")
 
 
 def _adjusted(precision: int, scale: int) -> T.DecimalType:
@@ -58,37 +73,41 @@ def _arithmetic(of: Expressions, node: Any) -> Value:
         return Value(f"({left.sql} {operator} {right.sql})", DOUBLE)
     if left.type not in (INT, LONG):
         refuse(node)
-    return plain_cast(f"{_widened(left)} {operator} {_widened(right)}", left.type)
-
-
-def _widened(whole: Value) -> str:
-    """Narrowing the result again fails on overflow."""
-    return widening_cast(whole.sql, T.DecimalType(19, 0) if whole.type == LONG else LONG).sql
+    return Value(f"{CHECKED[operator]}({left.sql}, {right.sql})", left.type)
 
 
 def _decimal_arithmetic(values: list[Value], operator: str, node: Any) -> Value:
-    one, other = kinds = [operand_type(value) for value in values]
+    one, other = map(operand_type, values)
     if operator == "*":
         precision, scale = one.precision + other.precision + 1, one.scale + other.scale
     else:
         scale = max(one.scale, other.scale)
         precision = max(one.precision - one.scale, other.precision - other.scale) + scale + 1
-    if scale > MAX_PRECISION:
+    if scale >= MAX_PRECISION:
         refuse(node)
-    exact = f" {operator} ".join(cast(value, kind, node).sql for value, kind in zip(values, kinds, strict=True))
-    result = _adjusted(precision, scale)
-    if precision > MAX_PRECISION and result.scale == scale:
-        # Sail checks the digits only in a cast that narrows.
-        exact = plain_cast(exact, T.DecimalType(MAX_PRECISION - 1, min(scale, MAX_PRECISION - 1))).sql
-    return plain_cast(exact, result)
+    if precision > SHORT_PRECISION:
+        one = T.DecimalType(max(one.precision, SHORT_PRECISION + 1), one.scale)
+    exact = f"{cast(values[0], one, node).sql} {operator} {cast(values[1], other, node).sql}"
+    return plain_cast(exact, _adjusted(precision, scale))
 
 
-def quotient(dividend: Value, divisor: str, result: T.DecimalType, node: Any) -> Value:
+def unscaled(decimal: Value) -> str:
+    """Its digits, as an integer."""
+    kind = decimal_of(decimal.type)
+    if kind.precision + kind.scale < MAX_PRECISION:
+        return f"CAST(CAST({decimal.sql} AS DECIMAL({MAX_PRECISION}, {kind.scale})) * {10**kind.scale} AS HUGEINT)"
+    return f"CAST(replace(CAST({decimal.sql} AS STRING), '.', '') AS HUGEINT)"
+
+
+def quotient(dividend: Value, divisor: Value, result: T.DecimalType, node: Any) -> Value:
     """Cutting off one place later, and then rounding, is rounding."""
-    scale = max(decimal_of(dividend.type).scale, result.scale + 1 - QUOTIENT_PLACES)
-    if scale + QUOTIENT_PLACES > MAX_PRECISION:
+    places = result.scale + 1
+    shift = places - decimal_of(dividend.type).scale + decimal_of(divisor.type).scale
+    if places >= MAX_PRECISION or not 0 <= shift <= MAX_PRECISION:
         refuse(node)
-    return plain_cast(f"{cast(dividend, T.DecimalType(MAX_PRECISION, scale), node).sql} / {divisor}", result)
+    digits = f"multiply({unscaled(dividend)}, CAST('{10**shift}' AS HUGEINT)) // {unscaled(divisor)}"
+    last_place = f"CAST('0.{1:0{places}}' AS DECIMAL({MAX_PRECISION}, {places}))"
+    return plain_cast(f"CAST({digits} AS DECIMAL({MAX_PRECISION}, 0)) * {last_place}", result)
 
 
 @rule(exp.Div, parts="this expression safe", forms=["{0} / {1}"])
@@ -98,11 +117,12 @@ def _division(of: Expressions, node: exp.Div) -> Value:
         one, other = map(operand_type, values)
         scale = max(MIN_SCALE, one.scale + other.precision + 1)
         result = _adjusted(one.precision - one.scale + other.scale + scale, scale)
-        return quotient(values[0], cast(values[1], other, node).sql, result, node)
+        return quotient(cast(values[0], one, node), cast(values[1], other, node), result, node)
     if unify(values, node)[0].type not in (DOUBLE, *INTEGERS):
         refuse(node)
     left, right = (cast(value, DOUBLE, node) for value in values)
-    return Value(f"({left.sql} / CASE WHEN {left.sql} IS NOT NULL THEN {right.sql} + {ZERO} END)", DOUBLE)
+    checked = "CASE WHEN {1} = 0 AND {0} IS NOT NULL THEN error('division by zero') ELSE {0} / {1} END"
+    return Value(let(checked.format, left.sql, right.sql), DOUBLE)
 
 
 @rule(exp.Mod, parts="this expression safe", forms=["{0} % {2|7|300}"])
@@ -130,12 +150,15 @@ def _keeping_the_type(function: str, value: Value, node: Any) -> Value:
     # Java rounds a decimal of more than 34 digits here.
     if not (value.type in (DOUBLE, *INTEGERS) or (is_decimal(value.type) and decimal_of(value.type).precision <= 34)):
         refuse(node)
-    return plain_cast(f"{function}({_widened(value) if value.type in INTEGERS else value.sql})", value.type)
+    return plain_cast(
+        f"{function}(CAST({value.sql} AS HUGEINT))" if value.type in INTEGERS else f"{function}({value.sql})",
+        value.type,
+    )
 
 
 @rule("FLOOR", "CEIL", "CEILING", forms=["{name}({0})"])
 def _floor(of: Expressions, node: Any) -> Value:
-    value, step = of(*arguments(node, 1)), "- 1" if name_of(node) == "FLOOR" else "+ 1"
+    value = of(*arguments(node, 1))
     if value.type in INTEGERS:
         return plain_cast(value.sql, LONG)
     result: T.DataType = LONG
@@ -143,11 +166,7 @@ def _floor(of: Expressions, node: Any) -> Value:
         result = T.DecimalType(value.type.precision - value.type.scale + 1, 0)
     elif value.type != DOUBLE:
         refuse(node)
-    cut = cast(value, LONG, node).sql
-    went_past = f"{value.sql} {'<' if step == '- 1' else '>'} CAST({cut} AS {value.type.simpleString()})"
-    is_zero = f"{value.sql} + {ZERO} = {ZERO}" if value.type == DOUBLE else "FALSE"
-    wide = f"CAST({cut} AS DECIMAL(19, 0))"
-    return plain_cast(f"CASE WHEN {went_past} AND NOT ({is_zero}) THEN {wide} {step} ELSE {wide} END", result)
+    return plain_cast(f"{name_of(node)}({value.sql})", result)
 
 
 @rule("ROUND", forms=["ROUND({0}{|, 0|, 1|, 2|, 3|, 4})"])
@@ -160,6 +179,15 @@ def _round(of: Expressions, node: Any) -> Value:
         return plain_cast(value.sql, T.DecimalType(min(kind.precision - kind.scale + 1 + scale, MAX_PRECISION), scale))
     if kind != DOUBLE:
         return Value(value.sql, kind) if kind in INTEGERS else refuse(node)
-    rounded = f"CAST(CAST(CAST(CAST({value.sql} AS STRING) AS DECIMAL(38, {places})) AS STRING) AS DOUBLE)"
-    tiny, exact = (f"abs({value.sql}) < CAST('{bound}' AS DOUBLE)" for bound in ("1e-5", "1e16"))
-    return Value(f"CASE WHEN {tiny} THEN {ZERO} WHEN {exact} THEN {rounded} ELSE {value.sql} END", DOUBLE)
+
+    def rounded(each: str) -> str:
+        scaled = f"({each} * {double_literal(10.0**places)})"
+        # Only near a half do the text's digits decide, and going through text is slow.
+        is_clear = f"abs({scaled}) < 1e11 AND abs(abs({scaled} - round({scaled})) - 0.5) > 1e-3"
+        by_text = f"CAST(CAST(CAST(CAST({each} AS STRING) AS DECIMAL(38, {places})) AS STRING) AS DOUBLE)"
+        return (
+            f"CASE WHEN {is_clear} THEN round({scaled}) / {double_literal(10.0**places)} + {ZERO} "
+            f"WHEN abs({each}) < 1e16 THEN {by_text} ELSE {each} END"
+        )
+
+    return Value(let(rounded, value.sql), DOUBLE)

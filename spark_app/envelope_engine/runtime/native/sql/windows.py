@@ -4,20 +4,27 @@ from typing import Any
 
 from sqlglot import exp
 
-from envelope_engine.runtime.native_sql.aggregates import AGGREGATES, Over, aggregate
-from envelope_engine.runtime.native_sql.coercion import NULL, plain_cast, sort_direction, sortable
-from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, name_of, only, refuse, rule, unless
-from envelope_engine.runtime.native_types import INT
+from envelope_engine.runtime.native.sql.aggregates import AGGREGATES, aggregate
+from envelope_engine.runtime.native.sql.coercion import as_key, sort_direction
+from envelope_engine.runtime.native.sql.rules import (
+    Expressions,
+    Value,
+    arguments,
+    name_of,
+    only,
+    plain_cast,
+    refuse,
+    rule,
+    unless,
+)
+from envelope_engine.runtime.native.types import INT, NULL
 
+# Stands for OVER in a component's window. Components order rows by keys, and report ties in their own words.
+OVER_KEYS = "OVER KEYS"
 RANKS = ("ROW_NUMBER", "RANK", "DENSE_RANK")
 ORDER = "ORDER BY {1}{| DESC| NULLS LAST| DESC NULLS FIRST}{|, id|, id}"
 FRAME = "ROWS BETWEEN {UNBOUNDED PRECEDING|2 PRECEDING|CURRENT ROW} AND {CURRENT ROW|1 FOLLOWING|UNBOUNDED FOLLOWING}"
 ANY_AGGREGATE = "{COUNT|SUM|AVG|MIN|MAX}({0})"
-
-
-def _direction(ordered: exp.Ordered) -> str:
-    only(ordered, "this", "desc", "nulls_first")
-    return sort_direction(bool(ordered.args.get("desc")), bool(ordered.args.get("nulls_first")))
 
 
 @rule(
@@ -32,28 +39,13 @@ def _direction(ordered: exp.Ordered) -> str:
     ],
 )
 def _window(of: Expressions, node: exp.Window) -> Value:
-    if not of.may_window or node.args.get("over") != "OVER":
+    if not of.may_window or node.args.get("over") not in ("OVER", OVER_KEYS):
         refuse(node)
-    of.windows, within = True, Expressions(of.resolve, may_aggregate=of.may_aggregate)
-    value = _windowed(within, node)
-    of.aggregates |= within.aggregates
-    return value
-
-
-def _windowed(of: Expressions, node: exp.Window) -> Value:
-    def key(given: Any) -> str:
-        return sortable(of(given)) if given.find(exp.Column, exp.Star) else refuse(node)
-
-    name, frame, order = name_of(node.this), node.args.get("spec"), node.args.get("order")
-    keys = ", ".join(map(key, node.args.get("partition_by") or []))
-    rows = f"PARTITION BY {keys}" if keys else ""
-    if order:
-        only(order, "expressions")
-        rows += f" ORDER BY {', '.join(f'{key(each.this)} {_direction(each)}' for each in order.expressions)}"
+    of, name, frame = of.without_windows(), name_of(node.this), node.args.get("spec")
+    rows = _partition_and_order(of, node)
     if name in AGGREGATES and not frame:
-        peers = "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW" if order else ""
-        return aggregate(of, node.this, Over(f" OVER ({rows} {peers})"))
-    if not order or (frame and name not in AGGREGATES):
+        return aggregate(of, node.this, lambda function, argument: f"{function}({argument}) OVER ({rows})")
+    if not node.args.get("order") or (frame and name not in AGGREGATES):
         refuse(node)
     if name in RANKS and not node.this.expressions:
         value = plain_cast(f"{name}() OVER ({rows})", INT)
@@ -64,13 +56,27 @@ def _windowed(of: Expressions, node: exp.Window) -> Value:
         moved, steps = of(given), of.constant(offset[0], 1, 10_000) if offset else 1
         value = refuse(node) if moved.type == NULL else Value(f"{name}({moved.sql}, {steps}) OVER ({rows})", moved.type)
     elif name in AGGREGATES:
-        start, end = _bound(frame, "start", "PRECEDING"), _bound(frame, "end", "FOLLOWING")
-        value = aggregate(of, node.this, Over(f" OVER ({rows} ROWS BETWEEN {start} AND {end})", start[0] != "U"))
+        within = f"{rows} ROWS BETWEEN {_bound(frame, 'start', 'PRECEDING')} AND {_bound(frame, 'end', 'FOLLOWING')}"
+        value = aggregate(of, node.this, lambda function, argument: f"{function}({argument}) OVER ({within})")
     else:
         refuse(node)
-
-    ties = f"row_number() OVER ({rows}) <> rank() OVER ({rows})"
+    if node.args["over"] == OVER_KEYS:
+        return value
+    # Each of the rows that tie fails, since a filter may leave only one of them to be computed.
+    ties = f"count(*) OVER ({rows} RANGE BETWEEN CURRENT ROW AND CURRENT ROW) > 1"
     return Value(unless(ties, "a window whose order has ties", value.sql), value.type)
+
+
+def _partition_and_order(of: Expressions, node: exp.Window) -> str:
+    def key(given: Any) -> str:
+        return as_key(of(given), node).sql if given.find(exp.Column, exp.Star) else refuse(node)
+
+    keys = ", ".join(map(key, node.args.get("partition_by") or []))
+    rows = f"PARTITION BY {keys}" if keys else ""
+    if order := node.args.get("order"):
+        only(order, "expressions")
+        rows += f" ORDER BY {', '.join(f'{key(each.this)} {sort_direction(each)}' for each in order.expressions)}"
+    return rows
 
 
 def _bound(frame: Any, which: str, side: str) -> str:

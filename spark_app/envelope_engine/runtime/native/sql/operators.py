@@ -1,24 +1,30 @@
 """Columns, literals, casts, comparisons, logic and choices."""
 
+import math
 import re
+from functools import cache
 from typing import Any
 
 from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.runtime.native_sql.coercion import (
-    INTEGERS,
-    MAX_PRECISION,
-    NULL,
-    cast,
-    comparable,
-    is_decimal,
-    unify,
+from envelope_engine.runtime.native.sql.coercion import cast, comparable, unify
+from envelope_engine.runtime.native.sql.from_text import parsed
+from envelope_engine.runtime.native.sql.rules import (
+    Expressions,
+    Value,
+    arguments,
+    name_of,
+    plain_cast,
+    refuse,
+    rule,
+    text_literal,
 )
-from envelope_engine.runtime.native_sql.rules import Expressions, Value, arguments, name_of, refuse, rule
-from envelope_engine.runtime.native_types import BOOLEAN, DATE, DOUBLE, INT, LONG, STRING, TIMESTAMP
+from envelope_engine.runtime.native.types import BOOLEAN, DOUBLE, INT, LONG, MAX_PRECISION, NULL, PLAIN_TYPES, STRING
 
-CAST_TYPES = {"INT": INT, "BIGINT": LONG, "DOUBLE": DOUBLE, "STRING": STRING, "DATE": DATE, "TIMESTAMP": TIMESTAMP}
+CAST_TYPES = {kind.simpleString().upper(): kind for kind in PLAIN_TYPES}
+MAX_ARGUMENTS = 10_000
+MAX_COMPARED_IN_TURN = 10
 COMPARISONS = {
     exp.EQ: "=",
     exp.NEQ: "<>",
@@ -26,7 +32,7 @@ COMPARISONS = {
     exp.LTE: "<=",
     exp.GT: ">",
     exp.GTE: ">=",
-    exp.NullSafeEQ: "<=>",
+    exp.NullSafeEQ: "IS NOT DISTINCT FROM",
 }
 
 
@@ -50,43 +56,50 @@ def _boolean(of: Expressions, node: exp.Boolean) -> Value:
     return Value("TRUE" if node.this else "FALSE", BOOLEAN)
 
 
-@rule(exp.Literal, parts="this is_string", forms=["{0|7|300|3000000000|0.0|0.05|1.50|100.00|'é'|''}"])
+@rule(exp.Literal, parts="this is_string", forms=["{0|7|300|3000000000|0.0|0.05|1.50|100.00|1e3|2.5E-7|'é'|''}"])
 def _literal(of: Expressions, node: exp.Literal) -> Value:
-    if not node.is_string:
-        return number(node.this, node)
-    return refuse(node) if re.search(r"['\\]|\$\{", node.this) else Value(f"'{node.this}'", STRING, node.this)
+    return Value(text_literal(node.this), STRING, node.this) if node.is_string else number(node.this, node)
 
 
 def number(text: str, node: Any) -> Value:
     kind: T.DataType
-    if re.fullmatch(r"-?[0-9]{1,18}", text):
+    if re.fullmatch(r"-?[0-9]{1,19}", text) and -(2**63) <= int(text) < 2**63:
         kind = INT if -(2**31) <= int(text) < 2**31 else LONG
     elif (parts := re.fullmatch(r"-?(0|[1-9][0-9]{0,8})?\.([0-9]{1,12})", text)) and (float(text) or text[0] != "-"):
         kind = T.DecimalType(len((parts[1] or "").lstrip("0")) + len(parts[2]), len(parts[2]))
+    elif re.fullmatch(r"-?[0-9]+(\.[0-9]+)?[eE][+-]?[0-9]{1,3}", text) and math.isfinite(float(text)):
+        return plain_cast(f"'{text}'", DOUBLE)
     else:
         refuse(node)
-    return Value(f"CAST('{text}' AS {kind.simpleString()})", kind, text if float(text) else text.lstrip("-"))
+    return Value(plain_cast(f"'{text}'", kind).sql, kind, text if float(text) else text.lstrip("-"))
+
+
+@cache
+def _type_named(written: exp.DataType) -> T.DataType | None:
+    name = written.sql(dialect="spark")
+    if digits := re.fullmatch(r"DECIMAL(?:\(([1-9][0-9]?)(?:, ([0-9]{1,2}))?\))?", name):
+        precision, scale = int(digits[1] or 10), int(digits[2] or 0)
+        return T.DecimalType(precision, scale) if scale <= precision <= MAX_PRECISION else None
+    return CAST_TYPES.get(name)
 
 
 # sqlglot reads CAST as a TryCast too, but only TRY_CAST has the part `safe`.
 @rule(
     exp.Cast,
     exp.TryCast,
-    parts="this to",
+    parts="this to safe",
     forms=[
-        *(f"CAST({{0}} AS {name})" for name in CAST_TYPES),
-        "CAST({0} AS {DECIMAL|DECIMAL(5)|DECIMAL(12, 2)|DECIMAL(20, 6)|DECIMAL(38, 0)|DECIMAL(38, 18)})",
+        *(f"{{|TRY_}}CAST({{0}} AS {name})" for name in CAST_TYPES),
+        "{|TRY_}CAST({0} AS {DECIMAL|DECIMAL(5)|DECIMAL(3, 3)|DECIMAL(12, 2)|DECIMAL(20, 6)|DECIMAL(38, 0)})",
+        "{|TRY_}CAST({0} AS DECIMAL(38, 18))",
         "{DATE '2024-02-29'|TIMESTAMP '2024-03-31 02:30:00'}",
     ],
 )
 def _cast(of: Expressions, node: exp.Cast) -> Value:
-    name = node.to.sql(dialect="spark")
-    to = CAST_TYPES.get(name)
-    if digits := re.fullmatch(r"DECIMAL(?:\(([1-9][0-9]?)(?:, ([0-9]{1,2}))?\))?", name):
-        precision, scale = int(digits[1] or 10), int(digits[2] or 0)
-        to = T.DecimalType(precision, scale) if scale <= precision <= MAX_PRECISION else None
-    value = cast(of(node.this), to or refuse(node), node)
-    return Value(value.sql, value.type)
+    given, to = of(node.this), _type_named(node.to.copy()) or refuse(node)
+    # A TRY_CAST of anything but text fails here where Spark would give null.
+    is_tried = node.args.get("safe") and given.type == STRING and to != STRING
+    return Value((parsed(given, to, or_null=True) if is_tried else cast(given, to, node)).sql, to)
 
 
 def subject(of: Expressions, node: Any, part: str = "this") -> Value:
@@ -123,7 +136,8 @@ def _between(of: Expressions, node: exp.Between) -> Value:
 )
 def _in(of: Expressions, node: exp.In) -> Value:
     value, *choices = unify([subject(of, node), *map(of, node.expressions)], node)
-    if not choices or not (value.type in (STRING, DATE, *INTEGERS) or is_decimal(value.type)):
+    # In a long list, Spark looks a double up by its bits.
+    if not choices or (value.type == DOUBLE and len(choices) > MAX_COMPARED_IN_TURN):
         refuse(node)
     return Value(f"({value.sql} IN ({', '.join(choice.sql for choice in choices)}))", BOOLEAN)
 
@@ -171,7 +185,7 @@ def _choice(tests: list[str], values: list[Value], node: Any) -> Value:
 
 @rule("COALESCE", "NVL", "IFNULL", forms=["{name}({0}, {1})"])
 def _coalesce(of: Expressions, node: Any) -> Value:
-    given = arguments(node, 1, 100) if name_of(node) == "COALESCE" else arguments(node, 2)
+    given = arguments(node, 1, MAX_ARGUMENTS) if name_of(node) == "COALESCE" else arguments(node, 2)
     values = unify(list(map(of, given)), node)
     return Value(f"coalesce({', '.join(value.sql for value in values)})", values[0].type)
 
@@ -186,7 +200,7 @@ def _null_if(of: Expressions, node: Any) -> Value:
 
 @rule("GREATEST", "LEAST", forms=["{name}({0}, {1})"])
 def _greatest(of: Expressions, node: Any) -> Value:
-    values = unify(list(map(of, arguments(node, 2, 100))), node)
+    values = unify(list(map(of, arguments(node, 2, MAX_ARGUMENTS))), node)
     if values[0].type == DOUBLE:
         refuse(node)
     return Value(f"{name_of(node)}({', '.join(value.sql for value in values)})", values[0].type)

@@ -1,21 +1,29 @@
 """The allow-list of expressions. A rule states Spark's result type, and writes a form that gives Spark's result."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyspark.sql import types as T
 from sqlglot import exp
 
 from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native_types import BOOLEAN, INT
+from envelope_engine.runtime.native.types import BOOLEAN, INT, sql_name
 
-# Rules repeat their operands, so nesting can multiply the text.
-MAX_TEXT = 100_000
+if TYPE_CHECKING:
+    from envelope_engine.runtime.native.sql.groups import Groups
+
+# A few rules repeat an operand, so nesting can multiply the text.
+MAX_TEXT = 1_000_000
+# A column, a lambda's parameter or a constant: nothing is gained by computing it only once.
+SIMPLE = re.compile(r"[\w.]+|'[^']*'|CAST\('[^']*' AS \w+(?:\([0-9,]+\))?\)")
 
 
 @dataclass(frozen=True)
 class Value:
+    """DuckDB gives `sql` exactly this type."""
+
     sql: str
     type: T.DataType
     # The text of a string or number literal.
@@ -32,31 +40,56 @@ def only(node: Any, *parts: str) -> None:
         refuse(node)
 
 
+def text_literal(text: str) -> str:
+    if re.search("[\ud800-\udfff]", text):
+        raise NeedsSpark("text that is not Unicode")
+    written = "'" + text.replace("'", "''") + "'"
+    return "(" + written.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else written
+
+
+def plain_cast(sql: str, to: T.DataType) -> Value:
+    return Value(f"CAST({sql} AS {sql_name(to)})", to)
+
+
+def unproven(what: str) -> str:
+    """Fails the attempt, on a row whose result is not proven to be Spark's."""
+    return f"error({text_literal(f'{what} needs Spark')})"
+
+
 def unless(is_unproven: str, what: str, sql: str) -> str:
-    """Fails on the rows whose result is not proven to be Spark's."""
-    return f"CASE WHEN {is_unproven} THEN raise_error('{what} needs Spark') ELSE {sql} END"
+    return f"CASE WHEN {is_unproven} THEN {unproven(what)} ELSE {sql} END"
 
 
+def let(body: Callable[..., str], *operands: str) -> str:
+    """Computes each operand once, however often the body uses it. The body may refer to nothing else."""
+    if all(map(SIMPLE.fullmatch, operands)):
+        return f"({body(*operands)})"
+    names = [f"v{index}" for index in range(len(operands))]
+    return f"invoke(lambda {', '.join(names)}: {body(*names)}, {', '.join(operands)})"
+
+
+@dataclass(frozen=True)
 class Expressions:
     """Rewrites the expressions of one clause."""
 
-    def __init__(
-        self,
-        resolve: Callable[[exp.Column], Value],
-        subquery: Callable[[Any], Value] = refuse,
-        may_aggregate: bool = False,
-        may_window: bool = False,
-    ) -> None:
-        self.resolve, self.subquery, self.may_aggregate, self.may_window = resolve, subquery, may_aggregate, may_window
-        self.aggregates = self.windows = False
+    resolve: Callable[[exp.Column], Value]
+    subquery: Callable[[Any], Value] = refuse
+    # Where rows are aggregated, a column may stand only within a key or an aggregate.
+    groups: "Groups | None" = None
+    may_window: bool = False
 
     def __call__(self, node: Any) -> Value:
+        if self.groups and (key := self.groups.key_written_as(node)):
+            return key
         found = RULES.get(name_of(node) or type(node)) or refuse(node)
         only(node, *found.parts)
         value = found.rewrite(self, node)
         if len(value.sql) > MAX_TEXT:
             raise NeedsSpark("a very long SQL expression")
         return value
+
+    def without_windows(self) -> "Expressions":
+        return replace(self, may_window=False)
 
     def typed(self, node: Any, *allowed: T.DataType) -> Value:
         value = self(node)

@@ -16,6 +16,8 @@ OPTIONAL_WORDS = {"AS", "ASC", "NULLS", "FIRST", "LAST", "CAST", "(", ")", ";"}
 SYNONYMS = {"!=": "<>", "==": "=", "INTEGER": "INT", "LONG": "BIGINT", "NUMERIC": "DECIMAL"}
 # As in SUBSTRING(a FROM 1 FOR 2).
 SYNONYMS |= {"FROM": ",", "FOR": ","}
+# sqlglot moves a nested WITH into the outermost one's list, and spells <=> out.
+SYNONYMS |= {"WITH": ",", "<=>": "IS NOT DISTINCT ,"}
 
 
 def _substring(parser: Any) -> exp.Expr:
@@ -32,7 +34,7 @@ class _Parser(SparkParser):
 
     FUNCTIONS: ClassVar = {}
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-        name: SparkParser.FUNCTION_PARSERS[name] for name in ("CAST", "EXTRACT")
+        name: SparkParser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST", "EXTRACT")
     } | {"SUBSTRING": _substring}
     NO_PAREN_FUNCTION_PARSERS: ClassVar = {"CASE": SparkParser.NO_PAREN_FUNCTION_PARSERS["CASE"]}
     JOINS_HAVE_EQUAL_PRECEDENCE = ADD_JOIN_ON_TRUE = False
@@ -50,7 +52,10 @@ def parse(query: str) -> exp.Expr:
 
 def check_spelling(query: str, tree: exp.Expr) -> None:
     """Only Spark's own spellings come back the same."""
-    original, again = _words(query), _words(tree.sql(dialect="spark", comments=False))
+    try:
+        original, again = _words(query), _words(tree.sql(dialect="spark", comments=False))
+    except RecursionError:
+        raise NeedsSpark("deeply nested SQL") from None
     if original != again:
         raise NeedsSpark(f"the SQL spelling {' '.join((original - again) or (again - original))}")
 
@@ -59,10 +64,10 @@ def _words(text: str) -> Counter[str]:
     found = Counter[str]()
     for token in sqlglot.tokenize(text, "spark"):
         written = text[token.start : token.end + 1]
-        if token.token_type is TokenType.STRING and written[1:-1] != token.text:
+        if token.token_type is TokenType.STRING and (written[1:-1] != token.text or "\\" in written):
             raise NeedsSpark(f"the SQL string {written}, which has escapes")
         # An interval comes back with its number alone in quotes.
         is_word = token.token_type is not TokenType.STRING or re.fullmatch("[0-9]+( [A-Za-z]+)?", token.text)
         if is_word and token.text.upper() not in OPTIONAL_WORDS:
-            found.update(SYNONYMS.get(word, word) for word in token.text.upper().split())
+            found.update(part for word in token.text.upper().split() for part in SYNONYMS.get(word, word).split())
     return found

@@ -1,0 +1,124 @@
+"""DuckDB, in memory and in this process: its settings, its limits, and stopping its queries."""
+
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from upath import UPath
+
+from envelope_engine.runtime import machine
+from envelope_engine.storage import Location
+
+BATCH_ROWS = 100_000
+# What a JVM holds before Spark has run anything, and what each of DuckDB's threads needs to join and sort.
+IDLE_JVM_BYTES, BYTES_A_THREAD = 512 << 20, 256 << 20
+SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_persistent_secrets": False,
+    "python_enable_replacements": False,
+    # It would keep what it read of an object store in the memory that joins need.
+    "enable_external_file_cache": False,
+    "disabled_optimizers": ",".join(
+        [
+            # It answers MIN, MAX and COUNT from a file's statistics, even if the data is damaged or says otherwise.
+            "statistics_propagation",
+            # They take the constants 0.0 and -0.0 for one.
+            "common_subexpressions",
+            "common_aggregate",
+        ]
+    ),
+}
+
+
+class QueryFailed(Exception):
+    """DuckDB, or a reader that it drives, could not give the whole result."""
+
+
+def memory_limit(asked: int | None) -> int:
+    """The other half is for Python, for Arrow and for what DuckDB does not count."""
+    half = (machine.memory_bytes() - IDLE_JVM_BYTES * machine.under_spark_submit()) // 2
+    return max(BYTES_A_THREAD // 2, min(half, asked or half))
+
+
+class Database:
+    def __init__(self, scratch: Path, memory: int) -> None:
+        self.scratch = scratch
+        limits = {"memory_limit": f"{memory}B", "temp_directory": str(scratch / "spilled")}
+        self._connection = duckdb.connect(config=SETTINGS | limits)
+        # DuckDB follows a limit on CPU, but a pod without one may see far more cores than its memory serves.
+        [[cores]] = self._connection.execute("SELECT current_setting('threads')").fetchall()
+        self._connection.execute(f"SET threads = {max(1, min(cores, memory // BYTES_A_THREAD))}")
+        self._running: set[duckdb.DuckDBPyConnection] = set()
+        self._lock = threading.Lock()
+        self._has_sha512 = self._has_s3 = False
+
+    def address(self, path: Location) -> str:
+        """What DuckDB calls the file. An object store's comes through the driver's own client."""
+        if not isinstance(path, UPath):
+            return os.path.abspath(str(path))  # noqa: PTH100
+        with self._lock:
+            if not self._has_s3:
+                # DuckDB asks for just the ranges that it needs.
+                self._connection.register_filesystem(type(path.fs)(**path.storage_options, default_cache_type="none"))
+                self._has_s3 = True
+        return f"s3://{path.path}"
+
+    @contextmanager
+    def _cursor(self, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+        with self._lock:
+            if "sha512(" in query and not self._has_sha512:
+                self._connection.create_function("sha512", _sha512, ["VARCHAR"], "VARCHAR")
+                self._has_sha512 = True
+            cursor = self._connection.cursor()
+            self._running.add(cursor)
+        try:
+            cursor.execute("SET enable_progress_bar = false")
+            yield cursor
+        # A stream's failure comes through Arrow, and a damaged file's bytes may be in the message.
+        except (duckdb.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise QueryFailed(_cause(error)) from error
+        except RuntimeError as error:
+            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            with self._lock:
+                self._running.discard(cursor)
+            cursor.interrupt()  # After Ctrl-C, DuckDB's threads would go on.
+            cursor.close()
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with self._cursor(query) as cursor:
+            return cursor.execute(query).fetchall()
+
+    def batches(self, query: str) -> Iterator[Any]:
+        with self._cursor(query) as cursor, closing(cursor.sql(query).to_arrow_reader(BATCH_ROWS)) as reader:
+            yield from reader
+
+    def interrupt(self) -> None:
+        with self._lock:
+            for cursor in self._running:
+                cursor.interrupt()
+
+    def close(self) -> None:
+        self._connection.close()
+        pa.default_memory_pool().release_unused()
+
+
+def _sha512(text: str) -> str:
+    """DuckDB has none of its own."""
+    return hashlib.sha512(text.encode()).hexdigest()
+
+
+def _cause(error: Exception) -> str:
+    """Without the kind of error and the generated SQL, which mean nothing to a user."""
+    text = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
+    return " ".join(re.sub(r"\A[A-Za-z ]+ Error: |\n\nLINE [0-9]+: .*|\n\nPossible .*", "", text, flags=re.S).split())

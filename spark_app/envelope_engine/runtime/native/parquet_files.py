@@ -1,0 +1,160 @@
+"""Reading Parquet. The footers give Spark's types, and DuckDB only decodes the values."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import types as T
+
+from envelope_engine import storage
+from envelope_engine.errors import NeedsSpark
+from envelope_engine.runtime.native.database import Database
+from envelope_engine.runtime.native.files import listed
+from envelope_engine.runtime.native.sql.dates import FARTHEST_MICROS, within_range
+from envelope_engine.runtime.native.sql.rules import let, plain_cast, unless
+from envelope_engine.runtime.native.sql.tables import Table, projection, schema_of
+from envelope_engine.runtime.native.types import (
+    BOOLEAN,
+    BYTE,
+    DATE,
+    DOUBLE,
+    INT,
+    LONG,
+    MAX_PRECISION,
+    SHORT,
+    STRING,
+    TIMESTAMP,
+    check_schema,
+)
+from envelope_engine.storage import Location
+
+# By physical and logical type.
+TYPES: dict[tuple[str, str], T.DataType] = {
+    ("BOOLEAN", "None"): BOOLEAN,
+    ("DOUBLE", "None"): DOUBLE,
+    ("BYTE_ARRAY", "String"): STRING,
+    ("INT32", "None"): INT,
+    ("INT64", "None"): LONG,
+    ("INT32", "Int(bitWidth=8, isSigned=true)"): BYTE,
+    ("INT32", "Int(bitWidth=16, isSigned=true)"): SHORT,
+    ("INT32", "Int(bitWidth=32, isSigned=true)"): INT,
+    ("INT64", "Int(bitWidth=64, isSigned=true)"): LONG,
+    ("INT32", "Date"): DATE,
+    ("INT96", "None"): TIMESTAMP,
+}
+SPARK = b"org.apache.spark."
+MICROS_A_DAY = 86_400 * 10**6
+FILE = "\ue000file"
+Columns = tuple[tuple[str, T.DataType], ...]
+
+
+def read(database: Database, paths: Sequence[Location]) -> Table:
+    by_columns = _by_columns(paths)
+    if len(by_columns) > 1:
+        raise NeedsSpark("Parquet files whose columns differ")
+    [(columns, footers)] = by_columns.items()
+    schema = schema_of(*zip(*columns, strict=True)) if columns else T.StructType()
+    check_schema(schema)
+    return Table(_select(database, footers, columns, schema, names_files=False), schema)
+
+
+def read_table(database: Database, paths: Sequence[Location], declared: T.StructType, names_files: bool) -> Table:
+    """With `names_files`, a last column has the `address` of each row's file."""
+    check_schema(declared)
+    kinds = {field.name: field.dataType for field in declared}
+    parts = []
+    for columns, footers in _by_columns(paths).items():
+        for name, kind in columns:
+            if kinds.get(name) != kind or len(dict(columns)) < len(columns):
+                raise NeedsSpark(f"a data file whose column '{name}' differs from the table's")
+        parts.append(_select(database, footers, columns, declared, names_files))
+    kinds |= {FILE: STRING} if names_files else {}
+    no_rows = f"SELECT {', '.join(projection(plain_cast('NULL', kind).sql for kind in kinds.values()))} WHERE false"
+    return Table(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()))
+
+
+def _by_columns(paths: Sequence[Location]) -> dict[Columns, dict[Location, Any]]:
+    try:
+        found: dict[Columns, dict[Location, Any]] = defaultdict(dict)
+        for path, footer in zip(paths, storage.each(storage.parquet_footer, paths), strict=True):
+            found[_columns_of(footer)][path] = footer
+    except (pa.ArrowException, OSError, UnicodeError):
+        raise NeedsSpark("a file that does not look like Parquet") from None
+    return found
+
+
+def _columns_of(footer: Any) -> Columns:
+    notes, stored = footer.metadata or {}, list(footer.schema)
+    columns = tuple((column.name, _type_of(column)) for column in stored)
+    has_int96 = any(column.physical_type == "INT96" for column in stored)
+    is_old = notes.get(SPARK + b"version", b"4") < (b"3.1" if has_int96 else b"3")
+    if is_old or SPARK + b"legacyDateTime" in notes or (has_int96 and SPARK + b"legacyINT96" in notes):
+        raise NeedsSpark("Parquet in the calendar of Spark 2")
+    if (noted := notes.get(SPARK + b"sql.parquet.row.metadata")) and not _spark_agrees(noted, columns):
+        raise NeedsSpark("Parquet whose footer gives Spark other types than its columns have")
+    if sum(footer.row_group(index).num_rows for index in range(footer.num_row_groups)) != footer.num_rows:
+        raise NeedsSpark("a Parquet file whose footer contradicts itself")
+    return columns
+
+
+def _type_of(column: Any) -> T.DataType:
+    if column.path != column.name or column.max_repetition_level:
+        raise NeedsSpark(f"the nested Parquet column '{column.path.partition('.')[0]}'")
+    logical = json.loads(column.logical_type.to_json())
+    if logical["Type"] == "Decimal" and column.precision <= MAX_PRECISION:
+        return T.DecimalType(column.precision, column.scale)
+    if logical["Type"] == "Timestamp" and logical["isAdjustedToUTC"] and logical["timeUnit"] != "nanoseconds":
+        return TIMESTAMP
+    if kind := TYPES.get((column.physical_type, str(column.logical_type))):
+        return kind
+    described = column.physical_type if logical["Type"] == "None" else logical["Type"]
+    raise NeedsSpark(f"the Parquet column '{column.name}' of type {described.lower()}")
+
+
+def _spark_agrees(noted: bytes, columns: Columns) -> bool:
+    """Spark reads a file that it wrote by this note, which alone tells of a collation or an interval."""
+    try:
+        fields = json.loads(noted)["fields"]
+        has_marks = any(key.startswith("__") for field in fields for key in field["metadata"])
+        return not has_marks and [(f["name"], f["type"]) for f in fields] == [(n, t.jsonValue()) for n, t in columns]
+    except (ValueError, KeyError, TypeError):
+        return False
+
+
+def _select(
+    database: Database, footers: Mapping[Location, Any], columns: Columns, wanted: T.StructType, names_files: bool
+) -> str:
+    positions = {name: index for index, (name, _) in enumerate(columns)}
+    values = [
+        _value(positions[field.name], field.dataType, list(footers.values()))
+        if field.name in positions
+        else plain_cast("NULL", field.dataType).sql
+        for field in wanted
+    ]
+    names = [f"p{index}" for index in range(len(columns) + names_files)]
+    values += [f"p.{names[-1]}"] * names_files
+    # A writer leaves NaN out of a column's bounds.
+    options = "hive_partitioning = false, can_have_nan = true" + f", filename = '{FILE}'" * names_files
+    source = f"read_parquet({listed(database, list(footers))}, {options}) AS p({', '.join(names)})"
+    return f"SELECT {', '.join(projection(values))} FROM {source}"
+
+
+def _value(position: int, kind: T.DataType, footers: Sequence[Any]) -> str:
+    stored = f"p.p{position}"
+    if kind == TIMESTAMP:
+        # epoch_us gives null for infinity.
+        micros = f"CASE WHEN isinf({stored}) THEN {FARTHEST_MICROS + 1} ELSE epoch_us({stored}) END"
+        return let(within_range, micros)
+    days = FARTHEST_MICROS // MICROS_A_DAY
+    if kind == DATE and not all(_lies_within(footer, position, days) for footer in footers):
+        is_far = f"{stored} NOT BETWEEN DATE '1970-01-01' - {days} AND DATE '1970-01-01' + {days}"
+        return unless(is_far, "so distant a date", stored)
+    return plain_cast(stored, kind).sql
+
+
+def _lies_within(footer: Any, position: int, bound: int) -> bool:
+    """Then no check stands between a filter and the row groups that it can skip."""
+    parts = (footer.row_group(index).column(position).statistics for index in range(footer.num_row_groups))
+    return all(part and part.has_min_max and -bound <= part.min_raw <= part.max_raw <= bound for part in parts)
