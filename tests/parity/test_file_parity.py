@@ -13,6 +13,7 @@ from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime import allow_list
 from envelope_engine.runtime.native.sql.regex import portable
 from envelope_engine.spec.metrics import METRIC_NEEDS
+from support import file_cases
 from support.metric_oracle import PARAMS
 from support.parity import STRINGS, comparable, hostile_table
 from support.pipelines import fail, flat, metric, pipeline, read, sql, succeed, table, text_of, write
@@ -201,6 +202,14 @@ def test_json_is_read_the_same(schema):
 def test_other_json_is_left_to_spark(text):
     Path("in.json").write_text(text)
     assert "allow-list" in fail(pipeline({"a": read("in.json") | write()}), runtime="native", code=2)
+
+
+@pytest.mark.timeout(400)
+def test_generated_files_agree(tmp_path):
+    found = file_cases.compare(180, seed=1, folder=tmp_path)
+    assert not found.differences, "\n".join(found.differences)
+    assert found.proven == set(file_cases.WRITERS)
+    assert found.outcomes["whole, equal"] > 3 * found.outcomes["whole, refused or left to Spark"], found.fallbacks
 
 
 def test_a_shared_step_gives_the_same_rows():

@@ -306,7 +306,7 @@ def test_validation_refuses(step, cause):
 
 
 def test_a_key_of_every_native_type(delta):
-    table = hostile_table().select(["s", "l", "tiny", "b", "day", "ts", "m"]).drop_null()
+    table = hostile_table().select(["s", "f", "l", "tiny", "b", "day", "ts", "m"]).drop_null()
     table = table.group_by(table.column_names).aggregate([])
     planner = HISTORY | {"fields.key": table.column_names}
     for time in (1, 2, 2):

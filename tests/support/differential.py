@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, cycle
 from pathlib import Path
 
@@ -180,8 +180,15 @@ def compare(count, seed, folder):
                 for start in range(0, len(cases), PER_QUERY):
                     some = cases[start : start + PER_QUERY]
                     for case, spark in zip(some, run(session, some), strict=True):
-                        judge(findings, case, natively[case], spark)
+                        judge(findings, case, natively[case], in_any_order(session, case, spark))
     return findings
+
+
+def in_any_order(session, case, spark):
+    """Whether a sum of integers overflows on the way depends on Spark's order of adding, so it is asked again."""
+    if not (case.text.startswith("SUM(") and isinstance(spark, str) and "long overflow" in spark):
+        return spark
+    return run(session, [replace(case, text=f"CAST(SUM(0BD + {case.text.removeprefix('SUM(')} AS BIGINT)")])[0]
 
 
 def judge(findings, case, native, spark):

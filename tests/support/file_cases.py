@@ -1,16 +1,18 @@
 """Reads generated files on both runtimes. For a long round: PYTHONPATH=tests python -m support.file_cases CASES [SEED]
 
-A third of the files is truncated or has a damaged byte. Whatever the native runtime reads, Spark must read alike.
+A third of the files is truncated or has a damaged byte. Whatever the native runtime reads, Spark must read alike. The
+one exception is damage that only Spark notices and that changes no value.
 """
 
 import csv
 import io
 import json
 import random
+import shutil
 import sys
 import tempfile
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -175,6 +177,7 @@ class Writers:
         folder.mkdir()
         options, names = getattr(self, writer)(folder)
         if is_damaged := self.pick([False, False, True]):
+            shutil.copytree(folder, f"{folder}-whole")
             self.damage(folder)
         name = f"`{self.pick(names)}`"
         queries = ["SELECT * FROM t"] * 4 + [f"SELECT COUNT({name}) AS n, MIN({name}) AS a, MAX({name}) AS z FROM t"]
@@ -212,6 +215,20 @@ def outcome(session, case):
     return table.schema.types, count, sorted(map(repr, zip(*plain_columns(table), strict=True)))
 
 
+def before_the_damage(case):
+    return replace(case, input=case.input | {"path": f"{case.input['path']}-whole"})
+
+
+def on_spark(session, case):
+    """Spark's faster reader of Parquet lacks one encoding, which its other reader has."""
+    found = outcome(session, case)
+    if isinstance(found, str) and "Unsupported encoding: BYTE_STREAM_SPLIT" in found:
+        shutil.rmtree(f"{case.input['path']}-spark", ignore_errors=True)
+        with session.settings({"spark.sql.parquet.enableVectorizedReader": "false"}):
+            return outcome(session, case)
+    return found
+
+
 def print_nothing(_):
     pass
 
@@ -231,9 +248,11 @@ def compare(count, seed, folder):
             if isinstance(native, str):
                 findings.outcomes[f"{kind}, refused or left to Spark"] += 1
                 findings.fallbacks += [] if case.is_damaged else [f"{case.writer}: {native}"]
-            elif native == (expected := outcome(spark, case)):
+            elif native == (expected := on_spark(spark, case)):
                 findings.outcomes[f"{kind}, equal"] += 1
                 findings.proven.add(case.writer)
+            elif case.is_damaged and isinstance(expected, str) and native == on_spark(spark, before_the_damage(case)):
+                findings.outcomes["damaged, unharmed, refused by Spark alone"] += 1
             else:
                 findings.outcomes["different"] += 1
                 findings.differences.append(f"{case}\n  native {native}\n  Spark  {expected}")

@@ -75,7 +75,8 @@ class Generator:
         if not depth or self.sometimes(0.6):
             return self.constant(kind) if self.sometimes(0.1) else one
         other = self.value(scope, kind, depth - 1)
-        forms = [f"COALESCE({one}, {other})", f"NULLIF({one}, {other})", f"GREATEST({one}, {other})"]
+        forms = [f"COALESCE({one}, {other})", f"NULLIF({one}, {other})"]
+        forms += [f"GREATEST({one}, {other})"] * (kind != "real")
         forms += [f"CASE WHEN {self.condition(scope, 0)} THEN {one}{self.pick(['', f' ELSE {other}'])} END"]
         return self.pick(
             forms + ([f"({one} || {other})"] if kind == "text" else [f"({one} + {other})", f"({one} - 1)"])

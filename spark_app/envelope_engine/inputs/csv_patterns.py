@@ -40,7 +40,7 @@ def has_full_rows(path: Location, options: FilesystemInputOptions, separator: st
         return False
     blank = " " if separator == "\t" else r" \t"
     value = _any_value(separator)
-    visible = rf'(?:[{blank}]*[^"{separator}\r\n \t][^"{separator}\r\n]*|"[ \t]*(?:[^"\r\n \t]|"")(?:[^"\r\n]|"")*")'
+    visible = rf'(?:[{blank}]*[^"{separator}\x00- ][^"{separator}\r\n]*|"[ \t]*(?:[^"\r\n \t]|"")(?:[^"\r\n]|"")*")'
     # A row with a value in one of its first two columns is not an empty one.
     start = f"(?:{visible}[{separator}]{value}|[{separator}]{visible})"
     return _every_line_matches(path, start + f"[{separator}]{value}" * (width - 2), skip_header=False)

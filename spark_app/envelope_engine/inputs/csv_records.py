@@ -51,7 +51,7 @@ class Records:
             for fields in reader:
                 if fields:
                     yield Record(self._first_line, fields, self._line > self._first_line)
-                    self.line_ends.add(self._line_end)
+                self.line_ends.add(self._line_end)
                 self._first_line = 0
         except csv.Error as error:
             raise RunError(f"{self.path}, line {self._first_line}: {_quote_problem(error, options.quote)}") from None

@@ -169,6 +169,8 @@ class Survey:
                 layout.spans_lines = True
                 if any("\r" in value for value in record.fields):
                     self.session.needs_spark("CSV with a carriage return inside quotes")
+            if not record.is_blank and max(layout.separator.join(record.fields)) <= " ":
+                self.session.needs_spark("CSV with a line of control characters")  # Spark takes it for blank.
             if record.is_blank and (layout.width != 1 or record.fields != [""]):
                 if len(record.fields) != layout.width or layout.width == 1:
                     self.session.needs_spark("CSV with a line of white space")

@@ -4,18 +4,21 @@ import hashlib
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
 from upath import UPath
 
 from envelope_engine.runtime import machine
+from envelope_engine.runtime.native.sql.rules import CAUSE_MARK
 from envelope_engine.storage import Location
 
+T = TypeVar("T")
 BATCH_ROWS = 100_000
 # What a JVM holds before Spark has run anything, and what each of DuckDB's threads needs to join and sort.
 IDLE_JVM_BYTES, BYTES_A_THREAD = 512 << 20, 256 << 20
@@ -85,23 +88,22 @@ class Database:
         # A stream's failure comes through Arrow, and a damaged file's bytes may be in the message.
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise QueryFailed(_cause(error)) from error
-        except RuntimeError as error:
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
-                raise KeyboardInterrupt from None
-            raise
         finally:
             with self._lock:
                 self._running.discard(cursor)
-            cursor.interrupt()  # After Ctrl-C, DuckDB's threads would go on.
             cursor.close()
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         with self._cursor(query) as cursor:
-            return cursor.execute(query).fetchall()
+            return _interruptibly(cursor, lambda: cursor.execute(query).fetchall())
 
     def batches(self, query: str) -> Iterator[Any]:
-        with self._cursor(query) as cursor, closing(cursor.sql(query).to_arrow_reader(BATCH_ROWS)) as reader:
-            yield from reader
+        with (
+            self._cursor(query) as cursor,
+            closing(_interruptibly(cursor, lambda: cursor.sql(query).to_arrow_reader(BATCH_ROWS))) as reader,
+        ):
+            while (batch := _interruptibly(cursor, lambda: next(reader, None))) is not None:
+                yield batch
 
     def interrupt(self) -> None:
         with self._lock:
@@ -113,6 +115,20 @@ class Database:
         pa.default_memory_pool().release_unused()
 
 
+def _interruptibly(cursor: duckdb.DuckDBPyConnection, work: Callable[[], T]) -> T:
+    """Ctrl-C reaches only the main thread, and not while that is inside DuckDB."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    with ThreadPoolExecutor(1) as worker:
+        result = worker.submit(work)
+        try:
+            return result.result()
+        finally:
+            while not result.done():
+                cursor.interrupt()
+                wait([result], 0.05)
+
+
 def _sha512(text: str) -> str:
     """DuckDB has none of its own."""
     return hashlib.sha512(text.encode()).hexdigest()
@@ -121,4 +137,6 @@ def _sha512(text: str) -> str:
 def _cause(error: Exception) -> str:
     """Without the kind of error and the generated SQL, which mean nothing to a user."""
     text = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
+    if len(marked := text.partition("\n\nLINE ")[0].split(CAUSE_MARK)) > 2:
+        text = marked[1]
     return " ".join(re.sub(r"\A[A-Za-z ]+ Error: |\n\nLINE [0-9]+: .*|\n\nPossible .*", "", text, flags=re.S).split())

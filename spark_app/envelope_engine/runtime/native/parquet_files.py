@@ -10,6 +10,7 @@ from pyspark.sql import types as T
 
 from envelope_engine import storage
 from envelope_engine.errors import NeedsSpark
+from envelope_engine.runtime.native.damage import check_parquet
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.files import listed
 from envelope_engine.runtime.native.sql.dates import FARTHEST_MICROS, within_range
@@ -80,6 +81,7 @@ def _by_columns(paths: Sequence[Location]) -> dict[Columns, dict[Location, Any]]
         found: dict[Columns, dict[Location, Any]] = defaultdict(dict)
         for path, footer in zip(paths, storage.each(storage.parquet_footer, paths), strict=True):
             found[_columns_of(footer)][path] = footer
+        check_parquet({path: footer for footers in found.values() for path, footer in footers.items()})
     except (pa.ArrowException, OSError, UnicodeError):
         raise NeedsSpark("a file that does not look like Parquet") from None
     return found
@@ -94,8 +96,6 @@ def _columns_of(footer: Any) -> Columns:
         raise NeedsSpark("Parquet in the calendar of Spark 2")
     if (noted := notes.get(SPARK + b"sql.parquet.row.metadata")) and not _spark_agrees(noted, columns):
         raise NeedsSpark("Parquet whose footer gives Spark other types than its columns have")
-    if sum(footer.row_group(index).num_rows for index in range(footer.num_row_groups)) != footer.num_rows:
-        raise NeedsSpark("a Parquet file whose footer contradicts itself")
     return columns
 
 
@@ -150,7 +150,7 @@ def _value(position: int, kind: T.DataType, footers: Sequence[Any]) -> str:
     days = FARTHEST_MICROS // MICROS_A_DAY
     if kind == DATE and not all(_lies_within(footer, position, days) for footer in footers):
         is_far = f"{stored} NOT BETWEEN DATE '1970-01-01' - {days} AND DATE '1970-01-01' + {days}"
-        return unless(is_far, "so distant a date", stored)
+        return unless(is_far, "so distant a date", stored, DATE)
     return plain_cast(stored, kind).sql
 
 

@@ -13,6 +13,7 @@ from pyspark.sql.types import DataType, StructType
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.expressions import built_by
 from envelope_engine.runtime.native import csv_files, json_files, parquet_files, writers
+from envelope_engine.runtime.native.damage import check_hadoop_checksums
 from envelope_engine.runtime.native.database import Database, QueryFailed, memory_limit
 from envelope_engine.runtime.native.frames import Frame
 from envelope_engine.runtime.native.functions import FUNCTIONS, call, lit, named
@@ -62,6 +63,7 @@ class NativeSession(Session):
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
         if files.partitions or not files.paths:
             raise NeedsSpark("a partitioned or empty folder")
+        check_hadoop_checksums(files.paths)
         if file_format == "parquet":
             return self._rows(parquet_files.read(self.database, files.paths))
         if file_format == "json":
@@ -77,6 +79,7 @@ class NativeSession(Session):
         return cast(Column, call(f"{PREFIX}USUAL_VALUE", text, lit(None).cast(kind)))
 
     def read_parquet(self, files: Sequence[Location], schema: StructType) -> DataFrame:
+        check_hadoop_checksums(files)
         return self._rows(parquet_files.read_table(self.database, files, schema, names_files=False))
 
     def write_parquet(self, rows: DataFrame, folder: Location) -> None:

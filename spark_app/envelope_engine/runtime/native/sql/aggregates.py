@@ -123,7 +123,7 @@ def _floating(function: str, value: Value, over: Over, node: Any) -> Value:
     term = cast(value, DOUBLE, node).sql
     if value.type == LONG:
         is_inexact = f"abs({{0}}) > {double_literal(2.0**53)}"
-        term = let(unless(is_inexact, "the mean of integers that no double holds", "{0}").format, term)
+        term = let(unless(is_inexact, "the mean of integers that no double holds", "{0}", DOUBLE).format, term)
     return Value(f"({over(function, term)} + {ZERO})", DOUBLE)
 
 

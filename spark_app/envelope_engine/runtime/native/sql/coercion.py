@@ -114,7 +114,7 @@ def _double_as_decimal(number: Value, to: T.DecimalType) -> Value:
 
     def text(each: str) -> str:
         is_unusual = f"abs({each}) >= {large} OR ({each} <> 0 AND abs({each}) < {small})"
-        return unless(is_unusual, "a decimal of so large or small a double", f"CAST({each} AS STRING)")
+        return unless(is_unusual, "a decimal of so large or small a double", f"CAST({each} AS STRING)", STRING)
 
     return plain_cast(plain_cast(let(text, number.sql), T.DecimalType(MAX_PRECISION, to.scale)).sql, to)
 

@@ -38,7 +38,7 @@ FARTHEST_MICROS = 9 * 10**18
 def within_range(micros: str) -> str:
     """The timestamp, from a BIGINT."""
     is_far = f"{{0}} NOT BETWEEN -{FARTHEST_MICROS} AND {FARTHEST_MICROS}"
-    return unless(is_far, "so distant a time", "make_timestamp({0})").format(micros)
+    return unless(is_far, "so distant a time", "make_timestamp({0})", TIMESTAMP).format(micros)
 
 
 for name, (kind, sql) in PARTS.items():
@@ -112,5 +112,5 @@ def _format(of: Expressions, node: Any) -> Value:
     if not NUMERIC_PATTERN.fullmatch(pattern or ""):
         refuse(node)
     spelled = re.sub("|".join(PATTERN_LETTERS), lambda letters: PATTERN_LETTERS[letters[0]], pattern or "")
-    formatted = unless("year({0}) NOT BETWEEN 1 AND 9999", "so distant a date", f"strftime({{0}}, '{spelled}')")
+    formatted = unless("year({0}) NOT BETWEEN 1 AND 9999", "so distant a date", f"strftime({{0}}, '{spelled}')", STRING)
     return Value(let(formatted.format, time), STRING)

@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 
 from envelope_engine import conversion
 from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native.sql.rules import Value, let, plain_cast, text_literal, unproven
+from envelope_engine.runtime.native.sql.rules import Value, failure, let, plain_cast, text_literal, unproven
 from envelope_engine.runtime.native.types import BOOLEAN, DATE, DOUBLE, INTEGERS, TIMESTAMP, sql_name
 
 ISO_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -86,8 +86,10 @@ def parsed(text: Value, to: T.DataType, or_null: bool) -> Value:
     def body(each: str) -> str:
         read = f"WHEN {_matches(each, usual)} THEN {spellings.read(each, name)}"
         if or_null:
-            return f"CASE {read} WHEN {_matches(each, possible)} THEN {unproven(f'so unusual a {name} as text')} END"
-        failure = f"""error('the value "' || {each} || '" cannot be cast to {name}')"""
-        return f"CASE WHEN {each} IS NOT NULL THEN coalesce(CASE {read} END, {failure}) END"
+            return (
+                f"CASE {read} WHEN {_matches(each, possible)} THEN {unproven(f'so unusual a {name} as text', to)} END"
+            )
+        misfit = failure(f"""'the value "' || {each} || '" cannot be cast to {name}'""", to)
+        return f"coalesce(CASE {read} END, {misfit})"
 
     return Value(let(body, text.sql), to)

@@ -19,7 +19,7 @@ FINAL_SIGMA = f"([{CASED}][{IGNORED}]*)Σ([{IGNORED}]*(?:[^{CASED}{IGNORED}]|$))
 
 
 def _mapped(name: str, special: str) -> str:
-    new = f"WHEN regexp_matches({{0}}, '[{NEW_LETTERS}]') THEN {unproven('the case of so new a letter')}"
+    new = f"WHEN regexp_matches({{0}}, '[{NEW_LETTERS}]') THEN {unproven('the case of so new a letter', STRING)}"
     return f"{name}(CASE WHEN {IS_ASCII} THEN {{0}} {new} {special} ELSE {{0}} END)"
 
 
@@ -31,7 +31,7 @@ function("UPPER UCASE", [STRING], STRING, _mapped("upper", _expands))
 _is_beside_others = f"contains({{0}}, 'Σ') AND regexp_matches({{0}}, '[^\\x00-\\x7f€«»{CASED}{IGNORED}]')"
 _with_sigma = f"regexp_replace(replace({{0}}, 'İ', 'i\u0307'), '{FINAL_SIGMA}', '\\1ς\\2', 'g')"
 _depends_on_neighbours = (
-    f"WHEN {_is_beside_others} THEN {unproven('a sigma beside so unusual a letter')} "
+    f"WHEN {_is_beside_others} THEN {unproven('a sigma beside so unusual a letter', STRING)} "
     f"WHEN regexp_matches({{0}}, '[İΣ]') THEN {_with_sigma}"
 )
 function("LOWER LCASE", [STRING], STRING, _mapped("lower", _depends_on_neighbours))

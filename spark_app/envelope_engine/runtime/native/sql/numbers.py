@@ -12,6 +12,7 @@ from envelope_engine.runtime.native.sql.rules import (
     Expressions,
     Value,
     arguments,
+    failure,
     let,
     name_of,
     plain_cast,
@@ -121,7 +122,8 @@ def _division(of: Expressions, node: exp.Div) -> Value:
     if unify(values, node)[0].type not in (DOUBLE, *INTEGERS):
         refuse(node)
     left, right = (cast(value, DOUBLE, node) for value in values)
-    checked = "CASE WHEN {1} = 0 AND {0} IS NOT NULL THEN error('division by zero') ELSE {0} / {1} END"
+    by_zero = failure("'division by zero'", DOUBLE)
+    checked = "CASE WHEN {1} = 0 AND {0} IS NOT NULL THEN " + by_zero + " ELSE {0} / {1} END"
     return Value(let(checked.format, left.sql, right.sql), DOUBLE)
 
 

@@ -107,7 +107,8 @@ def _select(node: exp.Select, tables: Tables, outer: Outer) -> Table:
         source.is_costly or has_windows or bool(groups or distinct or (where and where.find(exp.Select))),
         has_one_row=bool(groups) and not node.args.get("group"),
     )
-    return _limited(table, node.args["limit"]) if node.args.get("limit") else table
+    ties_are_equal = {value.sql for value in values} <= {sql for sql, _ in keys}
+    return _limited(table, node.args["limit"], ties_are_equal) if node.args.get("limit") else table
 
 
 def _outputs_of(item: Any, scope: Scope, of: Expressions) -> list[Named]:
@@ -175,10 +176,12 @@ def _sort_keys(order: exp.Order, outputs: Scope, of: Expressions, only_outputs: 
     return [(sql, sort_direction(ordered)) for sql, ordered in keys]
 
 
-def _limited(table: Table, limit: exp.Limit) -> Table:
+def _limited(table: Table, limit: exp.Limit, ties_are_equal: bool) -> Table:
     """Which rows come first is Spark's to say, unless the order settles it."""
     only(limit, "expression")
     rows = Expressions(refuse).constant(limit.expression, 1, MAX_LIMIT)
     if table.has_one_row:
         return table
-    return table.first_without_ties(rows) if table.order else refuse(limit)
+    if not table.order:
+        refuse(limit)
+    return table.first(rows) if ties_are_equal else table.first_without_ties(rows)

@@ -9,13 +9,14 @@ from pyspark.sql import types as T
 from sqlglot import exp
 
 from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native.types import BOOLEAN, INT, sql_name
+from envelope_engine.runtime.native.types import BOOLEAN, INT, STRING, sql_name
 
 if TYPE_CHECKING:
     from envelope_engine.runtime.native.sql.groups import Groups
 
 # A few rules repeat an operand, so nesting can multiply the text.
 MAX_TEXT = 1_000_000
+CAUSE_MARK = "\ue003"
 # A column, a lambda's parameter or a constant: nothing is gained by computing it only once.
 SIMPLE = re.compile(r"[\w.]+|'[^']*'|CAST\('[^']*' AS \w+(?:\([0-9,]+\))?\)")
 
@@ -51,13 +52,22 @@ def plain_cast(sql: str, to: T.DataType) -> Value:
     return Value(f"CAST({sql} AS {sql_name(to)})", to)
 
 
-def unproven(what: str) -> str:
-    """Fails the attempt, on a row whose result is not proven to be Spark's."""
-    return f"error({text_literal(f'{what} needs Spark')})"
+def failure(cause: str, kind: T.DataType) -> str:
+    """Fails the attempt with the text that the SQL `cause` gives.
+
+    It is a cast that cannot succeed. DuckDB's own `error` may not stand in a window's keys, and holds filters back.
+    """
+    marked = f"'{CAUSE_MARK}' || {cause} || '{CAUSE_MARK}'"
+    return plain_cast(plain_cast(marked, INT).sql if kind == STRING else marked, kind).sql
 
 
-def unless(is_unproven: str, what: str, sql: str) -> str:
-    return f"CASE WHEN {is_unproven} THEN {unproven(what)} ELSE {sql} END"
+def unproven(what: str, kind: T.DataType) -> str:
+    """For a row whose result is not proven to be Spark's."""
+    return failure(text_literal(f"{what} needs Spark"), kind)
+
+
+def unless(is_unproven: str, what: str, sql: str, kind: T.DataType) -> str:
+    return f"CASE WHEN {is_unproven} THEN {unproven(what, kind)} ELSE {sql} END"
 
 
 def let(body: Callable[..., str], *operands: str) -> str:

@@ -8,6 +8,7 @@ from pyspark.sql import types as T
 
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime.native.sql.rules import Value, unless
+from envelope_engine.runtime.native.types import BOOLEAN
 
 # A step that is read twice stands twice in its reader's text.
 MAX_TEXT = 20_000_000
@@ -70,7 +71,7 @@ class Table:
         places = f"rank() OVER ({order}) AS first_place, count(*) OVER ({order}) AS last_place"
         ranked = f"SELECT *, {places} FROM ({self.first(rows + 1).text}) AS r"
         is_tie = f"first_place <= {rows} AND last_place > {rows}"
-        kept = unless(is_tie, "a LIMIT among rows that tie", f"last_place <= {rows}")
+        kept = unless(is_tie, "a LIMIT among rows that tie", f"last_place <= {rows}", BOOLEAN)
         return replace(
             self, text=f"SELECT * EXCLUDE (first_place, last_place) FROM ({ranked}) AS r WHERE {kept}", is_costly=True
         )

@@ -25,7 +25,7 @@ def as_text(value: Value) -> str:
 
 def with_sparks_year(time: str, text: str) -> str:
     """`text` starts with the year."""
-    early = f"WHEN {time} < DATE '0001-01-01' THEN {unproven('a year before 1 as text')}"
+    early = f"WHEN {time} < DATE '0001-01-01' THEN {unproven('a year before 1 as text', STRING)}"
     return f"CASE {early} WHEN {time} < DATE '10000-01-01' THEN {text} ELSE '+' || {text} END"
 
 
@@ -40,7 +40,7 @@ def _double(number: str) -> str:
         f"{double_literal(1e27)} OR ({size} NOT BETWEEN {double_literal(1e-7)} AND {double_literal(2.0**53)} "
         f"AND {is_power_of_two})"
     )
-    digits = unless(depends_on_java, "the text of so large or small a double", f"CAST({size} AS STRING)")
+    digits = unless(depends_on_java, "the text of so large or small a double", f"CAST({size} AS STRING)", STRING)
     sign = f"CASE WHEN {number} < 0 THEN '-' ELSE '' END"
     return (
         f"CASE WHEN {number} IS NULL OR {is_plain} THEN CAST({number} AS STRING) WHEN isnan({number}) THEN 'NaN' "

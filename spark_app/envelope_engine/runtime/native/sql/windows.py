@@ -64,7 +64,7 @@ def _window(of: Expressions, node: exp.Window) -> Value:
         return value
     # Each of the rows that tie fails, since a filter may leave only one of them to be computed.
     ties = f"count(*) OVER ({rows} RANGE BETWEEN CURRENT ROW AND CURRENT ROW) > 1"
-    return Value(unless(ties, "a window whose order has ties", value.sql), value.type)
+    return Value(unless(ties, "a window whose order has ties", value.sql, value.type), value.type)
 
 
 def _partition_and_order(of: Expressions, node: exp.Window) -> str:

@@ -1,0 +1,238 @@
+"""Every component, option and DataFrame call that can run natively has a case here, which both runtimes must agree on.
+
+The metrics' case, in test_file_parity.py, is made from the allow-list itself.
+"""
+
+import itertools
+import logging
+import re
+import sqlite3
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from envelope_engine.expressions import F, Window
+from envelope_engine.planners import records
+from envelope_engine.runtime import allow_list
+from envelope_engine.runtime.native import frames, functions
+from envelope_engine.runtime.native.session import NativeSession
+from envelope_engine.runtime.session import FileSet
+from envelope_engine.spec.model import Model
+from envelope_engine.spec.registry import Options
+from support.parity import arrow_of, comparable, hostile_table, moments, spark_session
+from support.pipelines import derive, flat, loaded, pipeline, read, sql, succeed, text_of, write
+from support.stores import BITEMPORAL, DELETE, HISTORY, LATEST, UPSERT, delta_rows
+
+DELTA = {"type": "delta", "path": "table"}
+SQLITE = {"type": "jdbc", "url": "jdbc:sqlite:data.db"}
+IN_TIMESTAMPS = {"type": "timestamp"}
+STAMPED = {"field.surrogate.key": "id", "field.last.updated": "at", "time.model.last.updated": IN_TIMESTAMPS}
+STAMPED_AS_LIST = {"fields.last.updated": ["at"], "time.model.last.updated": {"type": "longmillis"}}
+VERSIONED = {"current.flag.value.yes": "yes", "current.flag.value.no": "no", "carry.forward.when.null": True}
+BY_MOMENT = {"fields.timestamp": ["moment"], "time.model.event": IN_TIMESTAMPS}
+# Late, repeated, corrected and null records, in three loads.
+LOADS = [
+    [(1, 20, "b"), (2, 10, "x"), (3, 10, None)],
+    [(1, 10, "a"), (2, 20, "x"), (3, 20, "é"), (4, 5, "")],
+    [(1, 20, "c"), (2, 30, None), (3, 20, "é")],
+]
+
+
+def loads(output, *planners):
+    planners = ({"type": each} if isinstance(each, str) else each for each in itertools.cycle(planners))
+    return [{"a": read(f"../{n}.parquet") | {"planner": next(planners), "output": output}} for n in range(len(LOADS))]
+
+
+def files(file_format, separator):
+    options = {"header": True, "separator": separator} if file_format == "csv" else {}
+    typed = {"infer-schema": True, "keep-empty-rows": True} if separator == ";" else {}
+    typed |= {"schema": flat(key="int", time="long", value="string", moment="timestamp")} if separator == "|" else {}
+    return [
+        {"a": read("../1.parquet") | write("between", file_format, **options)},
+        {"a": read("between", file_format, **options, **typed) | write("out", "json", "append")},
+    ]
+
+
+def cases(postgres):
+    """Each is the steps of some runs in a row."""
+    sqlite = SQLITE | {"tablename": "t"}
+    query = derive("sql", "a", **{"query.file": "../query.sql", "parameter.least": "2"})
+    printed = {"print.data.enabled": True, "print.data.limit": 2}
+    to_log = {"planner": {"type": "append"}, "output": {"type": "log", "delimiter": "|", "level": "WARN"}}
+    by_time = [LATEST | STAMPED, LATEST | STAMPED_AS_LIST | BY_MOMENT, HISTORY | STAMPED | VERSIONED]
+    by_time += [HISTORY | STAMPED_AS_LIST | BY_MOMENT, BITEMPORAL | VERSIONED | BY_MOMENT]
+    by_time += [BITEMPORAL | {"field.surrogate.key": "id", "time.model.system": IN_TIMESTAMPS}]
+    return {
+        **{f"csv {each}": files("csv", each) for each in ",;\t|"},
+        **{each: files(each, None) for each in ("json", "parquet")},
+        "queries": [{"a": read("../1.parquet"), "b": query | printed, "c": sql("SELECT * FROM b", "b") | to_log}],
+        "delta": [
+            *loads(DELTA, "append", UPSERT, DELETE),
+            {"a": {"input": DELTA | {"version": 1}} | write("out", "json")},
+        ],
+        "sqlite": [
+            *loads(sqlite, "overwrite", UPSERT, "append"),
+            {"a": {"input": sqlite} | write("out", "json")},
+            {"a": {"input": SQLITE | {"query": "SELECT max(key) AS k FROM t"}} | write("out", "json", "append")},
+        ],
+        "postgres by key": loads(postgres, UPSERT, DELETE, UPSERT),
+        "postgres in bulk": loads(postgres, "append", "overwrite", "append"),
+        **{f"{each['type']} {n}": loads((DELTA, sqlite)[n % 2], each) for n, each in enumerate(by_time)},
+    }
+
+
+LOGGED = {"event-handlers": [{"type": "log", "log-all-events": True}]}
+ANY_POSTGRES = {"type": "jdbc", "url": "jdbc:postgresql://127.0.0.1/x", "username": "u", "password": "secret-word"}
+IN_POSTGRES = {"tablename": "t", "staging.schema": "work"}
+
+
+def entries_used(model):
+    owner = (model.kind, model.type) if isinstance(model, Options) else "step"
+    yield (owner,)
+    for name, field in type(model).model_fields.items():
+        value = getattr(model, name)
+        if isinstance(value, Model):
+            yield from entries_used(value)
+        if value != field.default:
+            yield from [(owner, name), (owner, name, repr(value))]
+
+
+def test_everything_on_the_allow_list_has_a_case():
+    used = set()
+    for steps in itertools.chain(*cases(ANY_POSTGRES | IN_POSTGRES).values()):
+        spec = loaded(pipeline(steps, application=LOGGED)).spec
+        for model in (*spec.steps.values(), *spec.application.event_handlers):
+            used.update(entries_used(model))
+    # The separator's default is written too, and no other value stands for it.
+    used.add((("output", "filesystem"), "separator", repr(",")))
+    for owner, options in (allow_list.COMPONENTS | {"step": allow_list.DATA_STEP}).items():
+        wanted = {(owner,), *((owner, name) for name in options)}
+        wanted |= {(owner, name, repr(value)) for name, values in options.items() for value in values or ()}
+        assert wanted - used == set()
+
+
+def stored(postgres):
+    found = text_of("out").splitlines()
+    if Path("table").exists():
+        found += delta_rows()
+    if Path("data.db").exists():
+        with closing(sqlite3.connect("data.db")) as connection:
+            found += connection.execute("SELECT * FROM t")
+    if "t" in postgres.tables():
+        found += postgres("SELECT * FROM t")
+        postgres("DROP TABLE t")
+    return sorted(re.sub("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "a UUID", repr(each)) for each in found)
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("name", cases(ANY_POSTGRES))
+def test_both_runtimes_give_the_same(name, postgres, tmp_path, monkeypatch, capsys, caplog):
+    for number, rows in enumerate(LOADS):
+        key, time, value = zip(*rows, strict=True)
+        moment = moments(*(f"2024-03-31 01:{minute:02}:00.5" for minute in time))
+        pq.write_table(pa.table({"key": key, "time": time, "value": value, "moment": moment}), f"{number}.parquet")
+    Path("query.sql").write_text("SELECT * FROM a WHERE key >= ${least} ORDER BY key DESC")
+    postgres("CREATE SCHEMA work")
+    monkeypatch.setattr(logging.getLogger("envelope"), "handlers", [caplog.handler])
+    outcomes = []
+    for runtime in ("spark", "native"):
+        (tmp_path / runtime).mkdir()
+        monkeypatch.chdir(tmp_path / runtime)
+        monkeypatch.setattr(records, "now_millis", itertools.count(10**12, 1000).__next__)
+        caplog.clear()
+        for steps in cases(postgres.options(**IN_POSTGRES))[name]:
+            succeed(pipeline(steps, application=LOGGED), runtime=runtime)
+        printed = re.findall(r"(?s)Rows of step.*?\n\n", capsys.readouterr().out)
+        outcomes.append((stored(postgres), printed, [text for text in caplog.messages if "|" in text]))
+    assert outcomes[0] == outcomes[1]
+    assert any(outcomes[0])
+
+
+def in_order():
+    return Window.partitionBy("k").orderBy("id")
+
+
+c = F.col
+# By the function or the column's method that each is the case of.
+VALUES = {
+    "abs floor": lambda: F.floor(F.abs(c("f"))),
+    "ascii substring": lambda: F.ascii(F.substring(c("s"), -1, 1)),
+    "coalesce nullif lit": lambda: F.coalesce(F.nullif(c("s"), F.lit("a")), F.lit("it's\x00\\")),
+    "concat concat_ws trim": lambda: F.concat(F.trim(c("n")), F.concat_ws("'", "s", c("r"))),
+    "length replace": lambda: F.length(F.replace(c("s"), F.lit("a"), F.lit(""))),
+    "split_part regexp_replace": lambda: F.regexp_replace(F.split_part(c("r"), F.lit("."), F.lit(1)), "[^0-9]", ""),
+    "timestamp_micros unix_micros __add__ __sub__": lambda: F.timestamp_micros(F.unix_micros(c("ts")) + 2 - 1),
+    "when otherwise __invert__": lambda: F.when(c("b"), 1).when(~c("b"), 2.5).otherwise(float("-inf")),
+    "raise_error isNull": lambda: F.when(c("id").isNull(), F.raise_error(c("s")).cast("int")).otherwise(c("i")),
+    "expr rlike": lambda: F.expr("uuid()").rlike(r"\A[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f-]{21}\z"),
+    "col alias cast __mul__ __truediv__": lambda: (c("`f`") * 2 / 3).cast("decimal(9,2)").alias("x"),
+    "try_cast": lambda: c("r").try_cast("tinyint"),
+    "__eq__ __ne__ __and__ __or__": lambda: ((c("d") == 0.0) & (c("s") != "a")) | (c("day") == date(2024, 2, 29)),
+    "__lt__ __le__ __gt__ __ge__": lambda: F.when(c("i") < 7, c("l") <= 0).when(c("d") > 1e300, c("m") >= 0),
+    "eqNullSafe isNotNull": lambda: c("b").eqNullSafe(c("k").isNotNull()),
+    "isin between contains": lambda: c("d").isin(0.0, 2.675) | c("i").between(1, 7) | c("s").contains("a"),
+    "lag partitionBy over": lambda: F.lag(c("s")).over(in_order()),
+    "lead desc": lambda: F.lead(c("d")).over(in_order().orderBy(c("b").desc(), F.desc("id"))),
+    "last": lambda: F.last(c("s"), True).over(in_order().rowsBetween(Window.unboundedPreceding, Window.currentRow)),
+}
+AGGREGATES = {
+    "count count_if count_distinct": lambda: F.count("s") + F.count_if(c("b")) * 100 + F.count_distinct("d") * 10_000,
+    "min max": lambda: F.concat(F.min("s"), F.max("day").cast("string")),
+    "sum avg bit_and": lambda: F.sum("m") + F.avg("i") + F.bit_and("k"),
+    "stddev_pop covar_pop": lambda: F.stddev_pop("f") + F.covar_pop(c("f"), c("k").cast("double")),
+    "approx_count_distinct": lambda: F.approx_count_distinct("k", 0.01),
+    "percentile_approx": lambda: F.percentile_approx("id", 0.25, 10_000) + F.percentile_approx("f", 0.5, 10_000),
+}
+
+
+def others(rows):
+    return rows.where(c("id") < 3).select(c("k").alias("key"), c("s").alias("text"))
+
+
+CALLS = {
+    "select where": lambda rows: rows.select("*", c("i").alias("again")).where(c("b")),
+    "withColumn withColumns drop": lambda rows: rows.withColumn("I", c("l")).withColumns({"x": c("s")}).drop("D", "no"),
+    "toDF distinct": lambda rows: rows.select("k", "d").toDF("a", "b").distinct(),
+    "orderBy limit": lambda rows: rows.orderBy(F.desc("d"), "id").limit(5),
+    "groupBy agg": lambda rows: rows.groupBy("k", (c("i") > 1).alias("big")).agg(F.max("s").alias("s")),
+    "count": lambda rows: rows.groupBy("s").count().withColumn("all", F.lit(rows.count())),
+    "union unionByName": lambda rows: others(rows).unionByName(others(rows).select("text", "key")).union(others(rows)),
+    "collect take": lambda rows: rows.select(F.lit(repr(others(rows).collect() + others(rows).take(9))).alias("x")),
+    "isEmpty": lambda rows: rows.select(F.lit(f"{rows.isEmpty()} {rows.where(c('id') < 0).isEmpty()}").alias("x")),
+    "schema columns dtypes": lambda rows: rows.select(
+        F.lit(f"{rows.schema.names}{rows.columns}{rows.dtypes}").alias("x")
+    ),
+    **{
+        f"join {how}": lambda rows, how=how: rows.join(others(rows), [c("k") == c("key"), c("s") != c("text")], how)
+        for how in frames.JOINS
+    },
+    **{name: lambda rows, make=make: rows.select("id", make().alias("x")) for name, make in VALUES.items()},
+    **{name: lambda rows, make=make: rows.agg(make().alias("x")) for name, make in AGGREGATES.items()},
+}
+
+
+def test_every_function_and_method_has_a_case():
+    class Bare:
+        pass
+
+    plumbing = {"__init__", "__repr__", "__bool__", "__hash__", "__setattr__", "__delattr__", "_derived", *vars(Bare)}
+    methods = (vars(each).items() for each in (functions.Column, frames.Frame))
+    offered = {name for name, value in itertools.chain(*methods) if callable(value) or isinstance(value, property)}
+    assert {*offered, *functions.FUNCTIONS} - plumbing - {word for name in CALLS for word in name.split()} == set()
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("name", CALLS)
+def test_a_dataframe_call_gives_the_same(name):
+    pq.write_table(hostile_table().append_column("id", pa.array(range(len(hostile_table())))), "in.parquet")
+    found = []
+    for start in (spark_session, NativeSession):
+        with closing(start()) as session:
+            rows = CALLS[name](session.read("parquet", FileSet([Path("in.parquet").absolute()]), None, {}))
+            found.append(comparable(arrow_of(session, rows), digits=12))
+    assert found[0] == found[1]
+    assert found[0][2]

@@ -1,0 +1,168 @@
+"""Small inputs on which an engine other than Spark is apt to go wrong, under the default runtime."""
+
+import math
+from contextlib import closing
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from envelope_engine.runtime.native import damage
+from support.parity import spark_session
+from support.pipelines import fail, flat, pipeline, read, rows, run, sql, succeed, table, text_of, write
+
+
+def copied(source, **options):
+    return pipeline({"a": read(source, **options) | write()})
+
+
+def queried(query, source="in.parquet", **output):
+    return pipeline({"t": read(source, "parquet"), "b": sql(query, "t") | write(**output)})
+
+
+def natively(document):
+    report = succeed(document)
+    assert report["runtime"] == "native", report["runtimeReason"]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (
+            "SELECT id FROM (SELECT id, w FROM t LEFT JOIN u ON u.k = t.k AND u.w = 7 ORDER BY w DESC, id LIMIT 2)",
+            [1, 4],
+        ),
+        ("SELECT id, w FROM t LEFT JOIN u ON u.k = t.k AND u.w = 7 ORDER BY w DESC, id LIMIT 2", [1, 4]),
+        ("SELECT n FROM counts WHERE src = 't'", [4]),
+        ("SELECT id FROM t WHERE NOT (k IN (1,2) AND k IN (3,4))", [1, 2, 4]),
+        ("SELECT id FROM t WHERE k IN (1,2) AND k NOT IN (1,NULL)", []),
+        ("SELECT id FROM t WHERE k <=> NULL OR id <=> 1", [1, 3]),
+    ],
+)
+def test_queries(query, expected):
+    pq.write_table(pa.table({"id": [1, 2, 3, 4], "k": [1, 2, None, 1]}), "t.parquet")
+    pq.write_table(pa.table({"k": [1, 9], "w": [7, 8]}), "u.parquet")
+    counts = sql("SELECT 't' AS src, COUNT(*) AS n FROM t UNION ALL SELECT 'u', COUNT(*) FROM u", "t", "u")
+    steps = {"t": read("t.parquet"), "u": read("u.parquet"), "counts": counts}
+    natively(pipeline(steps | {"b": sql(query, *steps) | write()}))
+    assert [row[0] for row in rows()] == expected
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("place", ["definition levels", "gzip", "name", "checksummed value"])
+def test_a_damaged_file_fails_the_run_and_keeps_the_old_output(place, is_large, monkeypatch):
+    if is_large:
+        monkeypatch.setattr(damage, "DECODED_TWICE_BYTES", 0)
+    Path("in").mkdir()
+    options = {"compression": "gzip" if place == "gzip" else "none", "use_dictionary": False, "store_schema": False}
+    pq.write_table(pa.table({"number": [None, *range(1000, 1299)]}), "in/a.parquet", data_page_version="1.0", **options)
+    if place == "checksummed value":
+        with closing(spark_session()) as session:
+            values = session.spark.createDataFrame(pq.read_table("in")).coalesce(1)
+            values.write.parquet(str(Path("in").absolute()), "overwrite", compression="none")
+    natively(copied("in", file_format="parquet"))
+    [file] = Path("in").glob("*.parquet")
+    data = bytearray(file.read_bytes())
+    first_value = data.find((1000).to_bytes(8, "little") + (1001).to_bytes(8, "little"))
+    # The levels end right before the values, and start with their length.
+    levels = data.rfind(b"\0\0\0", 0, first_value)
+    at = {"definition levels": levels, "gzip": data.find(b"\x1f\x8b") + 200, "name": data.find(b"number")}
+    data[at.get(place, first_value + 9)] ^= 0x10
+    file.write_bytes(data)
+    assert run(copied("in", file_format="parquet"), runtime="native")["exitCode"] in (1, 2)
+    assert file.name in fail(copied("in", file_format="parquet"))
+    assert len(rows()) == 300
+
+
+def test_statistics_replace_no_value():
+    pq.write_table(pa.table({"d": [1.0, math.nan, 1.0]}), "in.parquet")
+    natively(queried("SELECT * FROM t"))
+    assert repr(rows()) == "[(1.0,), (nan,), (1.0,)]"
+    natively(queried("SELECT COUNT(*) AS n, MAX(d) AS most FROM t WHERE d > 2"))
+    assert repr(rows()) == "[(1, nan)]"
+    texts = ["m", "m", "a" * 5000, "z" * 5000]
+    pq.write_table(pa.table({"s": texts}), "in.parquet", row_group_size=2)
+    natively(copied("in.parquet"))
+    assert table()["s"].to_pylist() == texts
+
+
+def test_a_csv_schema_types_a_header_in_another_case(runtime):
+    Path("in.csv").write_text("ID,Amount\n1,2.5\n")
+    document = copied("in.csv", schema=flat(id="int", amount="double"))
+    succeed(document, runtime=runtime)
+    assert table().to_pylist() == [{"id": 1, "amount": 2.5}]
+    Path("in.csv").write_text("ID,Amount\n1,oops\n")
+    assert "'oops' in column 'amount' does not fit the type double" in fail(document, runtime=runtime)
+
+
+def test_a_json_schema_finds_a_key_in_another_case(runtime):
+    Path("in.json").write_text('{"ID": 1, "note": "Id", "\\u00c9": true}\n{"note": "x"}\n')
+    document = copied("in.json", schema=flat(id="int", note="string", é="boolean"))
+    succeed(document, runtime=runtime)
+    assert table().to_pylist() == [{"id": 1, "note": "Id", "é": True}, {"id": None, "note": "x", "é": None}]
+    Path("in").mkdir()
+    for name, key in (("a", "id"), ("b", "ID")):
+        Path(f"in/{name}.json").write_text(f'{{"{key}": 1}}\n')
+    error = fail(copied("in", file_format="json", schema=flat(id="int")), runtime=runtime)
+    assert "the schema's field 'id' is spelled 'ID' in" in error
+
+
+@pytest.mark.spark
+def test_a_nested_json_key_in_another_case():
+    Path("in.json").write_text('[\n {"Buyer": {"NAME": "a"}, "other": {"name": 1}}\n]')
+    buyer = '{"type": "record", "name": "b", "fields": [{"name": "name", "type": "string"}]}'
+    avro = f'{{"type": "record", "name": "r", "fields": [{{"name": "buyer", "type": {buyer}}}]}}'
+    succeed(copied("in.json", schema={"type": "avro", "literal": avro}))
+    assert table().to_pylist() == [{"buyer": {"name": "a"}}]
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize(
+    ("value", "query", "expected"),
+    [
+        ("'A' COLLATE UTF8_LCASE", "SELECT v = 'a' AS x FROM t", True),
+        ("INTERVAL 2 DAYS", "SELECT CAST(v AS STRING) AS x FROM t", "INTERVAL '2' DAY"),
+    ],
+)
+def test_parquet_from_spark_has_the_types_of_its_footer(value, query, expected):
+    succeed(pipeline({"a": sql(f"SELECT {value} AS v") | write("typed")}))
+    assert "footer gives Spark other types" in succeed(queried(query, "typed"))["runtimeReason"]
+    assert rows() == [(expected,)]
+
+
+@pytest.mark.spark
+def test_the_last_date_and_time():
+    last = {"day": pa.array([2**31 - 1], pa.date32()), "ts": pa.array([2**63 - 1], pa.timestamp("us", "UTC"))}
+    pq.write_table(pa.table(last), "in.parquet")
+    succeed(queried("SELECT CAST(day AS STRING) AS s, YEAR(day) AS y, YEAR(ts) AS other FROM t"))
+    assert rows() == [("+5881580-07-11", 5881580, 294247)]
+    assert "overflow" in fail(queried("SELECT ts + INTERVAL 1 DAY AS later FROM t"))
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("number", [2e23, 4.9e-324, 2.0**-44, 1.7e18])
+def test_doubles_whose_spelling_depends_on_java(number):
+    pq.write_table(pa.table({"d": [number]}), "in.parquet")
+    written = []
+    for runtime in ("auto", "spark"):
+        succeed(queried("SELECT d FROM t", file_format="csv"), runtime=runtime)
+        written.append(text_of())
+    assert written[0] == written[1]
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize(
+    ("names", "query"),
+    [
+        ("aa", "SELECT * FROM t"),
+        ("ab", "SELECT * FROM t GROUP BY 1, 2"),
+        ("ab", "WITH unused AS (SELECT a, COUNT(*) AS n FROM t) SELECT * FROM t"),
+        ("ab", "WITH unused AS (SELECT nothing FROM t) SELECT * FROM t"),
+    ],
+)
+def test_what_spark_refuses_is_refused(names, query):
+    pq.write_table(pa.table([[1], [2]], list(names)), "in.parquet")
+    assert fail(queried(query)) == fail(queried(query), runtime="spark")
+    assert not Path("out").exists()
