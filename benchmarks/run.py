@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hadoop_stores import hadoop
 from queries import join, shared_step
+from spilling import spilling
 from streams import long_stream, stream
 from whole_process import example, many_steps
 
@@ -22,6 +23,7 @@ SUITES = {
     "shared-step": shared_step,
     "history": history,
     "history-growth": history_growth,
+    "spilling": spilling,
     "upsert": upsert,
     "stream": stream,
     "long-stream": long_stream,

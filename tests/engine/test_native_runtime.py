@@ -108,6 +108,7 @@ def test_a_join_a_sort_and_a_median_of_more_than_fits_spill_to_private_space(mon
     query = "SELECT x.n, y.s FROM a x JOIN a y ON x.s = y.s ORDER BY y.s"
     quality = {"metrics": [metric("middle", "MEDIAN_VALUE", "a", "n")]}
     steps = {"a": read("in.parquet"), "b": sql(query, "a") | write()}
+    steps["beside"] = sql("SELECT DISTINCT s FROM a", "a") | write("beside")
     try:
         report = succeed(pipeline(steps, application={"driver.memory": "200m"}, quality=quality), runtime="native")
     finally:

@@ -31,26 +31,46 @@ class Timeline:
 
     def changed(self, rows: DataFrame, remember: Sequence[str] = ()) -> DataFrame:
         """The versions that are new or must change, as they are to be. `remember` adds fields for `was`."""
-        rows = rows.withColumns(
-            {self._working("was", n): column(n) for n in (*self.data, *remember)} | {CORRECTED: F.lit(False)}
-        )
-        if self.records.table.schema:
-            rows = self._corrected(rows)
-        return self._spanned(self._without_repeats(rows))
+        records = self.records
+        rows = rows.withColumns({self._working("was", n): column(n) for n in (*self.data, *remember)})
+        rows = self._carried(rows, {self._filled(name): name for name in self.values})
+        # Each pass of windows sorts the rows anew, so one looks at all that is needed of a row's neighbours.
+        if records.table.schema:
+            rows = self._corrected(rows.withColumns(self._repeats() | self._twins()))
+        else:
+            rows = rows.withColumns(self._repeats() | {CORRECTED: F.lit(False)})
+        return self._spanned(self._carried(rows.where(column(KEEP)), {name: name for name in self.data}))
 
     def _working(self, role: str, name: str) -> str:
         return f"\ue000{role}{name.encode().hex()}"
 
+    def _filled(self, name: str) -> str:
+        """The column that has the value, or the last one before it where nulls are filled."""
+        return self._working("filled", name) if self.options.carry_forward else name
+
+    def _repeats(self) -> dict[str, Column]:
+        """An arriving record with the values of the one before it starts no version."""
+        records, is_new = self.records, column(NEW)
+        repeats = [
+            records.previous(is_new).isNotNull(),
+            *(column(n).eqNullSafe(records.previous(column(self._filled(n)))) for n in self.values),
+            # Where the time is among the values, every record differs.
+            F.lit(not set(records.time) & set(records.values)),
+        ]
+        # A stored version with no arriving record beside it neither changes nor ends another, unless nulls are filled.
+        matters = F.lit(True) if self.options.carry_forward else records.previous(is_new) | records.next(is_new)
+        return {KEEP: F.when(is_new, ~everything(repeats)).otherwise(matters)}
+
+    def _twins(self) -> dict[str, Column]:
+        records = self.records
+        return {self._working("next", name): records.next(column(name)) for name in self.data} | {
+            TWIN: same_instant(records.instant, [records.next(part) for part in records.instant]),
+            REPEATED: same_instant(records.instant, [records.previous(part) for part in records.instant]),
+        }
+
     def _corrected(self, rows: DataFrame) -> DataFrame:
         """An arriving record at a stored version's own time corrects that version, if its values differ."""
         records = self.records
-        rows = rows.withColumns(
-            {self._working("next", name): records.next(column(name)) for name in self.data}
-            | {
-                TWIN: same_instant(records.instant, [records.next(part) for part in records.instant]),
-                REPEATED: same_instant(records.instant, [records.previous(part) for part in records.instant]),
-            }
-        )
         unreadable = ~everything(part.isNotNull() for part in records.instant)
         sound = records.refusing(
             ~column(NEW) & (column(REPEATED) | unreadable),
@@ -61,28 +81,17 @@ class Timeline:
         if self.options.carry_forward:
             arrived = {name: F.coalesce(value, column(name)) for name, value in arrived.items()}
         equal = everything([F.lit(True), *(column(name).eqNullSafe(arrived[name]) for name in self.values)])
-        rows = rows.where(F.when(sound, ~column(REPEATED))).withColumn(CORRECTED, column(TWIN) & ~equal)
         corrections = {name: F.when(column(CORRECTED), arrived[name]).otherwise(column(name)) for name in self.data}
+        # One condition, so that no filter drops a row before it is checked.
+        kept = {KEEP: F.when(sound, ~column(REPEATED) & column(KEEP)), CORRECTED: column(TWIN) & ~equal}
+        rows = rows.withColumns(kept)
         return rows.withColumns(corrections) if corrections else rows
 
-    def _without_repeats(self, rows: DataFrame) -> DataFrame:
-        """An arriving record with the values of the version before it starts no version."""
-        records = self.records
-        rows = self._carried(rows, {self._working("full", name): name for name in self.values})
-        repeats = [
-            records.previous(column(NEW)).isNotNull(),
-            *(column(n).eqNullSafe(records.previous(column(self._working("full", n)))) for n in self.values),
-            # Where the time is among the values, every record differs.
-            F.lit(not set(records.time) & set(records.values)),
-        ]
-        rows = rows.withColumn(KEEP, ~(column(NEW) & everything(repeats))).where(column(KEEP))
-        return self._carried(rows, {name: name for name in self.data})
-
     def _carried(self, rows: DataFrame, sources: dict[str, str]) -> DataFrame:
+        if not (self.options.carry_forward and sources):
+            return rows
         so_far = self.records.in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
-        carries = self.options.carry_forward
-        filled = {to: F.last(column(of), True).over(so_far) if carries else column(of) for to, of in sources.items()}
-        return rows.withColumns(filled) if filled else rows
+        return rows.withColumns({to: F.last(column(of), True).over(so_far) for to, of in sources.items()})
 
     def _spanned(self, rows: DataFrame) -> DataFrame:
         """A stored version's span changes only when a new version comes right after it."""

@@ -36,6 +36,9 @@ SETTINGS: dict[str, Any] = {
             # They take the constants 0.0 and -0.0 for one.
             "common_subexpressions",
             "common_aggregate",
+            # They copy every row, to save a scan that costs far less.
+            "distinct_aggregate_rewrite",
+            "common_subplan",
         ]
     ),
 }
@@ -59,8 +62,9 @@ class Database:
         # DuckDB follows a limit on CPU, but a pod without one may see far more cores than its memory serves.
         [[cores]] = self._connection.execute("SELECT current_setting('threads')").fetchall()
         self._connection.execute(f"SET threads = {max(1, min(cores, memory // BYTES_A_THREAD))}")
-        self._running: set[duckdb.DuckDBPyConnection] = set()
-        self._lock = threading.Lock()
+        # Each open query, and whether it may go on.
+        self._open: dict[duckdb.DuckDBPyConnection, bool] = {}
+        self._lock, self._turn = threading.Lock(), threading.Lock()
         self._has_sha512 = self._has_s3 = False
 
     def address(self, path: Location) -> str:
@@ -81,7 +85,7 @@ class Database:
                 self._connection.create_function("sha512", _sha512, ["VARCHAR"], "VARCHAR")
                 self._has_sha512 = True
             cursor = self._connection.cursor()
-            self._running.add(cursor)
+            self._open[cursor] = True
         try:
             cursor.execute("SET enable_progress_bar = false")
             yield cursor
@@ -90,43 +94,52 @@ class Database:
             raise QueryFailed(_cause(error)) from error
         finally:
             with self._lock:
-                self._running.discard(cursor)
+                del self._open[cursor]
             cursor.close()
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         with self._cursor(query) as cursor:
-            return _interruptibly(cursor, lambda: cursor.execute(query).fetchall())
+            return self._in_turn(cursor, lambda: cursor.execute(query).fetchall())
 
     def batches(self, query: str) -> Iterator[Any]:
         with (
             self._cursor(query) as cursor,
-            closing(_interruptibly(cursor, lambda: cursor.sql(query).to_arrow_reader(BATCH_ROWS))) as reader,
+            closing(self._in_turn(cursor, lambda: cursor.sql(query).to_arrow_reader(BATCH_ROWS))) as reader,
         ):
-            while (batch := _interruptibly(cursor, lambda: next(reader, None))) is not None:
+            while (batch := self._in_turn(cursor, lambda: next(reader, None))) is not None:
                 yield batch
 
+    def _in_turn(self, cursor: duckdb.DuckDBPyConnection, work: Callable[[], T]) -> T:
+        """One query uses every core and may need all the memory, so the steps' threads take turns."""
+
+        def alone() -> T:
+            with self._turn:
+                if not self._open[cursor]:
+                    raise QueryFailed("the query was stopped")
+                return work()
+
+        if threading.current_thread() is not threading.main_thread():
+            return alone()
+        # Ctrl-C reaches only the main thread, and not while that is inside DuckDB.
+        with ThreadPoolExecutor(1) as worker:
+            result = worker.submit(alone)
+            try:
+                return result.result()
+            finally:
+                while not result.done():
+                    self.interrupt()
+                    wait([result], 0.05)
+
     def interrupt(self) -> None:
+        """Stops the running query and those that wait. It may miss one that is just starting."""
         with self._lock:
-            for cursor in self._running:
+            for cursor in self._open:
+                self._open[cursor] = False
                 cursor.interrupt()
 
     def close(self) -> None:
         self._connection.close()
         pa.default_memory_pool().release_unused()
-
-
-def _interruptibly(cursor: duckdb.DuckDBPyConnection, work: Callable[[], T]) -> T:
-    """Ctrl-C reaches only the main thread, and not while that is inside DuckDB."""
-    if threading.current_thread() is not threading.main_thread():
-        return work()
-    with ThreadPoolExecutor(1) as worker:
-        result = worker.submit(work)
-        try:
-            return result.result()
-        finally:
-            while not result.done():
-                cursor.interrupt()
-                wait([result], 0.05)
 
 
 def _sha512(text: str) -> str:

@@ -83,7 +83,7 @@ class NativeSession(Session):
         return self._rows(parquet_files.read_table(self.database, files, schema, names_files=False))
 
     def write_parquet(self, rows: DataFrame, folder: Location) -> None:
-        writers.write(self.database, _table_of(rows), "parquet", folder, {})
+        writers.write_table_files(self.database, _table_of(rows), folder)
 
     def files_with_rows(
         self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]

@@ -3,10 +3,8 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
 from pathlib import Path
-from uuid import uuid4
 
 from pyspark.sql import types as T
 
@@ -19,6 +17,9 @@ from envelope_engine.runtime.session import FileOptions
 from envelope_engine.storage import Location, make_folder
 from envelope_engine.stores.sql import quote
 
+# A row group is built in memory, so long values need a bound in bytes.
+PARQUET = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '32MB'"
+TABLE_FILE_BYTES = 128 << 20
 # Java writes a decimal with an exponent once more zeros than this follow the point.
 PLAIN_PLACES = 6
 
@@ -27,39 +28,43 @@ def write(database: Database, table: Table, file_format: str, folder: Location, 
     """One file, in the rows' order."""
     check_schema(table.schema)
     if file_format == "parquet":
-        selected = (f"{_stored(value)} AS {quote(name)}" for name, value in _columns(table))
-        name, query, settings = (
-            "part-00000.snappy.parquet",
-            table.select(selected),
-            "FORMAT parquet, COMPRESSION snappy",
-        )
-    else:
-        separator = str(options.get("sep"))
-        line = _csv_line(table, separator) if file_format == "csv" else _json_line(table)
-        header = _csv_header(table.schema, separator) if options.get("header") else ""
-        name, query = f"part-00000.{file_format}", table.select([f"{line} AS {quote(header or 'line')}"])
-        settings = f"FORMAT csv, QUOTE '', ESCAPE '', HEADER {bool(header)}, COMPRESSION none"
-    make_folder(folder)
-    with _on_this_machine(folder / name, database.scratch) as file:
-        [[count]] = database.rows(f"COPY ({query}) TO {text_literal(database.address(file))} ({settings})")
+        return _copy(database, _for_parquet(table), folder, "part-00000.snappy.parquet", PARQUET)
+    separator = str(options.get("sep"))
+    line = _csv_line(table, separator) if file_format == "csv" else _json_line(table)
+    header = _csv_header(table.schema, separator) if options.get("header") else ""
+    settings = f"FORMAT csv, QUOTE '', ESCAPE '', HEADER {bool(header)}, COMPRESSION none"
+    query = table.select([f"{line} AS {quote(header or 'line')}"])
+    return _copy(database, query, folder, f"part-00000.{file_format}", settings)
+
+
+def write_table_files(database: Database, table: Table, folder: Location) -> None:
+    """In any order, and of a size at which a later change rewrites little."""
+    check_schema(table.schema)
+    parts = (
+        f"FILE_SIZE_BYTES {TABLE_FILE_BYTES}, FILENAME_PATTERN 'part-{{i}}', PRESERVE_ORDER false, OVERWRITE_OR_IGNORE"
+    )
+    _copy(database, _for_parquet(table), folder, "", f"{PARQUET}, {parts}")
+
+
+def _copy(database: Database, query: str, folder: Location, name: str, settings: str) -> int:
+    """For an object store, the files are written here first."""
+    with tempfile.TemporaryDirectory(dir=database.scratch) as scratch:
+        local = folder if isinstance(folder, Path) else Path(scratch)
+        make_folder(local)
+        [[count]] = database.rows(f"COPY ({query}) TO {text_literal(database.address(local / name))} ({settings})")
+        for file in Path(scratch).iterdir():
+            with file.open("rb") as source, (folder / file.name).open("wb") as upload:
+                shutil.copyfileobj(source, upload)
     return int(count)
+
+
+def _for_parquet(table: Table) -> str:
+    return table.select(f"{_stored(value)} AS {quote(name)}" for name, value in _columns(table))
 
 
 def _stored(value: Value) -> str:
     """In Parquet, a timestamp with no zone is another type."""
     return f"make_timestamptz(epoch_us({value.sql}))" if value.type == TIMESTAMP else value.sql
-
-
-@contextmanager
-def _on_this_machine(destination: Location, scratch: Path) -> Iterator[Path]:
-    if isinstance(destination, Path):
-        yield destination
-        return
-    file = scratch / uuid4().hex
-    yield file
-    with file.open("rb") as source, destination.open("wb") as upload:
-        shutil.copyfileobj(source, upload)
-    file.unlink()
 
 
 def _columns(table: Table) -> list[tuple[str, Value]]:
