@@ -1,5 +1,6 @@
 """Every SQL rule on the allow-list gives Spark's names, types, values and failures."""
 
+import random
 import re
 from contextlib import closing
 
@@ -81,6 +82,8 @@ SORTED = [
     "SELECT s, i, l FROM t ORDER BY s, i DESC, 3",
     "SELECT d + 0 AS d, k FROM t ORDER BY d DESC NULLS FIRST, k NULLS LAST",
     "SELECT k, COUNT(*) AS c FROM t GROUP BY k ORDER BY COUNT(*) DESC, t.k ASC",
+    "SELECT k, COUNT(*) AS c FROM t GROUP BY k HAVING COUNT(*) > 1 AND k > 1 ORDER BY COUNT(*), MIN(i), k",
+    "SELECT DISTINCT t.k FROM t ORDER BY t.k DESC",
     "SELECT k FROM t GROUP BY k ORDER BY MAX(l) + 0.5, k",
     "SELECT s FROM (SELECT s, k FROM t ORDER BY i, l DESC, s) WHERE k > 1",
 ]
@@ -161,6 +164,9 @@ def test_failures_agree(data, expression):
         "SELECT DISTINCT k FROM t ORDER BY i",
         "SELECT SUM(i) AS i FROM t GROUP BY k ORDER BY SUM(i)",
         "SELECT k FROM t GROUP BY 2",
+        "SELECT DISTINCT k AS a FROM t ORDER BY k",
+        "SELECT k FROM t GROUP BY k HAVING MAX(i) > 1 ORDER BY MIN(i)",
+        "WITH a AS (SELECT 1 AS n) WITH b AS (SELECT 2 AS n) SELECT * FROM b",
         "SELECT i, FROM t",
         "SELECT 'it''s' AS x",
         "SELECT 'a\\tb' AS x",
@@ -206,7 +212,46 @@ def test_generated_query_shapes_agree(tmp_path):
     found = query_shapes.compare(600, judged=100, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
     assert found.outcomes["equal to Spark"] >= 100
-    assert found.outcomes["left to Spark"] < 90, "\n".join(found.fallbacks)
+    assert found.outcomes["left to Spark"] < 150, "\n".join(found.fallbacks)
+
+
+SPELLINGS = {
+    "INT": ["12", "-2147483648", " +007 "],
+    "TINYINT": ["127"],
+    "DOUBLE": ["1.5e-3", "-.5", "Infinity", "NaN", "0x1p3", "12d"],
+    "DECIMAL(5, 2)": ["999.994", "-.005", "1.", "1e2"],
+    "BOOLEAN": ["true", " FALSE", "no"],
+    "DATE": ["2024-02-29", "2024-1-1 x", "0000-1-31T", "2024-01"],
+    "TIMESTAMP": [
+        "2024-02-29 23:59:59.1234567",
+        "2024-1-1T1:02:03 -0330",
+        "2024-01-01 10:00Z",
+        "2024-01-01 1:00:00+18:00",
+    ],
+}
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("kind", SPELLINGS)
+def test_mistyped_text_is_cast_alike_or_left_to_spark(kind, tmp_path):
+    chance, texts = random.Random(1), list(SPELLINGS[kind])
+    for _ in range(5000):
+        text = chance.choice(texts[:40])
+        at = chance.randrange(len(text) + 1)
+        texts.append(
+            text[:at] + chance.choice(["", *"0123456789 +-.:_eETZ\t\n\0\u0663"]) + text[at + chance.randrange(2) :]
+        )
+    pq.write_table(pa.table({"s": texts}), tmp_path / "texts.parquet")
+    data, cast = FileSet([tmp_path / "texts.parquet"]), f"CAST(TRY_CAST(s AS {kind}) AS STRING)"
+    [spark] = outcomes(spark_session(), data, [f"SELECT s, COALESCE({cast}, 'null') AS x FROM t"], ordered=True)
+    with closing(NativeSession()) as session:
+        session.register("t", session.read("parquet", data, None, {}))
+        query = session.sql(f"SELECT COALESCE({cast}, 'null') AS x, s FROM t").table.text
+        # DuckDB's TRY gives null for the rows that would hand the run to Spark.
+        native = session.database.rows(query.replace("SELECT ", "SELECT TRY(", 1).replace(" AS c0", ") AS c0", 1))
+    answered = {(text, value) for value, text in native if value is not None}
+    assert answered - set(spark) == set()
+    assert len(answered) > 500
 
 
 @pytest.mark.spark

@@ -199,7 +199,9 @@ class Generator:
         listed = ", ".join(f"{text} AS {name}" for (text, _), name in zip(items, columns, strict=True))
         text = f"SELECT {'DISTINCT ' * (style == 'distinct')}{listed} FROM {source}{tail}"
         if may_sort and self.sometimes(0.35):
-            unselected = [self.pick(list(scope))] * (style == "plain" and self.sometimes(0.4))
+            # Keys that are no output's name. Spark refuses some of them.
+            others = [self.pick(list(scope)), self.pick(items)[0], *([self.aggregate(scope)[0]] if keys else [])]
+            unselected = [each for each in [self.pick(others)] if "." in each and self.sometimes(0.3)]
             limit = self.pick(["", " LIMIT 1", " LIMIT 2", " LIMIT 5"])
             return Query(f"{text} {self.order([*columns, *unselected], 1)}{limit}", columns, is_ordered=True)
         return Query(text, columns, is_ordered and style == "plain")

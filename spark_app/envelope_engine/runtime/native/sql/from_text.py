@@ -29,8 +29,8 @@ def _directly(text: str, to: str) -> str:
 
 def _date(text: str, to: str) -> str:
     """Spark ignores what follows the day."""
-    day = f"CASE WHEN strlen({text}) <= 10 THEN {text} ELSE regexp_extract({text}, '[0-9-]+') END"
-    return _directly(f"trim({day})", to)
+    day = f"regexp_extract({text}, '[0-9-]+')"
+    return _directly(f"CASE WHEN {_matches(text, ISO_DATE)} THEN {text} ELSE {day} END", to)
 
 
 def _timestamp(text: str, to: str) -> str:

@@ -16,8 +16,7 @@ OPTIONAL_WORDS = {"AS", "ASC", "NULLS", "FIRST", "LAST", "CAST", "(", ")", ";"}
 SYNONYMS = {"!=": "<>", "==": "=", "INTEGER": "INT", "LONG": "BIGINT", "NUMERIC": "DECIMAL"}
 # As in SUBSTRING(a FROM 1 FOR 2).
 SYNONYMS |= {"FROM": ",", "FOR": ","}
-# sqlglot moves a nested WITH into the outermost one's list, and spells <=> out.
-SYNONYMS |= {"WITH": ",", "<=>": "IS NOT DISTINCT ,"}
+SYNONYMS |= {"<=>": "IS NOT DISTINCT ,"}
 
 
 def _substring(parser: Any) -> exp.Expr:
@@ -56,7 +55,9 @@ def check_spelling(query: str, tree: exp.Expr) -> None:
         original, again = _words(query), _words(tree.sql(dialect="spark", comments=False))
     except RecursionError:
         raise NeedsSpark("deeply nested SQL") from None
-    if original != again:
+    # sqlglot moves a nested WITH into the outermost one's list.
+    moved = len(list(tree.find_all(exp.With))) - again["WITH"]
+    if original != again + Counter({"WITH": moved, ",": -moved}):
         raise NeedsSpark(f"the SQL spelling {' '.join((original - again) or (again - original))}")
 
 

@@ -81,18 +81,15 @@ def _select(node: exp.Select, tables: Tables, outer: Outer) -> Table:
     values = [named.value for named in outputs]
     later = Expressions(partial(_output_alone, outputs, scope, groups), groups=groups)
 
-    if order := node.args.get("order"):
-        keys = _sort_keys(order, outputs, later, only_outputs=bool(distinct or (groups and has_windows)))
-    else:
-        keys = [] if groups or distinct or has_windows else list(source.order)
+    keys = _sort_keys(node, outputs, later, has_windows)
+    keys = keys or ([] if groups or distinct or has_windows else list(source.order))
+    kept = ""
     if having := node.args.get("having"):
         if not node.args.get("group") or has_windows:
             refuse(having)
         _check_aggregated_names(having, outputs, scope)
         kept = f" WHERE {conditions.rewrite(having.this, replace(later, subquery=conditions.scalar))}"
-        rows = groups.source(rows) + kept if groups else refuse(having)
-    elif groups:
-        rows = groups.source(rows)
+    rows = groups.source(rows) + kept if groups else rows
     if distinct:
         only(distinct)
         values = [as_key(value, node) for value in values]
@@ -162,18 +159,36 @@ def _check_aggregated_names(clause: Any, outputs: Scope, scope: Scope) -> None:
                 refuse(column)
 
 
-def _sort_keys(order: exp.Order, outputs: Scope, of: Expressions, only_outputs: bool) -> list[SortKey]:
+def _sort_keys(node: exp.Select, outputs: Scope, of: Expressions, has_windows: bool) -> list[SortKey]:
+    if not (order := node.args.get("order")):
+        return []
     only(order, "expressions")
-    values, keys = [named.value for named in outputs], []
-    for ordered in order.expressions:
-        key, position = ordered.this, _position(ordered.this, len(values))
-        value = values[position] if position is not None else outputs.find(key) if type(key) is exp.Column else None
-        if value is None:
-            if of.groups:
-                _check_aggregated_names(order, outputs, of.groups.scope)
-            value = of(key)
-        keys.append((as_key(refuse(order) if only_outputs and value not in values else value, order).sql, ordered))
-    return [(sql, sort_direction(ordered)) for sql, ordered in keys]
+    values = [named.value for named in outputs]
+
+    def value_of(key: Any) -> Value:
+        if (position := _position(key, len(values))) is not None:
+            return values[position]
+        if type(key) is exp.Column:
+            output = outputs.find(exp.column(key.name))
+            if output and (not key.table or output == of(key)):
+                return output
+        # Spark cannot always reach past DISTINCT, a window or HAVING for what is no output.
+        if node.args.get("distinct") or (of.groups and (has_windows or _having_needs_more(node, values, of))):
+            refuse(order)
+        if of.groups:
+            _check_aggregated_names(order, outputs, of.groups.scope)
+        return of(key)
+
+    return [(as_key(value_of(each.this), order).sql, sort_direction(each)) for each in order.expressions]
+
+
+def _having_needs_more(node: exp.Select, outputs: Sequence[Value], of: Expressions) -> bool:
+    def is_output(part: Any) -> bool:
+        if is_aggregate(part) or (of.groups and of.groups.key_written_as(part)):
+            return of(part) in outputs
+        return type(part) is not exp.Subquery and all(map(is_output, part.iter_expressions()))
+
+    return bool(node.args.get("having")) and not is_output(node.args["having"].this)
 
 
 def _limited(table: Table, limit: exp.Limit, ties_are_equal: bool) -> Table:
