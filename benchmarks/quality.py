@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from lineitem_checks import METRICS
-from timing import Process, median, print_heading, print_row, race, ratio
+from timing import WITHOUT, Process, median, print_heading, print_row, race, ratio
 from whole_process import ENVELOPE, command
 
 PEERS_PROGRAM = Path(__file__).with_name("lineitem_checks.py")
@@ -20,7 +20,8 @@ LABELS |= {"auto": "`auto`", "spark": "`--runtime spark`"}
 def quality(folder: Path) -> None:
     command(folder, sys.executable, "-m", "venv", "peers")()
     python = folder / "peers" / "bin" / "python"
-    command(folder, python, "-m", "pip", "install", *PEERS)()
+    if LIBRARIES.keys() - WITHOUT:
+        command(folder, python, "-m", "pip", "install", *PEERS)()
     (folder / ".soda").mkdir()
     (folder / ".soda" / "config.yml").write_text("send_anonymous_usage_stats: false\n")
     metrics = [
@@ -43,18 +44,21 @@ def quality(folder: Path) -> None:
         command(folder, ENVELOPE.with_name("tpchgen-cli"), "parquet", f"--scale-factor={scale}", "--tables=lineitem")()
         rivals = {name: rival(name) for name in LABELS if scale == 1 or name not in LIBRARIES}
         seconds = race(rivals, rounds=2 if scale == 1 else 1)
-        _check_results({name: json.loads((folder / f"{name}.json").read_text()) for name in rivals})
+        _check_results({name: json.loads((folder / f"{name}.json").read_text()) for name in seconds})
         print_heading(f"50 metrics at scale {scale}", "Time", "Faster than the script by", "Memory")
         for name, each in seconds.items():
             print_row(LABELS[name], median(each), ratio(seconds["pyspark"], each), rivals[name].peak())
 
 
 def _check_results(results: dict) -> None:
-    for rival in ("auto", "spark", "sail", "duckdb"):
+    for rival in results.keys() - LIBRARIES:
         values = results[rival]["metrics"].values() if rival in ("auto", "spark") else results[rival]
         median_error = 0.01 if rival in ("auto", "spark") else 0.05
         for (name, *_), expected, found in zip(METRICS, results["pyspark"], values, strict=True):
             if not math.isclose(found, expected, rel_tol=median_error if name == "MEDIAN_VALUE" else 1e-9):
                 raise SystemExit(f"{name} on {rival} is {found}, and the script has {expected}")
-    if "soda" in results and (len(results["cuallee"]) + 1, len(results["soda"])) != (len(METRICS),) * 2:
+    if (
+        LIBRARIES.keys() <= results.keys()
+        and (len(results["cuallee"]) + 1, len(results["soda"])) != (len(METRICS),) * 2
+    ):
         raise SystemExit("a peer did not run all the checks")

@@ -133,7 +133,7 @@ def shared_step(folder: Path) -> None:
     rivals = rivals_for(folder, job, ["spark"], quality)
     compare(folder, "One join, 3 outputs and 30 checks", job, rivals, rounds=2)
     expected = json.loads((folder / "spark-values.json").read_text())
-    for runtime in ("auto", "spark", "comet"):
-        found = json.loads((folder / f"{runtime}-report.json").read_text())["metrics"].values()
+    for report in folder.glob("*-report.json"):
+        found = json.loads(report.read_text())["metrics"].values()
         if not all(math.isclose(*pair, rel_tol=1e-9) for pair in zip(found, expected, strict=True)):
-            raise SystemExit(f"the metrics differ under {runtime}")
+            raise SystemExit(f"the metrics differ in {report.name}")

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md: run.py [SUITE [CASE...]]."""
+"""Prints the tables of docs/performance.md: [WITHOUT=RIVAL,...] run.py [SUITE [CASE...]]."""
 
 import compileall
 import sys

@@ -1,5 +1,6 @@
 """Timing rivals in turn within one run, and checking that they did the same work."""
 
+import os
 import statistics
 import tempfile
 import threading
@@ -12,6 +13,9 @@ import duckdb
 import psutil
 
 from envelope_engine.runtime import class_archive
+
+# The rivals to leave out, by their names in the suite.
+WITHOUT = os.environ.get("WITHOUT", "").split(",")
 
 
 class Process:
@@ -44,6 +48,7 @@ class Process:
 
 def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
     """Seconds for each round. Taking turns spreads the machine's drift over all of them."""
+    rivals = {name: work for name, work in rivals.items() if name not in WITHOUT}
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():

@@ -33,7 +33,7 @@ def many_orders(path: Path, rows: int) -> Path:
 
 
 def example(folder: Path) -> None:
-    print_heading("The example on", "PySpark script", "`auto`", "Faster by", "`--runtime spark`", "Faster by")
+    labels = {"script": "PySpark script", "auto": "`auto`", "spark": "`--runtime spark`"}
     for label, data in (
         ("60 rows", EXAMPLE / "orders.csv"),
         ("5 million rows", many_orders(folder / "big.csv", 5_000_000)),
@@ -44,9 +44,11 @@ def example(folder: Path) -> None:
             "spark": command(folder, *ours, "--runtime", "spark"),
             "auto": command(folder, *ours),
         }
-        script, spark, auto = race(rivals, rounds=3).values()
+        seconds = race(rivals, rounds=3)
         check_same_rows(folder / "by_hand", folder / "out" / "revenue")
-        print_row(label, median(script), median(auto), ratio(script, auto), median(spark), ratio(script, spark))
+        print_heading(f"The example on {label}", "Time", "Faster than the script by")
+        for name, each in seconds.items():
+            print_row(labels[name], median(each), ratio(seconds["script"], each))
 
 
 def steps(count: int) -> dict[str, Any]:

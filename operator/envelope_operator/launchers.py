@@ -13,7 +13,7 @@ SUBMIT_PROPERTIES = (
     *("spark.kubernetes.", "spark.driver.", "spark.executor.", "spark.dynamicAllocation.", "spark.memory."),
     *("spark.jars", "spark.files", "spark.archives", "spark.submit.pyFiles"),
 )
-# Spark's default heap, and room for the native runtime, which works outside it.
+# Spark's default heap, and room for Python and the JVM itself. The native runtime takes half of the sum.
 DEFAULT_HEAP, LONE_OVERHEAD = "1g", "1g"
 
 

@@ -102,6 +102,10 @@ def test_a_json_schema_finds_a_key_in_another_case(runtime):
     document = copied("in.json", schema=flat(id="int", note="string", é="boolean"))
     succeed(document, runtime=runtime)
     assert table().to_pylist() == [{"id": 1, "note": "Id", "é": True}, {"id": None, "note": "x", "é": None}]
+    long = "a_very_long_name_" * 20
+    Path("in.json").write_text(f'{{"{long[:170] + long[170:].upper()}" : 1}}')
+    succeed(copied("in.json", schema=flat(**{long: "int"})), runtime=runtime)
+    assert table().to_pylist() == [{long: 1}]
     Path("in").mkdir()
     for name, key in (("a", "id"), ("b", "ID")):
         Path(f"in/{name}.json").write_text(f'{{"{key}": 1}}\n')

@@ -118,7 +118,7 @@ spec:
                       description: Heap of each executor, such as 4g.
                       x-kubernetes-preserve-unknown-fields: true
                     driver.memory:
-                      description: Heap of the driver, such as 512m.
+                      description: Heap of the driver, such as 512m. It also limits the native runtime.
                       x-kubernetes-preserve-unknown-fields: true
                     spark.conf:
                       description: '`spark.conf.NAME` sets Spark''s property NAME.'
@@ -550,7 +550,7 @@ spec:
                           description: Cores to request and use.
                           x-kubernetes-preserve-unknown-fields: true
                         memory:
-                          description: The Java heap, such as 2g.
+                          description: The Java heap, such as 2g. A driver's also limits the native runtime.
                           x-kubernetes-preserve-unknown-fields: true
                         memoryOverhead: {description: Memory beyond the heap., x-kubernetes-preserve-unknown-fields: true}
                         template:
@@ -566,7 +566,7 @@ spec:
                           description: Cores to request and use.
                           x-kubernetes-preserve-unknown-fields: true
                         memory:
-                          description: The Java heap, such as 2g.
+                          description: The Java heap, such as 2g. A driver's also limits the native runtime.
                           x-kubernetes-preserve-unknown-fields: true
                         memoryOverhead: {description: Memory beyond the heap., x-kubernetes-preserve-unknown-fields: true}
                         template:

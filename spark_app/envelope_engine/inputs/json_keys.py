@@ -14,8 +14,8 @@ from envelope_engine.storage import Location
 
 # A field's place in the schema: the names that lead to it, in lower case.
 Place = tuple[str, ...]
-# RE2 refuses a much larger pattern.
-LETTERS_A_PATTERN = 600
+# RE2 refuses a much larger pattern. So of a long name, only the letters near the one that differs are compared.
+LETTERS_A_PATTERN, NEAR, ANYTHING = 600, 12, '[^"]*'
 
 
 def as_the_files_spell_it(
@@ -90,13 +90,13 @@ def _other_spellings(schema: T.StructType) -> list[str]:
         if letters > LETTERS_A_PATTERN:
             groups, letters = [*groups, []], 0
         letters += len(name)
-        any_case = [either(letter, letter.swapcase()) for letter in name]
-        groups[-1] += (
-            "".join([*map(either, name[:at]), either(letter.swapcase()), *any_case[at + 1 :]])
-            for at, letter in enumerate(name)
-            if letter != letter.swapcase()
-        )
-    return [f'"(?:{"|".join(group)})"' for group in groups if group]
+        for at, letter in enumerate(name):
+            if letter != letter.swapcase():
+                before, after = name[max(0, at - NEAR) : at], name[at + 1 : at + 1 + NEAR]
+                start, end = ANYTHING * (at > NEAR), ANYTHING * (at + 1 + NEAR < len(name))
+                any_case = (either(each, each.swapcase()) for each in after)
+                groups[-1].append("".join([start, *map(either, before), either(letter.swapcase()), *any_case, end]))
+    return [rf'"(?:{"|".join(group)})"\s*:' for group in groups if group]
 
 
 def _suspects(

@@ -22,7 +22,9 @@ class Application(Model):
     initial_executors: Count | None = key("executor.initial.instances", "Start with this many, and scale.", None)
     executor_cores: Count | None = key("executor.cores", "Cores of each executor.", None)
     executor_memory: Memory | None = key("executor.memory", "Heap of each executor, such as 4g.", None)
-    driver_memory: Memory | None = key("driver.memory", "Heap of the driver, such as 512m.", None)
+    driver_memory: Memory | None = key(
+        "driver.memory", "Heap of the driver, such as 512m. It also limits the native runtime.", None
+    )
     spark_conf: TextMap = key("spark.conf", "`spark.conf.NAME` sets Spark's property NAME.", {})
     event_handlers: list[HandlerOptions] = key("event-handlers", "Handlers of lifecycle events.", [])
     batch_milliseconds: Count = key("batch.milliseconds", "How often a stream starts a micro-batch.", 1000)

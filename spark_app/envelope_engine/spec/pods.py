@@ -40,7 +40,7 @@ class Pod(Model):
     """The driver's pod."""
 
     cores: Count | None = key(None, "Cores to request and use.", None)
-    memory: Memory | None = key(None, "The Java heap, such as 2g.", None)
+    memory: Memory | None = key(None, "The Java heap, such as 2g. A driver's also limits the native runtime.", None)
     memory_overhead: Memory | None = key("memoryOverhead", "Memory beyond the heap.", None)
     template: dict[str, Any] | None = key(None, "A pod template to start from.", None)
 
