@@ -18,8 +18,9 @@ from envelope_engine.runtime import machine
 from envelope_engine.runtime.native import database
 from envelope_engine.runtime.native.session import NativeSession
 from envelope_engine.runtime.session import FileSet
+from support.parity import moments
 from support.pipelines import check, metric, pipeline, read, run, save, sql, succeed, write
-from support.processes import BIN, eventually
+from support.processes import BIN, envelope, eventually
 
 ENDLESS = "SELECT COUNT(*) AS n FROM a x JOIN a y ON x.n + y.n < 0"
 
@@ -44,6 +45,19 @@ def test_a_run_opens_no_port_and_changes_no_variable(s3, monkeypatch):
     )
     assert seen == [before]
     assert dict(os.environ) == before[0]
+
+
+def test_the_machines_zone_and_locale_change_no_time():
+    """DuckDB converts between the two ways in which these files hold a timestamp."""
+    times = pa.table({"ts": pa.array(moments("2024-03-31 02:30", "1500-01-01"), pa.timestamp("us", "UTC"))})
+    Path("in").mkdir()
+    for name in "ab":
+        pq.write_table(times, f"in/{name}.parquet", use_deprecated_int96_timestamps=name == "a")
+    steps = {"a": read("in", "parquet"), "b": sql("SELECT ts, CAST(ts AS STRING) AS s FROM a", "a") | write()}
+    elsewhere = os.environ | {"TZ": "Pacific/Auckland", "LC_ALL": "th_TH.UTF-8"}
+    assert envelope("run", save(pipeline(steps)), "--runtime", "native", env=elsewhere).returncode == 0
+    assert pq.read_table("out")["ts"].to_pylist() == times["ts"].to_pylist() * 2
+    assert pq.read_table("out")["s"].to_pylist() == ["2024-03-31 02:30:00", "1500-01-01 00:00:00"] * 2
 
 
 def test_no_extension_is_loaded_or_fetched():

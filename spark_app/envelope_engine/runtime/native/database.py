@@ -59,6 +59,8 @@ class Database:
         self.scratch = scratch
         limits = {"memory_limit": f"{memory}B", "temp_directory": str(scratch / "spilled")}
         self._connection = duckdb.connect(config=SETTINGS | limits)
+        # It would take both from the machine, for files that hold a timestamp in different ways.
+        self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
         # DuckDB follows a limit on CPU, but a pod without one may see far more cores than its memory serves.
         [[cores]] = self._connection.execute("SELECT current_setting('threads')").fetchall()
         self._connection.execute(f"SET threads = {max(1, min(cores, memory // BYTES_A_THREAD))}")
