@@ -4,13 +4,14 @@ import math
 from contextlib import closing
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from envelope_engine.runtime.native import damage
 from support.parity import spark_session
-from support.pipelines import fail, flat, pipeline, read, rows, run, sql, succeed, table, text_of, write
+from support.pipelines import command, fail, flat, pipeline, read, rows, run, save, sql, succeed, table, text_of, write
 
 
 def copied(source, **options):
@@ -74,6 +75,28 @@ def test_a_damaged_file_fails_the_run_and_keeps_the_old_output(place, is_large, 
     assert run(copied("in", file_format="parquet"), runtime="native")["exitCode"] in (1, 2)
     assert file.name in fail(copied("in", file_format="parquet"))
     assert len(rows()) == 300
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "WITH s AS ({0}) SELECT k FROM s WHERE total = (SELECT MAX(total) FROM s)",
+        "SELECT k FROM t GROUP BY k HAVING SUM(d) = (SELECT MAX(total) FROM ({0}))",
+        "SELECT a.k FROM ({0}) a JOIN ({0}) b ON a.total = b.total WHERE b.k = 0",
+    ],
+)
+@pytest.mark.parametrize("command_line", [False, True])
+def test_a_sum_of_doubles_equals_itself(query, command_line):
+    """Threads would deal out the rows differently each time."""
+    values = "SELECT i % 2 AS k, sqrt(i) / (1 + i % 2) AS d FROM range(3000000) t(i)"
+    duckdb.sql(f"COPY ({values}) TO 'in.parquet' (ROW_GROUP_SIZE 10000)")
+    document = queried(query.format("SELECT k, SUM(d) AS total FROM t GROUP BY k"))
+    for _ in range(3):
+        if command_line:
+            assert command("preview", "b", save(document)).output.endswith("1 row(s).\n")
+        else:
+            natively(document)
+            assert rows() == [(0,)]
 
 
 def test_statistics_replace_no_value():

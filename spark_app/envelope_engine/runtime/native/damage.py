@@ -16,7 +16,7 @@ from envelope_engine.storage import Location
 
 # Arrow is stricter about a page's structure than DuckDB. For so little, decoding twice takes no time.
 DECODED_TWICE_BYTES = 4 << 20
-BLOCKS_AT_ONCE = 4096
+BLOCKS_AT_ONCE, BATCH_ROWS, BUFFER_BYTES = 4096, 4096, 1 << 16
 
 
 def check_hadoop_checksums(paths: Sequence[Location]) -> None:
@@ -39,24 +39,30 @@ def _has_checksums(path: Path, stored: bytes) -> bool:
 
 
 def check_parquet(footers: Mapping[Location, Any]) -> None:
-    sizes = dict(zip(footers, storage.each(lambda path: path.stat().st_size, footers), strict=True))
-    is_small = sum(sizes.values()) <= DECODED_TWICE_BYTES
-    for path, footer in footers.items():
-        groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
-        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    groups = {path: list(map(footer.row_group, range(footer.num_row_groups))) for path, footer in footers.items()}
+    chunks = {path: [g.column(n) for g in found for n in range(g.num_columns)] for path, found in groups.items()}
+    is_small = sum(chunk.total_compressed_size for found in chunks.values() for chunk in found) <= DECODED_TWICE_BYTES
+
+    def check(path: Location) -> None:
+        footer = footers[path]
+        # DuckDB does not look at gzip's checksums.
+        is_decoded = is_small or any(chunk.compression == "GZIP" for chunk in chunks[path])
         if (
-            sum(group.num_rows for group in groups) != footer.num_rows
-            or [chunk.path_in_schema for chunk in chunks] != footer.schema.names * len(groups)
-            # DuckDB does not look at gzip's checksums.
-            or ((is_small or any(chunk.compression == "GZIP" for chunk in chunks)) and not _decodes(path, footer))
+            sum(group.num_rows for group in groups[path]) != footer.num_rows
+            or [chunk.path_in_schema for chunk in chunks[path]] != footer.schema.names * len(groups[path])
+            or (is_decoded and not _decodes(path, footer))
         ):
             raise NeedsSpark(f"the Parquet file {path.name}, which seems damaged")
+
+    storage.each(check, footers)
 
 
 def _decodes(path: Location, footer: Any) -> bool:
     try:
         with storage.open_bytes(path) as file:
-            batches = pq.ParquetFile(file, metadata=footer, pre_buffer=False).iter_batches()
+            batches = pq.ParquetFile(file, metadata=footer, pre_buffer=False, buffer_size=BUFFER_BYTES).iter_batches(
+                BATCH_ROWS
+            )
             return bool(sum(batch.num_rows for batch in batches) == footer.num_rows)
     except (pa.ArrowException, OSError, UnicodeError):
         return False

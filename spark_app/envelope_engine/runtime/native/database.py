@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ import pyarrow as pa
 from upath import UPath
 
 from envelope_engine.runtime import machine
+from envelope_engine.runtime.native.sql.repeated_sums import needs_one_thread
 from envelope_engine.runtime.native.sql.rules import CAUSE_MARK
 from envelope_engine.storage import Location
 
@@ -63,7 +65,8 @@ class Database:
         self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
         # DuckDB follows a limit on CPU, but a pod without one may see far more cores than its memory serves.
         [[cores]] = self._connection.execute("SELECT current_setting('threads')").fetchall()
-        self._connection.execute(f"SET threads = {max(1, min(cores, memory // BYTES_A_THREAD))}")
+        self._threads = max(1, min(cores, memory // BYTES_A_THREAD))
+        self._connection.execute(f"SET threads = {self._threads}")
         # Each open query, and whether it may go on.
         self._open: dict[duckdb.DuckDBPyConnection, bool] = {}
         self._lock, self._turn = threading.Lock(), threading.Lock()
@@ -101,15 +104,25 @@ class Database:
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         with self._cursor(query) as cursor:
-            return self._in_turn(cursor, lambda: cursor.execute(query).fetchall())
+            return self._in_turn(cursor, lambda: self._whole(cursor, query))
 
     def batches(self, query: str) -> Iterator[Any]:
-        with (
-            self._cursor(query) as cursor,
-            closing(self._in_turn(cursor, lambda: cursor.sql(query).to_arrow_reader(BATCH_ROWS))) as reader,
-        ):
-            while (batch := self._in_turn(cursor, lambda: next(reader, None))) is not None:
-                yield batch
+        with self._cursor(query) as cursor:
+            if needs_one_thread(query):  # Other queries take turns with a stream, and would be held to it too.
+                self._in_turn(cursor, partial(self._whole, cursor, f"CREATE TEMP TABLE result AS {query}"))
+                query = "FROM result"
+            with closing(self._in_turn(cursor, lambda: cursor.sql(query).to_arrow_reader(BATCH_ROWS))) as reader:
+                while (batch := self._in_turn(cursor, lambda: next(reader, None))) is not None:
+                    yield batch
+
+    def _whole(self, cursor: duckdb.DuckDBPyConnection, query: str) -> list[tuple[Any, ...]]:
+        if not needs_one_thread(query):
+            return cursor.execute(query).fetchall()
+        cursor.execute("SET threads = 1")
+        try:
+            return cursor.execute(query).fetchall()
+        finally:
+            cursor.execute(f"SET threads = {self._threads}")
 
     def _in_turn(self, cursor: duckdb.DuckDBPyConnection, work: Callable[[], T]) -> T:
         """One query uses every core and may need all the memory, so the steps' threads take turns."""

@@ -1,7 +1,7 @@
 """Aggregates, of a group or of a window."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from pyspark.sql import types as T
 from sqlglot import exp
@@ -32,8 +32,12 @@ from envelope_engine.runtime.native.types import (
     is_exact,
 )
 
-# Gives the SQL for a function of DuckDB's and its arguments, over the group or over a window.
-Over = Callable[[str, str], str]
+
+class Over(Protocol):
+    def __call__(self, function: str, argument: str, depends_on_order: bool = False) -> str:
+        """The SQL for one of DuckDB's functions, over the group or over a window."""
+
+
 Aggregate = Callable[[Sequence[Value], Over, Any], Value]
 # Those that a window may hold too: by name, the rule and its number of arguments.
 AGGREGATES: dict[str, tuple[Aggregate, int]] = {}
@@ -124,7 +128,7 @@ def _floating(function: str, value: Value, over: Over, node: Any) -> Value:
     if value.type == LONG:
         is_inexact = f"abs({{0}}) > {double_literal(2.0**53)}"
         term = let(unless(is_inexact, "the mean of integers that no double holds", "{0}", DOUBLE).format, term)
-    return Value(f"({over(function, term)} + {ZERO})", DOUBLE)
+    return Value(f"({over(function, term, depends_on_order=True)} + {ZERO})", DOUBLE)
 
 
 @aggregating("MIN", "MAX", forms=["{name}({0})"] * 2)

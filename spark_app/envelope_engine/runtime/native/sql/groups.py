@@ -7,6 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from envelope_engine.runtime.native.sql.coercion import as_key
+from envelope_engine.runtime.native.sql.repeated_sums import order_mark
 from envelope_engine.runtime.native.sql.rules import Expressions, Value, name_of, refuse
 from envelope_engine.runtime.native.sql.scopes import Scope
 from envelope_engine.runtime.native.sql.tables import new_alias, projection
@@ -48,8 +49,10 @@ class Groups:
     def key_for(self, column: Value, node: Any) -> Value:
         return self._keys.get(column) or refuse(node)
 
-    def aggregate(self, function: str, argument: str) -> str:
-        return f"{self._alias}.a{self._aggregates.setdefault(f'{function}({argument})', len(self._aggregates))}"
+    def aggregate(self, function: str, argument: str, depends_on_order: bool = False) -> str:
+        sql = f"{function}({argument})"
+        sql += order_mark(sql) if depends_on_order else ""
+        return f"{self._alias}.a{self._aggregates.setdefault(sql, len(self._aggregates))}"
 
     def quantile(self, value: str, fraction: float, node: Any) -> str:
         if self._keys:

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from envelope_engine.runtime.native.sql.aggregates import AGGREGATES, aggregate
+from envelope_engine.runtime.native.sql.aggregates import AGGREGATES, Over, aggregate
 from envelope_engine.runtime.native.sql.coercion import as_key, sort_direction
 from envelope_engine.runtime.native.sql.rules import (
     Expressions,
@@ -44,7 +44,7 @@ def _window(of: Expressions, node: exp.Window) -> Value:
     of, name, frame = of.without_windows(), name_of(node.this), node.args.get("spec")
     rows = _partition_and_order(of, node)
     if name in AGGREGATES and not frame:
-        return aggregate(of, node.this, lambda function, argument: f"{function}({argument}) OVER ({rows})")
+        return aggregate(of, node.this, _over(rows))
     if not node.args.get("order") or (frame and name not in AGGREGATES):
         refuse(node)
     if name in RANKS and not node.this.expressions:
@@ -57,7 +57,7 @@ def _window(of: Expressions, node: exp.Window) -> Value:
         value = refuse(node) if moved.type == NULL else Value(f"{name}({moved.sql}, {steps}) OVER ({rows})", moved.type)
     elif name in AGGREGATES:
         within = f"{rows} ROWS BETWEEN {_bound(frame, 'start', 'PRECEDING')} AND {_bound(frame, 'end', 'FOLLOWING')}"
-        value = aggregate(of, node.this, lambda function, argument: f"{function}({argument}) OVER ({within})")
+        value = aggregate(of, node.this, _over(within))
     else:
         refuse(node)
     if node.args["over"] == OVER_KEYS:
@@ -65,6 +65,10 @@ def _window(of: Expressions, node: exp.Window) -> Value:
     # Each of the rows that tie fails, since a filter may leave only one of them to be computed.
     ties = f"count(*) OVER ({rows} RANGE BETWEEN CURRENT ROW AND CURRENT ROW) > 1"
     return Value(unless(ties, "a window whose order has ties", value.sql, value.type), value.type)
+
+
+def _over(rows: str) -> Over:
+    return lambda function, argument, depends_on_order=False: f"{function}({argument}) OVER ({rows})"
 
 
 def _partition_and_order(of: Expressions, node: exp.Window) -> str:
