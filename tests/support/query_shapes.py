@@ -30,6 +30,8 @@ COLUMNS = {"id": "int", "k": "int", "w": "int", "s": "text", "d": "real", "m": "
 ROWS = {"t": 7, "u": 4, "v": 1, "e": 0}
 JOINS = ["JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN", "LEFT SEMI JOIN", "LEFT ANTI JOIN", "CROSS JOIN"]
 CASES_A_DATA_SET = 100
+# More can multiply a few rows into more than memory holds.
+MAX_JOINS = 6
 
 
 @dataclass
@@ -56,8 +58,12 @@ class Generator:
         self.chance, self.pick, self.numbers = chance, chance.choice, count()
 
     def case(self):
-        self.steps = []
-        return Case(self.query(self.pick([1, 2, 2, 3])), self.steps)
+        while True:
+            self.steps = []
+            case = Case(self.query(self.pick([1, 2, 2, 3])), self.steps)
+            # A WITH is joined to itself.
+            if str(case).count(" JOIN ") << str(case).count("WITH ") <= MAX_JOINS:
+                return case
 
     def sometimes(self, share):
         return self.chance.random() < share
@@ -270,7 +276,7 @@ def on_plain_duckdb(connection, case):
 
 def plain_duckdb(folder):
     settings = {"autoinstall_known_extensions": False, "default_null_order": "nulls_first_on_asc_last_on_desc"}
-    connection = duckdb.connect(config=settings | {"enable_optimizer": False, "threads": 1})
+    connection = duckdb.connect(config=settings | {"enable_optimizer": False, "threads": 1, "memory_limit": "1GB"})
     for name in ROWS:
         connection.read_parquet(str(folder / f"{name}.parquet")).create(name)
     return connection
