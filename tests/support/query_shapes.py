@@ -297,8 +297,9 @@ def compare(cases, judged, seed, folder):
                     findings.fallbacks.append(native)
                     continue
                 done += 1
-                if done <= judged or native[1] != on_plain_duckdb(oracle, case):
-                    for_spark.setdefault(data, []).append((case, native))
+                is_confirmed = native[1] == on_plain_duckdb(oracle, case)
+                if done <= judged or not is_confirmed:
+                    for_spark.setdefault(data, []).append((case, native, is_confirmed))
                 else:
                     findings.outcomes["equal to plain DuckDB"] += 1
     with closing(spark_session()) as session:
@@ -308,9 +309,13 @@ def compare(cases, judged, seed, folder):
         session.spark.conf.set("spark.sql.codegen.factoryMode", "NO_CODEGEN")
         for data, found in for_spark.items():
             use_tables(session, data)
-            for case, native in found:
+            for case, native, is_confirmed in found:
                 with session.keeping_nothing():
                     spark = on_runtime(session, case)
+                # Spark's analyser sometimes loses track of a column in a valid query that reads one table twice.
+                if is_confirmed and "[MISSING_ATTRIBUTES." in spark:
+                    findings.outcomes["equal to plain DuckDB, where Spark's analyser fails"] += 1
+                    continue
                 findings.outcomes["equal to Spark" if native == spark else "different"] += 1
                 if native != spark:
                     findings.differences.append(f"{case}\n  on {data.name}\n  native {native}\n  Spark  {spark}")
