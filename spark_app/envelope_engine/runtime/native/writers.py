@@ -43,7 +43,9 @@ def write_table_files(database: Database, table: Table, folder: Location) -> Non
     parts = (
         f"FILE_SIZE_BYTES {TABLE_FILE_BYTES}, FILENAME_PATTERN 'part-{{i}}', PRESERVE_ORDER false, OVERWRITE_OR_IGNORE"
     )
-    _copy(database, _for_parquet(table), folder, "", f"{PARQUET}, {parts}")
+    # A larger dictionary saves few bytes, and is built for each row group before it is given up.
+    encoding = "DICTIONARY_SIZE_LIMIT 8192, WRITE_BLOOM_FILTER false"
+    _copy(database, _for_parquet(table), folder, "", f"{PARQUET}, {parts}, {encoding}")
 
 
 def _copy(database: Database, query: str, folder: Location, name: str, settings: str) -> int:
