@@ -72,6 +72,8 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
             raise ConfigError(*problems)
         written = {key: value for key, value in manifest.spec.items() if key not in POLICY_KEYS}
         document = manifest.document() | {"spec": written}
+        # A metric history is tied to it.
+        document["metadata"] |= {"namespace": manifest.namespace} if manifest.namespace else {}
         frozen = yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=2**20)
         check_size(frozen)
     except ConfigError as error:

@@ -39,7 +39,9 @@ def conclude(status: PipelineStatus, situation: Situation, now: datetime) -> Non
     wanted = [(kind, value, reason, message) for kind, value in holds.items()]
     if status.checks and not situation.problem:
         failed = [check.id for check in status.checks if check.status == "Failure"]
-        summary = f"Failed: {', '.join(failed)}" if failed else "All checks passed"
+        unjudged = [check.id for check in status.checks if check.status == "NotJudged"]
+        passed = f"None failed. Not judged: {', '.join(unjudged)}" if unjudged else "All checks passed"
+        summary = f"Failed: {', '.join(failed)}" if failed else passed
         wanted.append(("ChecksPassed", not failed, "CheckFailed" if failed else "AllPassed", summary))
     status.set_conditions(situation.generation, wanted, now)
 

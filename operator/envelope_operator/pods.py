@@ -1,5 +1,6 @@
 """A run's pods. Both launchers start from this description."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
@@ -27,11 +28,13 @@ class Attempt:
     logical_time: datetime
     labels: dict[str, str]
     annotations: dict[str, str]
+    accepted: Sequence[str] = ()
 
     @property
     def arguments(self) -> list[str]:
         return [
             *("run", f"{SPEC_FOLDER}/{SPEC_KEY}", "--run-id", self.run, "--date", self.logical_time.isoformat()),
+            *(f"--accept={check}" for check in self.accepted),
             *("--report-configmap", f"{self.namespace}/{report_name(self.name)}"),
         ]
 

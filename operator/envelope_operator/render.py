@@ -56,7 +56,13 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
         } | content
 
     attempt = Attempt(
-        pipeline["namespace"], run.name, name, datetime.fromisoformat(run.logical_time), labels, metadata["annotations"]
+        pipeline["namespace"],
+        run.name,
+        name,
+        datetime.fromisoformat(run.logical_time),
+        labels,
+        metadata["annotations"],
+        run.accepted,
     )
     kind, report = LAUNCHERS[admitted.spec.launcher], resources.report_name(name)
     spec = (launchers.job if kind == JOBS else launchers.spark_application)(admitted.spec, attempt, settings)

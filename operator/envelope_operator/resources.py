@@ -17,9 +17,10 @@ OWNED_SELECTOR = ",".join(f"{label}={value}" for label, value in MANAGED_BY.item
 # On all that belongs to a run, pods too: the pipeline's whole name, which a label may not hold.
 PIPELINE_ANNOTATION = f"{GROUP}/pipeline"
 RUN_NOW_ANNOTATION = f"{GROUP}/run-now"
+ACCEPT_ANNOTATION = f"{GROUP}/accept"
 # On a DQTarget made from a DataQuality file: its name in that file, and so in the reports.
 OWN_NAME_ANNOTATION = f"{GROUP}/name-in-file"
-OWN_ANNOTATIONS = (PIPELINE_ANNOTATION, RUN_NOW_ANNOTATION, OWN_NAME_ANNOTATION)
+OWN_ANNOTATIONS = (PIPELINE_ANNOTATION, RUN_NOW_ANNOTATION, ACCEPT_ANNOTATION, OWN_NAME_ANNOTATION)
 
 
 @dataclass(frozen=True)

@@ -174,6 +174,7 @@ class Progress:
             status.stream = _stream(report.stream) if report.stream else None
             status.progress = f"{report.progress.done}/{report.progress.total}" if report.progress.total else None
             status.published = [step[:200] for step in report.published[:MAX_LISTED]]
+            status.already_published = [step[:200] for step in report.already_published[:MAX_LISTED]]
             status.warnings = [warning[:1000] for warning in report.warnings[:10]]
             status.checks, status.checks_passed = _checks(report), _passed(report)
 
@@ -187,6 +188,8 @@ class Progress:
             return
         if report.status == "Succeeded":
             detail = f", with {_passed(report)} checks passed" if failed else ""
+            if report.already_published:
+                detail += f"; an earlier attempt had already published {', '.join(report.already_published[:10])}"
             self._end("Succeeded", REASONS["Succeeded"], f"The run succeeded{detail}")
             return
         step = report.failed_step and report.failed_step[:200]
@@ -258,6 +261,5 @@ def _checks(report: RunReport) -> list[CheckStatus]:
 
 
 def _passed(report: RunReport) -> str | None:
-    return (
-        f"{sum(not check.failed for check in report.checks.values())}/{len(report.checks)}" if report.checks else None
-    )
+    judged = [check for check in report.checks.values() if check.passed or check.failed]
+    return f"{sum(check.passed for check in judged)}/{len(judged)}" if report.checks else None

@@ -86,6 +86,7 @@ class RunStatus(Part):
     trigger: Trigger = about("What started it: Edit, Schedule, After or RunNow.", "Edit")
     logical_time: str = about("The time that it stands for, in the pipeline's time zone.", ...)
     spec_hash: str = about("A hash of the specification that it runs.", ...)
+    accepted: list[str] = about("The checks in spite of which it publishes, from envelope.dev/accept.", [])
     launcher: str = about("sparkapplication or job.", "sparkapplication")
     is_stream: bool = about("Whether it is a stream that runs until it is stopped.", False)
     failures: int = about("How many attempts in a row have failed.", 0)
@@ -146,7 +147,7 @@ class CheckStatus(Part):
     """One check's result."""
 
     id: str = about("The check's id.", ...)
-    status: Literal["Success", "Failure"] = about("Its result.", ...)
+    status: Literal["Success", "Failure", "NotJudged"] = about("Its result.", ...)
     message: str = about("The value and what it was compared with.", "")
 
 
@@ -168,12 +169,14 @@ class PipelineStatus(Status):
     last_success: Success | None = about("The latest run that succeeded.")
     schedule: ScheduleStatus | None = about("Where the schedule stands.")
     run_now_token: str | None = about("The value of the annotation envelope.dev/run-now that last started a run.")
+    accept_token: str | None = about("The value of the annotation envelope.dev/accept that a run last took.")
     after: dict[str, str] = about("For each pipeline of `after`, its run that the latest run here followed.", {})
     stream: StreamStatus | None = about("How the latest run's stream is doing.")
     progress: str | None = about("Steps done out of all steps, such as 2/3.")
-    checks_passed: str | None = about("Checks passed out of all checks, such as 4/5.")
+    checks_passed: str | None = about("Checks passed out of those that were judged, such as 4/5.")
     checks: list[CheckStatus] = about("The latest run's checks, failed ones first, at most 100.", [])
     published: list[str] = about("The steps whose outputs the latest run published, at most 100.", [])
+    already_published: list[str] = about("Those of them that an earlier attempt had already published.", [])
     warnings: list[str] = about("The latest run's warnings, at most 10.", [])
     failure: Failure | None = about("Why the latest run failed.")
     targets: list[str] = about("The DQTargets whose results this pipeline writes.", [])
@@ -192,7 +195,7 @@ class PipelineStatus(Status):
 
     def forget_details(self) -> None:
         self.stream = self.progress = self.checks_passed = self.failure = None
-        self.checks, self.published, self.warnings = [], [], []
+        self.checks, self.published, self.already_published, self.warnings = [], [], [], []
 
 
 class Result(Part):

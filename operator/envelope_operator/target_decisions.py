@@ -75,13 +75,13 @@ def outcome_of(report: RunReport | None, run: RunStatus) -> RunReport | None:
 
 def result_of(report: RunReport, target: Target) -> Result | None:
     """None for a run that ended well and judged none of the watched checks."""
-    if not watched_checks(report, target.spec) and report.status != "Failed":
+    if not watched_checks(report, target.spec) and not report.has_stopped:
         return None
     failed = [name[:200] for name in failing_checks(report, target.spec)[:100]]
     return Result(
         pipeline=target.pipeline,
         run=report.run_id,
-        status="Failure" if failed or report.status == "Failed" else "Success",
+        status="Failure" if failed or report.has_stopped else "Success",
         failed_checks=failed,
         time=timestamp(report.finished_at or report.started_at),
     )

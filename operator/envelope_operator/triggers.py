@@ -8,7 +8,7 @@ from cronsim import CronSim
 
 from envelope_engine.spec.runs import RunPolicy
 from envelope_operator.notices import Notice
-from envelope_operator.resources import RUN_NOW_ANNOTATION, Object, run_name
+from envelope_operator.resources import ACCEPT_ANNOTATION, RUN_NOW_ANNOTATION, Object, run_name
 from envelope_operator.status import PipelineStatus, RunStatus, ScheduleStatus, Success, Trigger, moment, timestamp
 
 # Under the policy Allow.
@@ -30,6 +30,13 @@ class Occasion:
 def _token(resource: Object) -> str | None:
     text: str = resource["metadata"].get("annotations", {}).get(RUN_NOW_ANNOTATION, "")
     return text[:200] or None
+
+
+def _take_accepted(status: PipelineStatus, resource: Object) -> list[str]:
+    """Each value serves one run. What follows a # only makes it a new one."""
+    text: str = resource["metadata"].get("annotations", {}).get(ACCEPT_ANNOTATION, "")[:1000]
+    is_new, status.accept_token = text != status.accept_token, text or None
+    return [name.strip() for name in text.partition("#")[0].split(",") if name.strip() and is_new]
 
 
 def is_asked_for(status: PipelineStatus, resource: Object) -> bool:
@@ -70,6 +77,7 @@ def start_if_due(status: PipelineStatus, occasion: Occasion) -> list[Notice]:
             trigger=trigger,
             logical_time=logical.astimezone(policy.zone).isoformat(timespec="seconds"),
             created_at=timestamp(now),
+            accepted=_take_accepted(status, occasion.resource),
         )
     )
     status.run_now_token = _token(occasion.resource) or status.run_now_token

@@ -1,7 +1,7 @@
 """Running a pipeline from Python, as in a notebook or an Airflow task. See docs/python.md."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date as Date
 from datetime import datetime, time
 from os import PathLike
@@ -43,6 +43,7 @@ def run(
     run_id: str | None = None,
     pipeline: str | None = None,
     html: str | PathLike[str] | None = None,
+    accept: Sequence[str] = (),
 ) -> RunReport:
     """As `envelope run`. Raises PipelineFailed unless the run succeeds."""
     if runtime not in (None, *choices_of(RuntimeName)) or (spark and runtime == "native"):
@@ -51,7 +52,8 @@ def run(
         raise ValueError("spark must be a classic session; Spark Connect sessions are not supported")
     moment = date if date is None or isinstance(date, datetime) else datetime.combine(date, time())
     assignments = [f"{name}={as_text(value)}" for name, value in (parameters or {}).items()]
-    request = Request([str(Path(file)) for file in files] or ["."], assignments, runtime, moment, pipeline)
+    accepted = [accept] if isinstance(accept, str) else accept
+    request = Request([str(Path(file)) for file in files] or ["."], assignments, runtime, moment, pipeline, accepted)
     local = LocalRun(request, run_id, Path(html) if html else None)
     with _one_at_a_time:
         local.to_the_end(spark=spark)

@@ -40,6 +40,17 @@ class Context:
     may_repeat: bool = True
     # By address, the version at which an input read what an output of this run overwrites.
     versions_read: dict[str, object] = field(default_factory=dict)
+    # By step, something that differs whenever its input's rows do. An input sets it if it can do so without a scan.
+    input_versions: dict[str, object] = field(default_factory=dict)
+    # For an Envelope or DataQuality file, in which partitions mean what they do in Spark.
+    is_from_old_tool: bool = False
+    # With a reference date that is given, the instant at which that date ends.
+    end_of_date: datetime | None = None
+
+    @property
+    def reference_time(self) -> datetime:
+        """What freshness is measured from."""
+        return min(self.started_at, self.end_of_date or self.started_at)
 
     @property
     def writer(self) -> str:

@@ -25,4 +25,8 @@ class NeedsSpark(RunError):
 
 
 class Blocked(RunError):
-    """A blocking check failed."""
+    """A blocking check failed, or an empty input would empty a table."""
+
+
+class EmptyInput(RunError):
+    """It has no rows, and not even columns."""

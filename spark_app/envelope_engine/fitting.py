@@ -1,5 +1,6 @@
 """Making rows fit a table. A value that the table would change or could not hold fails the run."""
 
+import re
 from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
@@ -16,6 +17,8 @@ INTEGERS = [T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType()]
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 # In a field's metadata: the digits after the second that a timestamp column keeps, if fewer than six.
 SECOND_DIGITS = "second_digits"
+# There too, Spark notes that a string column is a char(n) or varchar(n).
+CHAR_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 
 
 def table_field(schema: T.StructType, name: str) -> T.StructField:
@@ -82,6 +85,9 @@ def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> 
         shown = kind.simpleString() + ("" if digits is None else f"({digits})")
         where = f" does not fit the table's column '{wanted.name}' of type {shown}; round or cast it in a sql step"
         value = F.when(survives, converted).otherwise(refusal(original.cast("string"), F.lit(where)))
+    if limit := re.fullmatch(r"(?:var)?char\(([0-9]+)\)", wanted.metadata.get(CHAR_TYPE, "")):
+        where = f"' is longer than the table's column '{wanted.name}' of type {limit[0]}; cut it in a sql step"
+        value = F.when(F.length(value) > int(limit[1]), refusal(F.lit("'"), value, F.lit(where))).otherwise(value)
     if given.nullable and not wanted.nullable:
         value = F.coalesce(value, refusal(F.lit(f"the table's column '{wanted.name}' cannot be null, and a row's is")))
     return value

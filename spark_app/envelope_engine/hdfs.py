@@ -117,6 +117,22 @@ class HdfsPath:
         with self.in_java() as (files, path):
             files.mkdirs(path)
 
+    def take_rights(self, model: "HdfsPath") -> bool:
+        """If it cannot have the model's group, it is kept private."""
+        with model.in_java() as (files, path):
+            wanted = files.getFileStatus(path)
+        try:
+            with self.in_java() as (files, path):
+                files.setOwner(path, None, wanted.getGroup())
+                files.setPermission(path, wanted.getPermission())
+        except OSError:
+            with self.in_java() as (files, path):
+                files.setPermission(
+                    path, getattr(_context()._jvm, "org.apache.hadoop.fs.permission.FsPermission")("700")
+                )
+            return False
+        return True
+
     def delete(self, recursive: bool) -> None:
         """A missing path is no error."""
         with self.in_java() as (files, path):

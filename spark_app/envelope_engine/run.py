@@ -1,19 +1,26 @@
 """One run of a pipeline: choose a runtime, stage, judge, publish, and report whatever happens."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from envelope_engine import storage
 from envelope_engine.context import Context
+from envelope_engine.debugging import log_traceback
 from envelope_engine.errors import Blocked, NeedsSpark, RunError, RuntimeFailure
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import BLOCKED, FAILED, INVALID, SUCCEEDED
 from envelope_engine.events.types import EventType
 from envelope_engine.graph.execution import Execution
 from envelope_engine.quality.gate import Gate
-from envelope_engine.quality.recording import record_load_checks, record_pages, record_quality
+from envelope_engine.quality.recording import (
+    record_load_checks,
+    record_outdated,
+    record_pages,
+    record_quality,
+    recording_history,
+)
 from envelope_engine.quality.stream_gate import StreamGate
 from envelope_engine.runtime import choice as runtimes
 from envelope_engine.runtime import machine
@@ -57,7 +64,8 @@ class Run:
         self.recorder.counts_rows = (self.recorder.counts_rows or has_page) and not streams_of(self.pipeline.spec.steps)
         self._announce()
         try:
-            self._run()
+            with self._traced():
+                self._run()
         except KeyboardInterrupt:
             self._fail(FAILED, RunError("the run was interrupted"))
         except ConfigError as error:
@@ -69,6 +77,14 @@ class Run:
         else:
             self.recorder.emit(EventType.PIPELINE_FINISHED, f"Pipeline '{self.pipeline.name}' finished")
             self._finish(SUCCEEDED)
+
+    @contextmanager
+    def _traced(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            log_traceback(error, self.recorder.redact)
+            raise
 
     def _announce(self) -> None:
         pipeline, emit = self.pipeline, self.recorder.emit
@@ -101,16 +117,23 @@ class Run:
         try:
             execution = stage()
         except Blocked:
-            record_quality(self.pipeline, self._gate, self.recorder, is_complete=False)
+            record_quality(self.pipeline, self._gate, self.recorder)
             raise
         except RunError:
             with suppress(RunError):  # The step's failure matters more.
                 record_load_checks(self.pipeline, self._gate, self.recorder)
             raise
-        record_quality(self.pipeline, self._gate, self.recorder, is_complete=True)
-        self._gate.stop_if_blocked()
-        execution.stage_reports()
-        execution.publish_all()
+        if execution.retry.is_outdated:
+            record_outdated(self._gate, self.recorder)
+            execution.publish_all()
+            return
+        if self._gate.history and execution.base_context.may_repeat:
+            self._gate.history.refuse_another_namespace()
+        record_quality(self.pipeline, self._gate, self.recorder)
+        with recording_history(self._gate, self.recorder):
+            self._gate.stop_if_blocked()
+            execution.stage_reports()
+            execution.publish_all()
 
     def _stage(self) -> Execution:
         try:
@@ -122,6 +145,7 @@ class Run:
         except RuntimeFailure as failure:
             if not (self.choice.may_fall_back and machine.java()):
                 raise
+            log_traceback(failure, self.recorder.redact)
             self.choice = Choice("spark", f"the native runtime failed, so Spark decides: {failure}")
         self._held.clear()
         self._end_attempt()
@@ -149,7 +173,7 @@ class Run:
     def _context(self) -> Context:
         self._session = self._session or runtimes.start(self.choice, self.pipeline)
         recorder = self.recorder
-        return Context(
+        context = Context(
             self._session,
             self.pipeline.name,
             recorder.run_id,
@@ -159,7 +183,12 @@ class Run:
             recorder.warn,
             recorder.redact,
             self._print,
+            is_from_old_tool=self.pipeline.is_from_old_tool,
+            end_of_date=self.pipeline.end_of_date,
         )
+        with recorder.report() as report:
+            report.reference_time = None if report.stream else context.reference_time
+        return context
 
     def _print(self, lines: Iterable[str]) -> None:
         if self.choice.may_fall_back:

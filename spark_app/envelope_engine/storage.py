@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -23,6 +23,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 REQUESTS_AT_ONCE = 16
 READ_AHEAD_BYTES = 2 << 20
+ENCRYPTION = ("ServerSideEncryption", "SSEKMSKeyId")
+ENCRYPTIONS = {"AES256": "AES256", "SSE-KMS": "aws:kms", "DSSE-KMS": "aws:kms:dsse"}
+HADOOP_S3 = "spark.hadoop.fs.s3a."
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,21 @@ class S3Settings:
     access_key: str | None = None
     secret_key: str | None = None
     token: str | None = None
+    # Hadoop's keys, without `spark.hadoop.fs.s3a.`.
+    hadoop: Mapping[str, str] = field(default_factory=dict)
+
+    def encryption_of(self, path: str) -> dict[str, str]:
+        """As parameters of a request that writes. A bucket's own keys come first."""
+        own = f"bucket.{path.removeprefix(S3).partition('/')[0]}."
+
+        def setting(*keys: str) -> str:
+            return next(filter(None, (self.hadoop.get(start + key) for start in (own, "") for key in keys)), "")
+
+        method = setting("encryption.algorithm", "server-side-encryption-algorithm").upper()
+        if method and method not in ENCRYPTIONS:
+            raise RunError(f"fs.s3a.encryption.algorithm: {method} is not supported; use {', '.join(ENCRYPTIONS)}")
+        key = setting("encryption.key", "server-side-encryption.key") if "KMS" in method else ""
+        return {name: value for name, value in zip(ENCRYPTION, (ENCRYPTIONS.get(method), key), strict=True) if value}
 
 
 s3 = S3Settings()
@@ -43,14 +61,16 @@ def configure(spark_conf: Mapping[str, str]) -> None:
     """Hadoop's keys, which Envelope's files use, come before the environment."""
     global s3
 
+    hadoop = {key.removeprefix(HADOOP_S3): value for key, value in spark_conf.items() if key.startswith(HADOOP_S3)}
+
     def setting(key: str, *variables: str) -> str | None:
-        return spark_conf.get(f"spark.hadoop.fs.s3a.{key}") or next(filter(None, map(os.getenv, variables)), None)
+        return hadoop.get(key) or next(filter(None, map(os.getenv, variables)), None)
 
     endpoint = setting("endpoint", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
     if endpoint and "://" not in endpoint:
         endpoint = f"{'http' if setting('connection.ssl.enabled') == 'false' else 'https'}://{endpoint}"
     region = setting("endpoint.region", "AWS_REGION", "AWS_DEFAULT_REGION") or (endpoint and "us-east-1")
-    s3 = S3Settings(endpoint, region, setting("access.key"), setting("secret.key"), setting("session.token"))
+    s3 = S3Settings(endpoint, region, setting("access.key"), setting("secret.key"), setting("session.token"), hadoop)
 
 
 def locate(path: str) -> Location:
@@ -65,6 +85,7 @@ def locate(path: str) -> Location:
         secret=s3.secret_key,
         token=s3.token,
         client_kwargs={"region_name": s3.region},
+        s3_additional_kwargs=s3.encryption_of(path),
         # Spark and other runs change what it would remember.
         use_listings_cache=False,
     )
@@ -157,8 +178,30 @@ def move(source: Location, destination: Location) -> None:
     elif isinstance(source, HdfsPath):
         source.rename(HdfsPath.of(str(destination)), overwrite=True)
     else:
-        source.fs.cp_file(source.path, str(destination))
+        # A copy is encrypted as the bucket says, not as its source was, which Hadoop's own files may have decided.
+        bucket, _, key = source.path.partition("/")
+        head = source.fs.call_s3("head_object", Bucket=bucket, Key=key)
+        source.fs.cp_file(source.path, str(destination), **{name: head[name] for name in ENCRYPTION if name in head})
         remove(source)
+
+
+def copy_rights(model: Location, path: Location) -> bool:
+    """Gives `path` the owner, group and permissions of `model`, if that exists. If it cannot, `path` is private."""
+    if isinstance(model, HdfsPath) and isinstance(path, HdfsPath) and model.exists():
+        return path.take_rights(model)
+    if not (isinstance(model, Path) and isinstance(path, Path) and model.exists()):
+        return True
+    wanted = model.stat()
+    try:
+        os.chown(path, wanted.st_uid if os.geteuid() == 0 else -1, wanted.st_gid)
+        # With its access control lists.
+        shutil.copystat(model, path)
+        os.utime(path)
+    except OSError:
+        with suppress(OSError):  # Some filesystems have no permissions.
+            path.chmod(path.stat().st_mode & 0o700)
+        return False
+    return path.stat().st_uid == wanted.st_uid
 
 
 def remove(file: Location) -> None:

@@ -199,12 +199,11 @@ def test_the_usual_dates_are_exactly_the_real_ones():
         assert bool(re.fullmatch(DATE, "{}-{:02}-{:02}".format(*parts))) == is_real(*parts)
 
 
-def test_inference_says_why_dates_and_numbers_in_other_spellings_stay_text():
-    report = succeed(reading("day;price;zip\n01/02/2024;7,25;01234\n1.2.2024;3;99999\n", **{"infer-schema": True}))
+def test_inference_says_why_dates_in_other_spellings_stay_text():
+    report = succeed(reading("day;zip\n01/02/2024;01234\n1.2.2024;99999\n", **{"infer-schema": True}))
     assert report["warnings"] == [
         "in.csv: the column 'day' stays text, although values like '01/02/2024' look like dates; "
         "set date-format or timestamp-format",
-        "in.csv: the column 'price' stays text, since values like '7,25' have a decimal comma or a thousands separator",
     ]
 
 

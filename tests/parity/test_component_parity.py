@@ -50,6 +50,8 @@ def loads(output, *planners):
 def files(file_format, separator):
     options = {"header": True, "separator": separator} if file_format == "csv" else {}
     typed = {"infer-schema": True, "keep-empty-rows": True} if separator == ";" else {}
+    spelt = {"null-value": ["b", "1"], "skip-rows": 0, "decimal-separator": ",", "thousands-separator": " "}
+    typed |= spelt | {"infer-schema": True} if separator == "\t" else {}
     typed |= {"schema": flat(key="int", time="long", value="string", moment="timestamp")} if separator == "|" else {}
     return [
         {"a": read("../1.parquet") | write("between", file_format, **options)},

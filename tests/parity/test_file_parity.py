@@ -1,8 +1,10 @@
 """Every file format and option on the allow-list reads and writes the same on both runtimes."""
 
+import itertools
 import json
 import random
 import struct
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +13,11 @@ import pytest
 
 from envelope_engine.errors import NeedsSpark
 from envelope_engine.runtime import allow_list
+from envelope_engine.runtime.native import damage
+from envelope_engine.runtime.native.database import QueryFailed
+from envelope_engine.runtime.native.session import NativeSession
 from envelope_engine.runtime.native.sql.regex import portable
+from envelope_engine.runtime.session import FileSet
 from envelope_engine.spec.metrics import METRIC_NEEDS
 from support import file_cases
 from support.metric_oracle import PARAMS
@@ -210,6 +216,25 @@ def test_generated_files_agree(tmp_path):
     assert not found.differences, "\n".join(found.differences)
     assert found.proven == set(file_cases.WRITERS)
     assert found.outcomes["whole, equal"] > 3 * found.outcomes["whole, refused or left to Spark"], found.fallbacks
+
+
+@pytest.mark.parametrize("options", [{}, {"use_dictionary": False, "data_page_version": "2.0"}])
+def test_damage_that_changes_rows_is_noticed_in_a_file_too_large_to_decode_twice(monkeypatch, options):
+    """Each byte is changed in turn. Where Arrow refuses the file, no other rows may come of it."""
+    monkeypatch.setattr(damage, "DECODED_TWICE_BYTES", 0)
+    table = pa.table({"s": [None if n % 5 == 1 else "abc"[n % 3] * 3 for n in range(40)]})
+    pq.write_table(table, "whole.parquet", store_schema=False, compression="none", **options)
+    whole, wrong = Path("whole.parquet").read_bytes(), []
+    with closing(NativeSession()) as session:
+        for at, mask in itertools.product(range(len(whole)), (2, 255)):
+            Path("in.parquet").write_bytes(whole[:at] + bytes([whole[at] ^ mask]) + whole[at + 1 :])
+            with suppress(NeedsSpark, QueryFailed):
+                found = session.read("parquet", FileSet([Path("in.parquet")]), None, {}).collect()
+                try:
+                    pq.ParquetFile("in.parquet").read()
+                except (OSError, pa.ArrowException):
+                    wrong += [(at, mask)] * ([row[0] for row in found] != table["s"].to_pylist())
+    assert wrong == []
 
 
 def test_a_shared_step_gives_the_same_rows():

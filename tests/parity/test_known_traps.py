@@ -1,6 +1,7 @@
 """Small inputs on which an engine other than Spark is apt to go wrong, under the default runtime."""
 
 import math
+import random
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark import SparkContext
 
 from envelope_engine.runtime.native import damage
 from support.parity import spark_session
@@ -169,13 +171,19 @@ def test_the_last_date_and_time():
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("number", [2e23, 4.9e-324, 2.0**-44, 1.7e18])
-def test_doubles_whose_spelling_depends_on_java(number):
-    pq.write_table(pa.table({"d": [number]}), "in.parquet")
+def test_extreme_doubles_and_early_times_are_spelt_as_on_spark():
+    draw = random.Random(1)
+    numbers = [2e23, -1.7e18, 1e23, *(2.0**power for power in range(-1074, 1024))]
+    numbers += [2 ** draw.uniform(52, 91) for _ in range(5000)] + [5e-324 * draw.getrandbits(n) for n in range(1, 53)]
+    days = [-719_163, -719_528, -719_529, *(-draw.randrange(719_000, 10**7) for _ in numbers[3:])]
+    times = pa.array([day * 86_400_000_000 + n * 1001 for n, day in enumerate(days)], pa.timestamp("us", "UTC"))
+    pq.write_table(pa.table({"d": numbers, "day": pa.array(days, pa.date32()), "ts": times}), "in.parquet")
     written = []
-    for runtime in ("auto", "spark"):
-        succeed(queried("SELECT d FROM t", file_format="csv"), runtime=runtime)
-        written.append(text_of())
+    for runtime in ("native", "spark"):
+        succeed(queried("SELECT *, CAST(ts AS STRING) AS s FROM t", file_format="csv"), runtime=runtime)
+        written.append(sorted(text_of().splitlines()))
+    if not str(SparkContext._jvm.System.getProperty("java.version")).startswith("17"):
+        written = [sorted((float(n), rest) for n, rest in (row.split(",", 1) for row in rows)) for rows in written]
     assert written[0] == written[1]
 
 

@@ -63,13 +63,13 @@ def test_metrics_on_awkward_values(runtime):
         "rows": 5,
         "again": 5,
         "nulls": 1,
-        "mean": 3,
+        "mean": None,
         "nothing": None,
         "nan": None,
         "typo": None,
     }
     assert {name: (result["status"], result["message"]) for name, result in list(report["checks"].items())[3:]} == {
-        "mean": ("Success", "mean is 3, greater than 0 (mean: 2 of 4 values are not numbers)"),
+        "mean": ("Failure", "mean has no value: '12D' in the column 'the value.1' is not a number"),
         "nothing": ("Failure", "nothing has no value: the column 'empty' has no values"),
         "nan": ("Failure", "nan has no value: the data or the result holds NaN or infinity"),
         "typo": ("Failure", "typo has no value: there is no column 'emty'; did you mean 'empty'?"),

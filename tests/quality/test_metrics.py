@@ -54,7 +54,7 @@ def test_every_metric_is_implemented_and_has_an_oracle():
 def test_metrics_agree_with_plain_python(runtime, rows):
     xs, ys = [row[0] for row in rows], [row[1] for row in rows]
     pq.write_table(pa.table({"x": pa.array(xs, pa.string()), "y": pa.array(ys, pa.string())}), "in.parquet")
-    document = pipeline({"a": read("in.parquet")}, quality={"metrics": every_metric(runtime)})
+    document = pipeline({"a": read("in.parquet")}, quality={"metrics": every_metric(runtime), "skipNonNumbers": True})
     found, expected = succeed(document, runtime=runtime, day="2025-01-01")["metrics"], metric_oracle.expected(xs, ys)
     assert found == {
         name: expected[name] if expected[name] is None else pytest.approx(expected[name], abs=1e-7) for name in found

@@ -38,17 +38,14 @@ def test_average_bounds_and_that_a_rerun_of_a_date_counts_once(subtype, params, 
     assert results[0]["message"].endswith("its average was 100")
 
 
-def test_too_little_history_is_said_and_none_fails():
+def test_too_little_history_is_said_and_with_none_a_trend_is_not_judged():
     by_date = trend("AVERAGE_BOUND_FULL_CHECK", "date", threshold=0.1)
-    assert (
-        on(1, -100, by_date)["message"]
-        == "m has no history in the 2 day(s) before 2024-01-01, so there is nothing to compare with"
-    )
+    assert on(1, -100, by_date)["message"] == "m has no history in the 2 day(s) before 2024-01-01, so it is not judged"
     assert (
         on(3, -105, by_date)["message"]
         == "m is -105, between -110 and -90; its average was -100 (history has only 1 of 2 days)"
     )
-    assert on(6, -105, by_date)["status"] == "Failure"
+    assert on(6, -105, by_date)["status"] == "NotJudged"
     assert on(6, -100, trend("AVERAGE_BOUND_FULL_CHECK", threshold=0, startDate="2024-01-01"))["status"] == "Success"
 
 
@@ -64,7 +61,7 @@ def test_top_n_rank():
         return succeed(pipeline({"a": read("in.csv")}, quality=quality), day=f"2024-01-0{day}")["checks"]["c"]["status"]
 
     assert [ranked(day, text) for day, text in enumerate(["aabbccz", "abd", "ab", "axy"], 1)] == [
-        "Failure",
+        "NotJudged",
         "Success",
         "Success",
         "Failure",

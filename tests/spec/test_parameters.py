@@ -15,11 +15,12 @@ def path_of(written, declared=None, environment=None, **given):
     return found.spec.steps["a"].input.path, found.notes()
 
 
-def test_the_environment_beats_the_command_line_which_beats_the_manifest():
+def test_the_command_line_beats_the_environment_which_beats_the_manifest():
     assert path_of("${x}", {"x": 1}) == ("1", [])
     assert path_of("${x}", {"x": 1}, x="2") == ("2", [])
     shadowed = ["parameter 'x' is shadowed by the environment variable of that name"]
-    assert path_of("${x}", {"x": 1}, {"x": "3"}, x="2") == ("3", shadowed)
+    assert path_of("${x}", {"x": 1}, {"x": "3"}) == ("3", shadowed)
+    assert path_of("${x}", {"x": 1}, {"x": "3"}, x="2") == ("2", [])
 
 
 def test_the_file_beats_parameters():

@@ -14,7 +14,7 @@ from support.planner_model import NEVER
 from support.processes import BIN
 from support.stores import HISTORY, UPSERT, Store, iceberg_table, records
 
-SQL = ["outputs.sql_table:SqlTable._claim", "outputs.sql_table:SqlTable._apply", "outputs.sql_table:SqlTable.publish"]
+SQL = ["outputs.sql_table:SqlTable._claim", "outputs.sql_table:SqlTable._apply", "graph.publisher:Publisher._announce"]
 DELTA = [f"outputs.delta_files:DeltaFiles.{name}" for name in ("_write", "_commit")]
 MERGE = ["outputs.merging:MergedTable.apply"]
 

@@ -49,7 +49,7 @@ def test_targets_history_and_trends(s3):
         target(type="CHECKS", pipelineSelector={}, config={"path": s3 / "dq", "savemode": "overwrite"}),
     ]
     statuses = [succeed(*documents, day=day)["checks"]["t"]["status"] for day in ("2026-01-01", "2026-01-02")]
-    assert statuses == ["Failure", "Success"]
+    assert statuses == ["NotJudged", "Success"]
     assert s3.files() == ["dq/test/CHECKS.csv", "history/test/2026-01-01.json", "history/test/2026-01-02.json"]
     assert b"Success" in s3.get("dq/test/CHECKS.csv")
 

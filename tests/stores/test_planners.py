@@ -60,7 +60,7 @@ def test_append_upsert_delete_and_overwrite(store):
     assert store.rows("key") == [(2,), (3,), (4,)]
     store.apply("overwrite", records((7, 7, "g")))
     assert store.rows() == [(7, 7, "g")]
-    store.apply("overwrite", pa.Table.from_pylist(records((7, 7, "g")))[:0])
+    store.empty(pa.Table.from_pylist(records((7, 7, "g"))))
     assert store.rows() == []
 
 
@@ -97,7 +97,7 @@ def test_planners_agree_with_the_model_on_shuffled_split_and_repeated_batches(st
     seed = len(store.kind + store.runtime + kind)
     for carry in (False, True) if store.runtime == "native" else (seed % 2 == 0,):
         if carry and store.runtime == "native":
-            store.apply("overwrite", SCHEMA.empty_table())
+            store.empty(pa.Table.from_pylist(store.records()))
         planner = {"eventtimeupsert": LATEST, "history": HISTORY, "bitemporal": BITEMPORAL}[kind]
         planner = (
             planner | {"fields.values": ["a", "b"]} | ({} if planner is LATEST else {"carry.forward.when.null": carry})

@@ -15,6 +15,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
+from unittest import mock
 
 import duckdb
 import pandas as pd
@@ -25,6 +26,7 @@ from deltalake import write_deltalake
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.outputs.filesystem import spark_options
+from envelope_engine.runtime.native import damage
 from envelope_engine.runtime.native.session import NativeSession
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
 from envelope_engine.spec.options.outputs import FilesystemOutputOptions
@@ -242,7 +244,9 @@ def compare(count, seed, folder):
         writers = Writers(random.Random(seed), spark)
         cases = [writers.case(number, folder / str(number)) for number in range(count)]
         with closing(NativeSession()) as session:
-            natively = [outcome(session, case) for case in cases]
+            natively = [outcome(session, case) for case in cases[: count // 2]]
+            with mock.patch.object(damage, "DECODED_TWICE_BYTES", 0):  # As large files are read.
+                natively += [outcome(session, case) for case in cases[count // 2 :]]
         for case, native in zip(cases, natively, strict=True):
             kind = "damaged" if case.is_damaged else "whole"
             if isinstance(native, str):

@@ -83,6 +83,11 @@ class Store:
         planner = {"type": planner} if isinstance(planner, str) else planner
         return read(file) | {"planner": planner, "output": self.output} | more
 
+    def empty(self, table):
+        step = self.step("overwrite", table[:0])
+        step["input"]["allow-empty"] = True
+        assert run(pipeline({"load": step}), runtime=self.runtime)["error"] is None
+
     def attempt(self, planner, rows, run_id=None, **more):
         # Under `auto`, Spark words what the native runtime refuses.
         runtime = "spark" if self.runtime == "spark" else "auto"
@@ -90,8 +95,20 @@ class Store:
 
     def apply(self, planner, rows, **more):
         report = self.attempt(planner, rows, **more)
-        assert (report["error"], report["runtime"]) == (None, self.runtime), report["runtimeReason"]
+        assert (report["error"], report["runtime"]) == (None, self.runtime), report["error"] or report["runtimeReason"]
         return report
+
+    def execute(self, script):
+        if self.database:
+            return self.database(script)
+        with closing(sqlite3.connect("data.db")) as connection:
+            return connection.executescript(script)
+
+    def query(self, query):
+        if self.database:
+            return self.database(query)
+        with closing(sqlite3.connect("data.db")) as connection:
+            return connection.execute(query).fetchall()
 
     def records(self):
         if self.database:

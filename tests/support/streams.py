@@ -24,7 +24,7 @@ def endless(steps, application=None, **spec):
 
 
 @contextmanager
-def streaming(monkeypatch, *documents):
+def streaming(monkeypatch, *documents, **options):
     """In this process, which spares a JVM. Gives the run's recorder, and stops the stream at the end."""
     made, ready = [], threading.Event()
 
@@ -35,7 +35,7 @@ def streaming(monkeypatch, *documents):
 
     with monkeypatch.context() as patch:
         patch.setattr(running, "Recorder", recorder)
-        thread = threading.Thread(target=run, args=documents)
+        thread = threading.Thread(target=run, args=documents, kwargs=options)
         thread.start()
         ready.wait()
     try:

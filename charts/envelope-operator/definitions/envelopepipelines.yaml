@@ -463,6 +463,12 @@ spec:
                     sampleSize:
                       description: How many failing rows a metric with `keyFields` samples.
                       x-kubernetes-preserve-unknown-fields: true
+                    skipNonNumbers:
+                      description: Number metrics leave out text that is not a number. Otherwise it leaves them no value.
+                      x-kubernetes-preserve-unknown-fields: true
+                    emptyIncludesNull:
+                      description: EMPTY_VALUES counts nulls too. Unset, it does in steps that CSV feeds.
+                      x-kubernetes-preserve-unknown-fields: true
                     allowEarlyPublish:
                       description: Accept blocking checks that are judged only after some outputs are published.
                       x-kubernetes-preserve-unknown-fields: true
@@ -623,6 +629,10 @@ spec:
                       description: The time that it stands for, in the pipeline's time zone.
                       type: string
                     specHash: {description: A hash of the specification that it runs., type: string}
+                    accepted:
+                      description: The checks in spite of which it publishes, from envelope.dev/accept.
+                      type: array
+                      items: {type: string}
                     launcher: {description: sparkapplication or job., type: string}
                     isStream:
                       description: Whether it is a stream that runs until it is stopped.
@@ -665,6 +675,10 @@ spec:
                         description: The time that it stands for, in the pipeline's time zone.
                         type: string
                       specHash: {description: A hash of the specification that it runs., type: string}
+                      accepted:
+                        description: The checks in spite of which it publishes, from envelope.dev/accept.
+                        type: array
+                        items: {type: string}
                       launcher: {description: sparkapplication or job., type: string}
                       isStream:
                         description: Whether it is a stream that runs until it is stopped.
@@ -711,6 +725,9 @@ spec:
                 runNowToken:
                   description: The value of the annotation envelope.dev/run-now that last started a run.
                   type: string
+                acceptToken:
+                  description: The value of the annotation envelope.dev/accept that a run last took.
+                  type: string
                 after:
                   description: For each pipeline of `after`, its run that the latest run here followed.
                   additionalProperties: {type: string}
@@ -727,7 +744,9 @@ spec:
                       description: The messages that waited when that batch began, and were not in it.
                       type: integer
                 progress: {description: 'Steps done out of all steps, such as 2/3.', type: string}
-                checksPassed: {description: 'Checks passed out of all checks, such as 4/5.', type: string}
+                checksPassed:
+                  description: Checks passed out of those that were judged, such as 4/5.
+                  type: string
                 checks:
                   description: The latest run's checks, failed ones first, at most 100.
                   type: array
@@ -740,6 +759,10 @@ spec:
                       message: {description: The value and what it was compared with., type: string}
                 published:
                   description: The steps whose outputs the latest run published, at most 100.
+                  type: array
+                  items: {type: string}
+                alreadyPublished:
+                  description: Those of them that an earlier attempt had already published.
                   type: array
                   items: {type: string}
                 warnings:

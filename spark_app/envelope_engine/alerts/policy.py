@@ -31,7 +31,7 @@ def failing_checks(report: RunReport, target: TargetSpec) -> list[str]:
 
 def fingerprint(report: RunReport, target: TargetSpec) -> str:
     """A run that failed counts too, since its checks may never have been judged."""
-    failing, stopped = sorted(failing_checks(report, target)), report.status == "Failed"
+    failing, stopped = sorted(failing_checks(report, target)), report.has_stopped
     return hashlib.sha256(repr((failing, stopped)).encode()).hexdigest()[:16] if failing or stopped else ""
 
 

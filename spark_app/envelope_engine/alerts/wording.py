@@ -31,10 +31,12 @@ class Wording:
         """The pipeline's name comes from the target, never from the report. `after` is the time of the last alert."""
         pipeline = f"{namespace}/{target.pipeline}" if namespace else target.pipeline
         watched, failing = watched_checks(report, target.spec), failing_checks(report, target.spec)
+        judged = sum(check.passed or check.failed for check in watched.values())
+        rest = f", {len(watched) - judged} not judged" * (judged < len(watched))
         if reason == "recovered":
-            summary = f"recovered; all {len(watched)} checks passed"
+            summary = f"recovered; {'' if rest else 'all '}{judged} checks passed{rest}"
         elif failing:
-            summary = f"{len(failing)} of {len(watched)} checks failed: {', '.join(failing)}"
+            summary = f"{len(failing)} of {len(watched)} checks failed{rest}: {', '.join(failing)}"
         else:
             summary = "the run failed"
         paragraphs = [f"... and {len(failing) - MAX_LISTED} more."] * (len(failing) > MAX_LISTED)
@@ -65,6 +67,8 @@ class Wording:
 def _outcome(report: RunReport, has_failures: bool) -> str:
     if report.status == "Running":
         return "these checks are not blocking, so the stream goes on." if has_failures else "the stream is running."
+    if accepted := [name for name, check in report.checks.items() if check.accepted and not report.error]:
+        return f"{', '.join(accepted)} was accepted for this run, so its outputs were published."
     if report.status == "Succeeded":
         return "these checks are not blocking, so its outputs were published." if has_failures else "it succeeded."
     published = f"Published: {', '.join(report.published)}." if report.published else "No output was published."

@@ -11,7 +11,7 @@ from envelope_engine.columns import aggregate, column, find_field
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.expressions import F
-from envelope_engine.inputs.csv_inference import infer_types
+from envelope_engine.inputs.csv_inference import infer
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.cases import Given, Rows
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
@@ -46,7 +46,7 @@ def given_rows(context: Context, step: DataStep | None, given: Given, folder: Pa
     types = {find_field(texts, field.name).name: field.dataType for field in declared}
     is_text = isinstance(source, FilesystemInputOptions) and source.format == "csv" and not source.infer_schema
     if not is_text and (others := {name: column(name) for name in texts.columns if name not in types}):
-        types |= infer_types(texts, others, conversion.ISO_8601)
+        types |= {name: found.type for name, found in infer(texts, others, conversion.ISO_8601).items()}
     values = {name: conversion.convert(column(name), types.get(name, T.StringType())) for name in texts.columns}
     misfits = [F.when(conversion.does_not_fit(column(n), value), column(n)) for n, value in values.items()]
     for name, text in zip(values, aggregate(texts, [(F.min, misfit) for misfit in misfits]), strict=True):

@@ -11,6 +11,7 @@ from pyspark.sql import types as T
 from envelope_engine.columns import column
 from envelope_engine.context import Context
 from envelope_engine.quality.measuring import measure
+from envelope_engine.quality.scan import Rules
 from envelope_engine.spec.metrics import Metric
 from envelope_engine.spec.tree import Tree
 
@@ -41,7 +42,7 @@ def profile(context: Context, step: str, rows: DataFrame) -> Profile:
     fields = [field for field in rows.schema if isinstance(field.dataType, T.AtomicType)][:MAX_COLUMNS]
     asked = [(None, "ROW_COUNT"), *((field.name, name) for field in fields for name in _worth_measuring(field))]
     metrics = [Metric.read(_metric(str(n), name, step, field)) for n, (field, name) in enumerate(asked)]
-    measured = measure(context, rows, metrics, 1)
+    measured = measure(context, rows, metrics, Rules())
     values: dict[str | None, dict[str, float | None]] = {}
     for n, (field_name, name) in enumerate(asked):
         values.setdefault(field_name, {})[name] = measured[str(n)].value
@@ -54,7 +55,7 @@ def profile(context: Context, step: str, rows: DataFrame) -> Profile:
             domain = sorted(value for [value] in present.distinct().collect())
         elif isinstance(field.dataType, T.StringType | T.IntegralType) and distinct > 0.95 * count and filled == count:
             repeated = Metric.read(_metric("repeated", "DUPLICATE_VALUES", step, field.name))
-            own["DUPLICATE_VALUES"] = measure(context, rows, [repeated], 1)["repeated"].value
+            own["DUPLICATE_VALUES"] = measure(context, rows, [repeated], Rules())["repeated"].value
         columns.append(ColumnProfile(field.name, field.dataType, own, domain))
     return Profile(step, count, columns)
 

@@ -25,7 +25,7 @@ from envelope_engine.spec.options.tasks import ExceptionTaskOptions
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.quality import Quality
 from envelope_engine.spec.queries import only_reads
-from envelope_engine.spec.step_graph import StepGraph, producer_of
+from envelope_engine.spec.step_graph import StepGraph
 from envelope_engine.spec.steps import ERRORED, DataStep, TaskStep
 
 T = TypeVar("T")
@@ -53,9 +53,7 @@ class Scope:
 
 
 def written_step(view: str, graph: StepGraph) -> str:
-    """The step that makes a table, perhaps in one iteration of a loop."""
-    looped = (name for body in graph.loops().values() for name in body if view.startswith(f"{name}_"))
-    if found := producer_of(view, graph.steps) or max(looped, key=len, default=None):
+    if found := graph.written_step(view):
         return found
     raise ConfigError(graph.no_such_step(view))
 

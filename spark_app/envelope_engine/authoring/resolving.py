@@ -13,7 +13,7 @@ from envelope_engine.graph.failures import blaming
 from envelope_engine.graph.live_graph import Node
 from envelope_engine.graph.scheduler import Job
 from envelope_engine.quality.measuring import plan_metrics
-from envelope_engine.quality.scan import Scan
+from envelope_engine.quality.scan import Rules, Scan
 from envelope_engine.runtime.choice import Choice, spark_because
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.options.planners import Mutation
@@ -40,7 +40,7 @@ class Resolution(Rehearsal):
 
     def _plan_metric(self, index: int) -> None:
         metric = self.pipeline.spec.quality.metrics[index]
-        _, unsuited = plan_metrics(Scan(self.base_context, self.tables[metric.config.file]), [metric])
+        _, unsuited = plan_metrics(Scan(self.base_context, self.tables[metric.config.file], Rules()), [metric])
         for found in unsuited.values():
             raise RunError(found.note)
 

@@ -1,10 +1,13 @@
 """The command line. Commands import what they need themselves, so that `--help` and `validate` start quickly."""
 
+import os
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+
+from envelope_engine import debugging
 
 if TYPE_CHECKING:
     from envelope_engine.local.request import Request
@@ -42,6 +45,16 @@ Date = Annotated[
 ]
 
 
+def _debug(is_on: bool) -> None:
+    if is_on:
+        os.environ[debugging.VARIABLE] = "1"
+
+
+Debug = Annotated[
+    bool, typer.Option("--debug", callback=_debug, help="Log tracebacks and Spark's own log, with secrets hidden.")
+]
+
+
 def _request(files: list[str] | None, parameters: list[str] | None, *more: Any) -> "Request":
     from envelope_engine.local.request import Request
 
@@ -68,12 +81,17 @@ def run(
     run_id: Annotated[
         str | None, typer.Option(metavar="ID", help="Repeat an id to retry its run: nothing is published twice.")
     ] = None,
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CHECK", help="Publish this run although that check fails, and record so. Repeatable."),
+    ] = None,
     report_configmap: Annotated[str | None, typer.Option(hidden=True)] = None,
+    debug: Debug = False,
 ) -> None:
     """Run a pipeline."""
     from envelope_engine.cli.run_command import run_as_driver, run_command
 
-    request = _request(files, parameters, runtime, date, pipeline)
+    request = _request(files, parameters, runtime, date, pipeline, accept or [])
     if report_configmap:
         raise typer.Exit(run_as_driver(request, run_id, report_configmap))
     raise typer.Exit(run_command(request, run_id, report, html))
@@ -88,6 +106,7 @@ def validate(
     deep: Annotated[
         bool, typer.Option("--deep", help="Also open the inputs, and resolve queries and columns.")
     ] = False,
+    debug: Debug = False,
 ) -> None:
     """Check pipelines and targets. It writes nothing."""
     from envelope_engine.cli.validate_command import validate_command
@@ -103,6 +122,7 @@ def plan(
     date: Date = None,
     pipeline: Which = None,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print only the graph, for Mermaid.")] = False,
+    debug: Debug = False,
 ) -> None:
     """Show the graph, and which runtime it will get and why."""
     from envelope_engine.cli.looking_commands import plan_command
@@ -119,6 +139,7 @@ def preview(
     date: Date = None,
     pipeline: Which = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=100_000, help="The most rows to show.")] = 20,
+    debug: Debug = False,
 ) -> None:
     """Show a step's columns and first rows. It writes nothing."""
     from envelope_engine.cli.looking_commands import preview_command
@@ -136,6 +157,7 @@ def run_cases(
         list[Path] | None,
         typer.Option(metavar="PATH", help="A file or folder of cases. Unset, `tests` beside the first FILE."),
     ] = None,
+    debug: Debug = False,
 ) -> None:
     """Run a pipeline on given rows, and compare with the expected ones. It writes nothing."""
     from envelope_engine.cli.test_command import test_command
@@ -154,6 +176,7 @@ def profile(
     parameters: Parameters = None,
     runtime: Runtime = None,
     pipeline: Which = None,
+    debug: Debug = False,
 ) -> None:
     """Measure a data set, and print metrics and checks that it passes."""
     from envelope_engine.cli.profile_command import profile_command

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
+from envelope_engine.debugging import log_traceback
 from envelope_engine.errors import RunError
 from envelope_engine.events.report import FAILED, INVALID
 from envelope_engine.spec.errors import ConfigError
@@ -35,5 +36,6 @@ def exiting_on_errors() -> Iterator[Redactor]:
     try:
         yield redact
     except (ConfigError, RunError) as error:
+        log_traceback(error, redact)
         print_error(redact(str(error)))
         raise typer.Exit(INVALID if isinstance(error, ConfigError) else FAILED) from None

@@ -41,6 +41,8 @@ def print_summary(report: RunReport) -> None:
     seconds = ((report.finished_at or report.started_at) - report.started_at).total_seconds()
     failed = sum(check.failed for check in report.checks.values())
     tail = f"; {failed} of {len(report.checks)} checks failed" if failed else ""
+    if unjudged := sum(check.status == "NotJudged" for check in report.checks.values()):
+        tail += f"; {unjudged} not judged"
     console.print()
     console.print(Text(f"{report.pipeline}: ") + coloured(report.status) + f" in {seconds:.1f} s{tail}", soft_wrap=True)
     if report.stream:
@@ -71,4 +73,6 @@ def rows_of(step: StepReport) -> str:
 
 def _output(report: RunReport, name: str) -> str:
     output = report.steps[name].output or ""
+    if name in report.already_published:
+        return f"{output} (already published)"
     return f"{output} (not published)" if output and name not in report.published else output

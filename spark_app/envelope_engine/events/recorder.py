@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from envelope_engine.debugging import log_traceback
 from envelope_engine.events.base import EventHandler
 from envelope_engine.events.report import ReportedEvent, RunReport
 from envelope_engine.events.types import Event, EventType
@@ -101,4 +102,5 @@ class Recorder:
         try:
             yield
         except Exception as error:
+            log_traceback(error, self.redact)
             self.warn(f"the event handler '{options.type}' failed: {str(error).strip() or type(error).__name__}")

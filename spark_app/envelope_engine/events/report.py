@@ -48,8 +48,12 @@ class StepReport(Record):
     output: str | None = None
 
 
+# NotJudged is for a check that never ran, and for a trend with no history.
+Verdict = Literal["Success", "Failure", "NotJudged"]
+
+
 class CheckResult(Record):
-    status: Literal["Success", "Failure"]
+    status: Verdict
     message: str
     subtype: str = ""
     description: str = ""
@@ -59,10 +63,24 @@ class CheckResult(Record):
     # Set for a load check alone.
     expected: str | None = None
     blocking: bool = False
+    # It failed, and `--accept` let the run publish all the same.
+    accepted: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "Success"
+
+    @property
+    def blocks(self) -> bool:
+        return self.blocking and self.failed and not self.accepted
 
     @property
     def failed(self) -> bool:
         return self.status == "Failure"
+
+
+def verdict(passed: bool | None) -> Verdict:
+    return "NotJudged" if passed is None else "Success" if passed else "Failure"
 
 
 class MetricDetails(Record):
@@ -106,6 +124,8 @@ class RunReport(Record):
     runtime_reason: str | None = None
     started_at: AwareDatetime = Field(default_factory=now)
     date: Date | None = None
+    # The instant from which freshness is measured.
+    reference_time: AwareDatetime | None = None
     finished_at: AwareDatetime | None = None
     error: str | None = None
     failed_step: str | None = None
@@ -117,10 +137,18 @@ class RunReport(Record):
     checks: dict[str, CheckResult] = {}
     # The steps whose outputs were published, in order.
     published: list[str] = []
+    # Those of them that an earlier attempt had published, and this one left alone.
+    already_published: list[str] = []
     # The file that each target wrote.
     targets: dict[str, str] = {}
     warnings: list[str] = []
     events: list[ReportedEvent] = []
+
+    @property
+    def has_stopped(self) -> bool:
+        """For a cause that no check tells of."""
+        is_told = any(check.blocks for check in self.checks.values())
+        return self.status == "Failed" or (self.status == "Blocked" and not is_told)
 
     def finish(self, exit_code: int, error: str | None = None, step: str | None = None) -> None:
         self.status = "Succeeded" if exit_code == SUCCEEDED else "Blocked" if exit_code == BLOCKED else "Failed"

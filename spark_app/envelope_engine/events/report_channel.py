@@ -108,4 +108,5 @@ def bounded(report: RunReport) -> str:
         if len((text := report.model_dump_json(exclude_defaults=not characters)).encode()) <= MAX_REPORT_BYTES:
             break
         report.steps, report.metrics, report.published = {}, {}, report.published[:100]
+        report.already_published = report.already_published[:100]
     return text

@@ -12,7 +12,7 @@ from typing import cast
 from pyspark.sql import DataFrame
 
 from envelope_engine.context import Context, Translated
-from envelope_engine.errors import RunError
+from envelope_engine.errors import Blocked, EmptyInput, RunError
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.types import EventType
 from envelope_engine.expressions import F
@@ -23,7 +23,9 @@ from envelope_engine.graph.live_graph import LiveGraph, Node
 from envelope_engine.graph.loops import Iteration, iterations_of, unroll
 from envelope_engine.graph.progress import StepProgress
 from envelope_engine.graph.publisher import Publisher
+from envelope_engine.graph.retries import Retry
 from envelope_engine.graph.scheduler import Job, run_graph
+from envelope_engine.graph.sources import Sources, must_have_rows
 from envelope_engine.planners.base import Change
 from envelope_engine.quality.gate import Gate
 from envelope_engine.quality.postprocessing import stage_reports
@@ -41,13 +43,16 @@ class Execution:
         self.recorder = recorder
         self.gate = gate
         self.graph = LiveGraph(pipeline.graph, pipeline.step_trees, pipeline.base)
-        self.publisher = Publisher(self.graph, recorder)
         self.progress = StepProgress(recorder, self.graph.nodes)
         # The tables that it has made from something new.
         self.fresh: set[str] = set()
         self.tables: dict[str, DataFrame] = {}
         self.base_context = replace(context, steps=self.tables)
+        self.publisher = Publisher(self.graph, recorder, self.base_context)
+        self.sources = Sources(self.graph, self.tables, self.base_context)
+        self.retry = Retry(pipeline, self.base_context, self.sources)
         self.queries: dict[str, str] = {}
+        self._emptied: Blocked | None = None
         self.errored_counts: dict[str, Callable[[], int]] = {}
         self.counts_rows = recorder.counts_rows or recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
         self.readers = shaping.count_readers(pipeline.graph)
@@ -62,6 +67,20 @@ class Execution:
             with blaming(name, self.session):
                 self.progress.count_errored(name, count())
         self.gate.measure_across_steps(self.base_context, self.fresh)
+        self.gate.note_absent(self.graph, self.tables)
+        self._review(self.publisher.due_at_the_end())
+
+    def _review(self, steps: Sequence[str]) -> None:
+        """All that may yet need Spark comes before the first publish."""
+        self.publisher.check_chains(steps)
+        staged = self.publisher.staged(steps)
+        if not self.base_context.stream_id:  # A stream's checkpoint gives a repeated batch the same rows.
+            self.retry.review(staged)
+        for step, each in staged.items():
+            if each.replaces == "all" and each.rows == 0 and step not in self.retry.published:
+                with blaming(step, self.session):
+                    if each.has_stored_rows():
+                        self._emptied = self._emptied or self.sources.emptied_by_an_input(step, each.location)
 
     def stage_reports(self) -> None:
         for name, staged in stage_reports(
@@ -77,8 +96,9 @@ class Execution:
 
     def publish_before(self, nodes: Sequence[Node]) -> None:
         self.gate.measure_across_steps(self.base_context, self.fresh)
-        self.gate.stop_if_blocked(self.tables)
-        self._publish(self.publisher.due_before(nodes))
+        self.gate.stop_if_blocked()
+        self._review(due := self.publisher.due_before(nodes))
+        self._publish(due)
 
     def cancel(self) -> None:
         self.session.cancel()
@@ -154,13 +174,24 @@ class Execution:
         started = time.perf_counter_ns()
         if isinstance(step.deriver, SqlDeriverOptions) and step.deriver.literal:
             self.queries[node.name] = step.deriver.literal
-        made = self._source(step, context)
+        try:
+            made = self._source(step, context)
+        except EmptyInput as error:
+            outputs = shaping.overwritten_from(self.pipeline.graph, node.written_name) if must_have_rows(step) else []
+            if any(not each.is_opaque and each.create().version(context) not in (None, []) for each in outputs):
+                raise Blocked(
+                    f"the input '{node.name}' feeds an overwrite, and {error.cause}. "
+                    "To let it empty a table, it also needs allow-empty: true"
+                ) from error
+            raise
         if not isinstance(made, (self.session.rows_type, Translated)):
             raise RunError(f"its source gave {type(made).__name__} instead of a DataFrame")
         rows = shaping.partition(
             step, self._split(node, made) if isinstance(made, Translated) else cast(DataFrame, made)
         )
         if self._should_pin(node, step, rows):
+            if step.deriver and self.readers[node.written_name] and self.session.varies(rows):
+                self.sources.varying.add(node.name)
             rows = self.session.pin(rows, step.storage_level)
         self._register(node.name, rows.hint("broadcast") if step.small else rows)
         if self._is_idle(node):
@@ -171,6 +202,8 @@ class Execution:
 
     def _source(self, step: DataStep, context: Context) -> object:
         self.gate.check_files(context)
+        if step.input:
+            self.gate.check_files_behind(context, self.graph)
         for output in self.overwritten.read_by(step):
             context.versions_read.setdefault(output.addresses()[0], output.create().version(context))
         return (
@@ -214,6 +247,7 @@ class Execution:
         self.session.register(name, rows)
         self.tables[name] = rows
         self.gate.check_columns(name, rows)
+        self.gate.check_files_behind(replace(self.base_context, step=name), self.graph)
 
     def _stage(self, step: DataStep, context: Context) -> None:
         assert step.planner
@@ -232,7 +266,7 @@ class Execution:
         gone, copies = unroll(self.graph, loop, iterations)
         self.progress.replace(gone, [copy.name for copy in copies])
         if any(copy.step.writes for copy in copies):
-            check_paths(self.graph.as_it_stands(), self.pipeline.folders, str(Path.cwd()))
+            check_paths(self.graph.as_it_stands(), self.pipeline.folders, str(Path.cwd()), follows_links=True)
         self._repair(copies)
         self.graph.finish(loop.name)
 
@@ -252,17 +286,8 @@ class Execution:
                 self.overwritten.note(node.step)
 
     def _publish(self, steps: Sequence[str]) -> None:
-        def publish() -> None:
-            for step in steps:
-                with blaming(step, self.session):
-                    self._confirm()
-                    self.publisher.publish(step)
-                # What this run has written itself is no other writer's change.
-                for address in (
-                    shaping.addresses_written(self.graph.nodes[step].step) if step in self.graph.nodes else ()
-                ):
-                    self.base_context.versions_read.pop(address, None)
-
+        if self._emptied:
+            raise self._emptied
         # Ctrl-C reaches only the main thread, which then waits here. So it never leaves some outputs behind.
         with ThreadPoolExecutor(1) as worker:
-            worker.submit(publish).result()
+            worker.submit(self.publisher.publish, steps, self.retry.published, self._confirm).result()

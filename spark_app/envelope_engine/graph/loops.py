@@ -101,7 +101,14 @@ def _copy(node: Node, iteration: Iteration, renamed: Mapping[str, str], reading:
         return [renamed[source] + view[len(source) :] if source in renamed else view]
 
     name = renamed[node.name]
-    tree = map_text(node.tree, lambda path, text: fill_at(path, text, lookup))
+
+    def filled(path: str, text: str) -> str:
+        try:
+            return fill_at(path, text, lookup)
+        except ConfigError as error:
+            raise error if str(error).startswith("steps.") else error.within(f"steps.{name}.{path}") from None
+
+    tree = map_text(node.tree, filled)
     aliases = {old: rename(view)[0] for old, view in node.aliases.items()}
     return Node(
         name=name,

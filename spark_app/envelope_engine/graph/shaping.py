@@ -51,6 +51,16 @@ def addresses_written(step: Step) -> list[str]:
     return step.output.addresses() if isinstance(step, DataStep) and step.output else []
 
 
+def places_written(step: Step) -> list[PurePath]:
+    return list(map(_fixed_part, addresses_written(step)))
+
+
+def overwritten_from(graph: StepGraph, name: str) -> list[OutputOptions]:
+    """The outputs that this step or a later one overwrites."""
+    steps = (graph.steps[each] for each in {name} | graph.following([name]))
+    return [step.output for step in steps if isinstance(step, DataStep) and step.output and _overwrites(step)]
+
+
 def _overwrites(step: Step) -> bool:
     return isinstance(step, DataStep) and step.planner is not None and Mutation.OVERWRITE in step.planner.emits
 
@@ -64,7 +74,7 @@ def replaced_early(graph: StepGraph) -> list[PurePath]:
     changing = (
         step for step in writers if _overwrites(step) or (step.output and step.output.type in ("jdbc", "hive", "kudu"))
     )
-    return [_fixed_part(address) for step in changing for address in addresses_written(step)]
+    return [place for step in changing for place in places_written(step)]
 
 
 def reads_from(step: DataStep, folders: Iterable[PurePath]) -> bool:

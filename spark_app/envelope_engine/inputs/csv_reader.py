@@ -1,27 +1,33 @@
 """Reads CSV as text, then types it with expressions that name any value that does not fit."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import or_
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
-from envelope_engine.columns import column, raise_in_step
+from envelope_engine.columns import aggregate, column, raise_in_step
 from envelope_engine.context import Context
-from envelope_engine.errors import RunError
+from envelope_engine.errors import EmptyInput, RunError
 from envelope_engine.expressions import F
 from envelope_engine.inputs import text_files
-from envelope_engine.inputs.csv_inference import infer_types, why_it_stays_text
+from envelope_engine.inputs.copies import readable
+from envelope_engine.inputs.csv_inference import REAL, SEPARATED, Inferred, infer, is_gap, why_it_stays_text
+from envelope_engine.inputs.csv_numbers import (
+    SEPARATOR_CURE,
+    has_own_spellings,
+    refuse_ambiguous_points,
+    text_of_number,
+)
 from envelope_engine.inputs.csv_patterns import has_usual_values
 from envelope_engine.inputs.csv_survey import Layout, Survey
 from envelope_engine.runtime.session import FileOptions, FileSet
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
 
-# Spark applies `nullValue` before we can tell an empty row from a row of nulls, so it gets one that never occurs.
-NO_NULL_VALUE = "\ue000"
 SAMPLE_ROWS = 10_000
 MALFORMED = "_malformed\ue000"
 
@@ -30,9 +36,12 @@ def read_csv(
     context: Context, options: FilesystemInputOptions, files: FileSet, schema: T.StructType | None
 ) -> DataFrame:
     declared = [field for field in schema or [] if field.name not in files.partitions]
-    layout = Survey(context.session, options, [field.name for field in declared]).of(files.paths)
+    # A row of data would have a value in a typed column. Envelope and DataQuality always rename by position.
+    trusts_header = context.is_from_old_tool or any(field.dataType != T.StringType() for field in declared)
+    layout = Survey(context.session, options, [field.name for field in declared], trusts_header).of(files.paths)
+    files = readable(context.session, files, layout.skipped, options.encoding)
     if not layout.width:
-        raise RunError(f"{options.path} is empty, so its columns are unknown; give the input a schema")
+        raise EmptyInput(f"{options.path} is empty, so its columns are unknown; give the input a schema")
     names = [field.name for field in declared] or _column_names(layout)
     if len(names) > options.max_columns:
         raise RunError(f"{options.path} has {len(names):,} columns, more than max-columns")
@@ -51,24 +60,54 @@ def _with_types(
     declared: list[T.StructField],
 ) -> DataFrame:
     names = rows.columns[: layout.width]
-    texts = {name: _text_of_number(name, options) for name in names}
-    types = {field.name: field.dataType for field in declared}
+    numbers, sample = {name: text_of_number(name, options) for name in names}, rows.limit(SAMPLE_ROWS)
     # A type that the first rows need, and that every row fits, is the one that all the rows would give.
-    likely = types or infer_types(rows.limit(SAMPLE_ROWS), texts, _formats(options))
-    if not declared:
-        for index, name in enumerate(names):
-            values = [row[index] for row in layout.sample if index < len(row) and row[index].strip()]
-            if likely.get(name) == T.StringType() and (hint := why_it_stays_text(values)):
-                context.warn(f"{options.path}: the column '{name}' stays text, {hint}")
-    in_order = [likely.get(name, T.NullType()) for name in names]
-    own_spellings = options.written("nan_value", "positive_infinity", "negative_infinity")
-    if not own_spellings and all(has_usual_values(path, options, layout.separator, in_order) for path in files.paths):
-        typed = {name: context.session.usual_value(column(name), kind) for name, kind in likely.items()}
+    first = {} if declared else infer(sample, numbers, _formats(options))
+    types = {field.name: field.dataType for field in declared} | {name: found.type for name, found in first.items()}
+    for index, name in enumerate(names):
+        values = [row[index] for row in layout.sample if index < len(row) and row[index].strip()]
+        if name in first and first[name].is_text and (hint := why_it_stays_text(values)):
+            context.warn(f"{options.path}: the column '{name}' stays text, {hint}")
+    in_order = [types.get(name, T.NullType()) for name in names]
+    is_usual = (
+        not has_own_spellings(options)
+        and all(found.is_text or found.type != T.StringType() for found in first.values())
+        and all(has_usual_values(path, options, layout.separator, in_order) for path in files.paths)
+    )
+    if not (declared or is_usual):
+        undecided = {name: text for name, text in numbers.items() if not (name in first and first[name].is_text)}
+        whole = infer(rows, undecided, _formats(options)) if undecided else {}
+        _refuse_unclear(context, options, rows, whole)
+        types = {name: found.type for name, found in whole.items()}
+    fractions = [name for name, kind in types.items() if isinstance(kind, T.FractionalType)]
+    if fractions and layout.separator == ";" and not (options.decimal_separator or options.thousands):
+        refuse_ambiguous_points(options.path, sample, rows, fractions)
+    if is_usual:
+        typed = {name: context.session.usual_value(column(name), kind) for name, kind in types.items()}
         return rows.select(*(typed[name].alias(name) if name in typed else column(name) for name in rows.columns))
-    if not declared:
-        undecided = {name: text for name, text in texts.items() if likely.get(name) != T.StringType()}
-        types = infer_types(rows, undecided, _formats(options)) if undecided else {}
     return _typed(context, options, rows, {name: kind for name, kind in types.items() if kind != T.StringType()})
+
+
+def _refuse_unclear(
+    context: Context, options: FilesystemInputOptions, rows: DataFrame, inferred: Mapping[str, Inferred]
+) -> None:
+    """As text, such numbers would sort and compare wrongly."""
+    for name, found in inferred.items():
+        if found.has_gaps or found.has_separators:
+            text = column(name)
+            is_separated = conversion.matches(text, SEPARATED) & ~conversion.matches(
+                text_of_number(name, options), REAL
+            )
+            [value] = aggregate(rows, [(F.min, F.when(is_gap(text) if found.has_gaps else is_separated, text))])
+            cause = (
+                "stands among typed values; if it means that one is missing, add it to null-value"
+                if found.has_gaps
+                else f"looks like a number with a decimal comma or a thousands separator; {SEPARATOR_CURE}"
+            )
+            problem = f"{options.path}: '{value}' in column '{name}' {cause}. To keep it as text, give a schema"
+            if options.mode == "FAILFAST":
+                raise RunError(problem)
+            context.warn(problem)
 
 
 def _column_names(layout: Layout) -> list[str]:
@@ -100,8 +139,12 @@ def _read_text(
         for path, count in layout.empty_rows.items():
             context.warn(f"{path}: skipped {count:,} empty row(s); keep-empty-rows reads them as rows of nulls")
         rows = rows.where(F.concat_ws("", *map(column, names)).rlike(r"[^ \t]"))
-    if options.null_value:
-        rows = rows.withColumns({name: F.nullif(column(name), F.lit(options.null_value)) for name in names})
+    if nulls := options.null_values:
+        known = {
+            name: F.when(~(column(name).isin(*nulls) | F.trim(column(name)).isin(*nulls)), column(name))
+            for name in names
+        }
+        rows = rows.select(*(known[name].alias(name) if name in known else column(name) for name in rows.columns))
     return rows
 
 
@@ -120,7 +163,7 @@ def _spark_options(options: FilesystemInputOptions, layout: Layout) -> FileOptio
         "comment": options.comment,
         "ignoreLeadingWhiteSpace": options.ignore_leading_ws or layout.is_spaced,
         "ignoreTrailingWhiteSpace": options.ignore_trailing_ws,
-        "nullValue": NO_NULL_VALUE if options.null_value else "",
+        "nullValue": "",
         "maxColumns": options.max_columns,
         "maxCharsPerColumn": options.max_chars_per_column,
         # The survey has already refused malformed rows, unless the user's `mode` allows them.
@@ -134,26 +177,17 @@ def _formats(options: FilesystemInputOptions) -> conversion.Formats:
     return conversion.Formats([dates] if dates else [], [timestamps] if timestamps else [])
 
 
-def _text_of_number(name: str, options: FilesystemInputOptions) -> Column:
-    text = column(name)
-    spellings = {options.nan_value: "NaN", options.positive_infinity: "Inf", options.negative_infinity: "-Inf"}
-    for written, usual in spellings.items():
-        if written != usual:
-            text = F.when(column(name) == written, usual).otherwise(text)
-    return text
-
-
 def _typed(
     context: Context, options: FilesystemInputOptions, rows: DataFrame, types: dict[str, T.DataType]
 ) -> DataFrame:
     values, misfits = {}, []
     for name, kind in types.items():
-        text = _text_of_number(name, options) if isinstance(kind, T.DoubleType | T.FloatType) else column(name)
+        text = text_of_number(name, options) if isinstance(kind, T.NumericType) else column(name)
         value = conversion.convert(text, kind, _formats(options))
         if options.mode == "FAILFAST":
             problem = F.concat(
                 F.lit(f"{options.path}: '"),
-                text,
+                column(name),
                 F.lit(f"' in column '{name}' {_not_a(kind)}, or set mode to PERMISSIVE"),
             )
             value = F.coalesce(value, F.when(F.trim(text) != "", raise_in_step(context.step, problem).cast(kind)))
@@ -169,5 +203,5 @@ def _not_a(kind: T.DataType) -> str:
     if isinstance(kind, T.DateType | T.TimestampType):
         return f"{misfit}; set {kind.simpleString()}-format to the file's spelling"
     if isinstance(kind, T.NumericType):
-        return f"{misfit}; write numbers like -1234.5, choose another type, set null-value"
+        return f"{misfit}; set decimal-separator or thousands-separator, choose another type, set null-value"
     return f"{misfit}; choose another type, set null-value"

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from envelope_engine.errors import RunError
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
@@ -29,13 +30,15 @@ class Record:
 class Records:
     """Empty lines and comments are passed over."""
 
-    def __init__(self, path: Location, lines: Iterable[str], separator: str, options: FilesystemInputOptions) -> None:
+    def __init__(
+        self, path: Location, lines: Iterable[str], separator: str, options: FilesystemInputOptions, skipped: int
+    ) -> None:
         self.path = path
-        self.lines = lines
+        self.lines = islice(lines, skipped, None)
         self.separator = separator
         self.options = options
         self.line_ends: set[str] = set()
-        self._line = self._first_line = 0
+        self._line, self._first_line = skipped, 0
 
     def __iter__(self) -> Iterator[Record]:
         options = self.options

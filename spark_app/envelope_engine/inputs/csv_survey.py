@@ -4,15 +4,15 @@ Both runtimes misread silently: an unclosed quote swallows the rows after it, wr
 whose columns come in another order is read by position. So every file is checked here, with its line numbers.
 """
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
 from envelope_engine.errors import RunError
 from envelope_engine.inputs import text_files
+from envelope_engine.inputs.csv_header import check_against_schema, folded, is_the_real_header, preamble_of
 from envelope_engine.inputs.csv_patterns import SEPARATORS, has_full_rows
 from envelope_engine.inputs.csv_records import Record, Records
 from envelope_engine.runtime.session import Session
@@ -21,7 +21,7 @@ from envelope_engine.storage import Location
 
 SAMPLE_ROWS = 30
 ENCODING_CURE = "set encoding to the one it was saved in, such as windows-1252 or UTF-16, or save it as UTF-8"
-TITLE_CURE = "remove what stands above the header, or start those lines with # and set comment to #"
+TITLE_CURE = "set skip-rows to the number of lines above the header"
 
 
 @dataclass
@@ -40,11 +40,16 @@ class Layout:
     sample: list[list[str]] = field(default_factory=list)
     empty_rows: Counter[Location] = field(default_factory=Counter)
     mixed_line_ends: Location | None = None
+    # How many lines stand above each file's header or rows.
+    skipped: Counter[Location] = field(default_factory=Counter)
 
 
 class Survey:
-    def __init__(self, session: Session, options: FilesystemInputOptions, declared: Sequence[str]) -> None:
-        """`declared` holds the names of the schema, if there is one."""
+    def __init__(
+        self, session: Session, options: FilesystemInputOptions, declared: Sequence[str], trusts_header: bool
+    ) -> None:
+        """`declared` holds the schema's names, if any. With `trusts_header`, any words pass for a header."""
+        self.trusts_header = trusts_header
         self.session = session
         self.options = options
         self.declared = declared
@@ -55,10 +60,12 @@ class Survey:
     def of(self, paths: Sequence[Location]) -> Layout:
         for path in paths:
             with text_files.reading(path, self.options.encoding, ENCODING_CURE):
+                preamble = preamble_of(path, list(islice(self._lines(path), SAMPLE_ROWS)), self.options, self.declared)
+                self.layout.skipped[path] = preamble.lines
                 if self.first is None and not self.options.separator:
-                    self.layout.separator = self._find_separator(path)
+                    self.layout.separator = preamble.separator or self._find_separator(path)
                 self._check_head(path)
-                if not has_full_rows(path, self.options, self.layout.separator, self.layout.width):
+                if preamble.lines or not has_full_rows(path, self.options, self.layout.separator, self.layout.width):
                     self.layout.is_regular = False
                     self._check_rows(path)
         if self.layout.spans_lines and self.layout.mixed_line_ends:
@@ -68,9 +75,11 @@ class Survey:
             )
         return self.layout
 
+    def _lines(self, path: Location) -> Iterator[str]:
+        return text_files.lines(self.session, path, self.options.encoding, "strict" if self.strict else "replace")
+
     def _records(self, path: Location, separator: str) -> Records:
-        lines = text_files.lines(self.session, path, self.options.encoding, "strict" if self.strict else "replace")
-        return Records(path, lines, separator, self.options)
+        return Records(path, self._lines(path), separator, self.options, self.layout.skipped[path])
 
     def _widths(self, path: Location, separator: str) -> list[int]:
         with suppress(RunError):
@@ -104,14 +113,14 @@ class Survey:
             return
         first = rows[0]
         if any("\0" in value for value in first.fields) and text_files.is_utf8(self.options.encoding):
-            raise RunError(f"{path} is not {self.options.encoding} text; {ENCODING_CURE}")
+            raise UnicodeError
         names = [name.strip() for name in first.fields]
         if self.first is None:
             self.layout.sample = [record.fields for record in rows[self.options.header :]]
             self._notice_spacing(first)
         if self.options.header:
             self._check_header(path, names, sample, rows)
-        elif self.declared and _folded(names) == _folded(self.declared):
+        elif self.declared and folded(names) == folded(self.declared):
             raise RunError(f"{path}, line {first.line}: this row holds the columns' names; set header to true")
         self.layout.width = self.layout.width or len(names)
         self.first = self.first or path
@@ -130,18 +139,26 @@ class Survey:
         filled = [sum(bool(value.strip()) for value in record.fields) for record in rows]
         lone_cell = filled[0] == 1 and (len(names) != 2 or names[0]) and len(rows) > 1
         narrow = len(rows) > 2 and len(rows[-1].fields) == len(rows[-2].fields) > len(names) * 2
-        if narrow or (lone_cell and min(filled[len(filled) // 2 :]) > 1):
+        is_title = narrow or (lone_cell and min(filled[len(filled) // 2 :]) > 1)
+        if is_title and self.options.skip_rows is None:
             raise RunError(
                 f"{where}: this looks like a title, not the header; {TITLE_CURE}. "
                 f"If the file has one column, set separator to a character that it does not hold"
             )
+        below = [record.fields for record in rows[1:]]
+        is_known = self.options.skip_rows is not None or self.declared or self.layout.names
+        if not is_known and below and is_the_real_header(below[0], below[1:]):
+            raise RunError(
+                f"{where}: this looks like a title, and line {rows[1].line} like the header; "
+                f"set skip-rows to {rows[1].line - 1}, or to 0 if this is the header"
+            )
         known = self.layout.names
-        if known is not None and _folded(known) != _folded(names):
+        if known is not None and folded(known) != folded(names):
             raise RunError(f"{where}: the columns differ from those of {self.first}; read it in a step of its own")
         if (
             self.declared
-            and _folded(names) != _folded(self.declared)
-            and sorted(_folded(names)) == sorted(_folded(self.declared))
+            and folded(names) != folded(self.declared)
+            and sorted(folded(names)) == sorted(folded(self.declared))
         ):
             raise RunError(f"{where}: the header has the schema's columns in another order; list them as the file does")
         if self.declared and self.strict and len(names) != len(self.declared):
@@ -149,6 +166,8 @@ class Survey:
                 f"{where}: the header has {len(names)} columns but the schema has {len(self.declared)}; "
                 + self._header_cure(names)
             )
+        if self.declared:
+            check_against_schema(where, names, self.declared, self.trusts_header)
         self.layout.names = known or names
 
     def _header_cure(self, names: list[str]) -> str:
@@ -157,7 +176,7 @@ class Survey:
         if len(names) == 1:
             return "check separator"
         longer, shorter = sorted((names, self.declared), key=len, reverse=True)
-        odd = [name for name, key in zip(longer, _folded(longer), strict=True) if key not in _folded(shorter)]
+        odd = [name for name, key in zip(longer, folded(longer), strict=True) if key not in folded(shorter)]
         owner = "header" if longer is names else "schema"
         return f"only the {owner} has {', '.join(map(repr, odd[:5]))}" if odd else "a name is repeated"
 
@@ -192,7 +211,3 @@ class Survey:
             f"the row has {len(record.fields)} fields but {expected} has {layout.width}; {cure}, check separator, "
             "or set mode to PERMISSIVE or DROPMALFORMED"
         )
-
-
-def _folded(names: Sequence[str]) -> list[str]:
-    return [re.sub(r"\s+", " ", name).casefold() for name in names]

@@ -15,4 +15,5 @@ class DeltaInput(Input[DeltaInputOptions]):
         snapshot = version_of(context.session, storage.absolute(self.options.path), self.options.version)
         if snapshot is None:
             raise RunError(f"there is no Delta table at {self.options.path}")
+        context.input_versions[context.step] = snapshot.version
         return snapshot.read(context.session)

@@ -2,8 +2,10 @@
 
 from pyspark.sql import DataFrame
 
+from envelope_engine import storage
 from envelope_engine.context import Context
 from envelope_engine.inputs.base import Input
+from envelope_engine.inputs.stamps import stamps
 from envelope_engine.outputs.folder import Folder
 from envelope_engine.spec.options.tables import HiveInputOptions
 from envelope_engine.stores import hive
@@ -17,4 +19,6 @@ class HiveInput(Input[HiveInputOptions]):
         if table.exists and table.location:
             Folder(table.location).settle()
             context.spark.catalog.refreshTable(table.name)
+        if table.location and not table.partition_columns:  # Partitions may lie anywhere.
+            context.input_versions[context.step] = stamps(list(storage.sizes_under(storage.locate(table.location))))
         return context.spark.table(table.name)

@@ -14,4 +14,5 @@ class IcebergInput(Input[IcebergInputOptions]):
         name = iceberg.name_in_spark(context, self.options)
         if (table := iceberg.load(context, name)) is None:
             raise RunError(f"there is no Iceberg table at {self.options.path or self.options.table}")
+        context.input_versions[context.step] = iceberg.snapshot_of(table)
         return iceberg.read(context, name, table)

@@ -1,7 +1,10 @@
 """The `jdbc` input."""
 
+import zlib
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -28,6 +31,12 @@ class JdbcInput(Input[JdbcInputOptions]):
             raise RunError(
                 f"partition.column: '{field.name}' holds {field.dataType.simpleString()}, not numbers or times"
             )
+        if options.dialect != "postgresql" and not options.is_unchanging:
+            context.warn(
+                f"step '{context.step}': it is read over one connection, since several would not share a snapshot; "
+                "if nothing writes to the table meanwhile, set partition.unchanging to true"
+            )
+            return rows
         name = quote(field.name) if options.dialect == "postgresql" else jdbc.foreign_name(field.name)
         ends = jdbc.read(
             context, options, {"dbtable": f"(SELECT min({name}) AS lo, max({name}) AS hi FROM {source}) b"}
@@ -38,7 +47,20 @@ class JdbcInput(Input[JdbcInputOptions]):
             return rows
         # The bounds only balance the parts: the outer ones are open, and the first takes the nulls.
         bounds = {"lowerBound": low, "upperBound": high, "numPartitions": str(options.partitions)}
-        return jdbc.read(context, options, {"dbtable": source, "partitionColumn": field.name} | bounds)
+        split = {"dbtable": source, "partitionColumn": field.name} | bounds
+        if options.is_unchanging:
+            return jdbc.read(context, options, split)
+        return self._from_one_snapshot(context, split)
+
+    def _from_one_snapshot(self, context: Context, split: dict[str, str]) -> DataFrame:
+        """Otherwise a row that moves from one part to another would be read twice, or not at all."""
+        from envelope_engine.stores import postgres  # Slow to import, and other databases do not need it.
+
+        with postgres.explained(), postgres.connect(postgres.connection_info(self.options)) as connection:
+            connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET idle_in_transaction_session_timeout = 0")
+            [[snapshot]] = connection.execute("SELECT pg_export_snapshot()").fetchall()
+            join = f"BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '{snapshot}'"
+            return context.session.pin(jdbc.read(context, self.options, split | {"sessionInitStatement": join}))
 
     def _source(self) -> str:
         """What follows FROM."""
@@ -63,6 +85,14 @@ def _read_sqlite(context: Context, file: str, source: str) -> DataFrame:
             # A view says BLOB for a column that has no type.
             declared = "" if row["type"] == "BLOB" else row["type"]
             schema.add(row["name"], sqlite.spark_type(connection, "envelope_input", row["name"], declared))
-        return context.session.from_batches(
-            schema, sqlite.batches(connection.execute("SELECT * FROM envelope_input"), schema)
-        )
+        checksum = 0
+
+        def batches() -> Iterator[Any]:
+            nonlocal checksum
+            for batch in sqlite.batches(connection.execute("SELECT * FROM envelope_input"), schema):
+                checksum = zlib.crc32(batch.serialize(), checksum)
+                yield batch
+
+        rows = context.session.from_batches(schema, batches())
+        context.input_versions[context.step] = checksum
+        return rows

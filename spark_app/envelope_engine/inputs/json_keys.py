@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from pyspark.sql import types as T
@@ -26,7 +27,7 @@ def as_the_files_spell_it(
     while True:
         spelled = _respelled(schema, (), spellings)
         assert isinstance(spelled, T.StructType)
-        for path, values in _suspects(session, paths, _other_spellings(spelled), are_documents):
+        for path, values in suspects(session, paths, _other_spellings(spelled), are_documents):
             for place, key in _keys(values, schema, ()):
                 first, where = spellings.setdefault(place, (key, path))
                 if first != key:
@@ -99,7 +100,7 @@ def _other_spellings(schema: T.StructType) -> list[str]:
     return [rf'"(?:{"|".join(group)})"\s*:' for group in groups if group]
 
 
-def _suspects(
+def suspects(
     session: Session, paths: Sequence[Location], patterns: Sequence[str], are_documents: bool
 ) -> Iterator[tuple[Location, Any]]:
     """The values of each piece of a file in which a pattern occurs. What is not JSON is reported elsewhere."""
@@ -110,7 +111,7 @@ def _suspects(
                     values = []
                     for text in [piece] if are_documents else piece.splitlines():
                         with suppress(ValueError, RecursionError):
-                            values.append(json.loads(text))
+                            values.append(json.loads(text, parse_float=Decimal))
                     yield path, values
 
 

@@ -10,8 +10,10 @@ from pyspark.sql.types import StructType
 
 from envelope_engine.columns import column
 from envelope_engine.context import Context
-from envelope_engine.errors import RunError
+from envelope_engine.errors import EmptyInput, RunError
 from envelope_engine.inputs import text_files
+from envelope_engine.inputs.copies import readable
+from envelope_engine.inputs.json_fit import refuse_rounding, refuse_wrappers
 from envelope_engine.inputs.json_keys import as_the_files_spell_it
 from envelope_engine.runtime.session import FileSet, Session
 from envelope_engine.spec.options.inputs import FilesystemInputOptions
@@ -28,7 +30,7 @@ def read_json(
     strict = options.mode == "FAILFAST"
     kinds = {_is_document(context.session, path, strict): path for path in files.paths}
     if kinds.keys() <= {None} and schema is None:
-        raise RunError(f"{options.path} is empty, so its columns are unknown; give the input a schema")
+        raise EmptyInput(f"{options.path} is empty, so its columns are unknown; give the input a schema")
     if True in kinds and False in kinds:
         raise RunError(
             f"{kinds[True]} spreads a document over lines and {kinds[False]} does not; read them in two steps"
@@ -38,6 +40,12 @@ def read_json(
     by_line = [path for path in files.paths if strict and True not in kinds]
     _check_lines(context.session, filter(_may_hide_rows, by_line))
     spelled = schema and as_the_files_spell_it(context.session, files.paths, schema, are_documents=True in kinds)
+    if spelled and strict:
+        own = StructType([field for field in spelled if field.name not in files.partitions])
+        for path in files.paths if own else ():
+            refuse_wrappers(context.session, path, own, is_document=True in kinds)
+        refuse_rounding(context.session, files.paths, own, are_documents=True in kinds)
+    files = readable(context.session, files, {})
     try:
         rows = context.session.read("json", files, spelled, spark_options | {k: v for k, v in formats.items() if v})
     except Exception:

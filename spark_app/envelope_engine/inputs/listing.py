@@ -19,7 +19,7 @@ ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 MAX_ALTERNATIVES = 10_000
 
 
-def list_files(pattern: str, warn: Callable[[str], None]) -> FileSet:
+def list_files(pattern: str, warn: Callable[[str], None], globs_keep_partitions: bool = True) -> FileSet:
     given = storage.locate(pattern)
     Folder(pattern).settle()
     if given.exists():
@@ -33,12 +33,23 @@ def list_files(pattern: str, warn: Callable[[str], None]) -> FileSet:
         raise RunError(_nothing_at(pattern))
     roots = list(map(_resolved, roots))
     paths = [path for files in storage.each(lambda root: _files_under(root, warn), roots) for path in files]
+    if globs_keep_partitions and not given.exists() and (base := _above_partitions(pattern, paths)):
+        return _partitioned(paths, base)
     if len(roots) > 1:
         matched = set(map(str, roots))
         if any(str(path.parent) not in matched and str(path) not in matched for path in paths):
             raise RunError(f"{pattern} matches several partitioned folders; read each in its own step")
         return FileSet(paths)
     return _partitioned(paths, roots[0])
+
+
+def _above_partitions(pattern: str, paths: list[Location]) -> Location | None:
+    """The folder above a glob's first wildcard, if all folders from there on are partitions."""
+    fixed = re.split(r"[*?\[{]", pattern)[0]
+    base = _resolved(storage.locate(fixed[: fixed.rfind("/") + 1] or "."))
+    columns = {tuple(n.partition("=")[:2] for n in storage.within(path, base).split("/")[:-1]) for path in paths}
+    is_under = all(str(path).startswith(str(base)) for path in paths)
+    return base if is_under and len(columns) == 1 and {equals for _, equals in min(columns)} == {"="} else None
 
 
 def new_files(paths: list[Location], root: Location) -> FileSet:

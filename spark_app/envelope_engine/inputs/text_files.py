@@ -5,7 +5,7 @@ import codecs
 import gzip
 import io
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
@@ -23,6 +23,40 @@ from envelope_engine.storage import Location
 HADOOP_CODECS = (".deflate", ".lz4", ".snappy", ".zst")
 UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 CHUNK_BYTES = 8 << 20
+NOT_TEXT_BY_NAME = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb"), "an Excel workbook, not text; save it as CSV"),
+    **dict.fromkeys((".7z", ".rar", ".tar", ".tgz", ".xz"), "an archive, not text; unpack it, or use gzip"),
+    ".ods": "a spreadsheet, not text; save it as CSV",
+    ".zip": "a zip archive, not text; unpack it, or use gzip",
+}
+NOT_TEXT_BY_START = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook, not text; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook, not text; save it as CSV",
+    b"\x1f\x8b": "compressed with gzip; rename it to end in .gz",
+    b"PAR1": "Parquet, not text; set format to parquet",
+    b"Obj\x01": "Avro, not text; set format to avro",
+    b"%PDF": "a PDF, not text",
+}
+
+
+def is_compressed(path: Location) -> bool:
+    return path.suffix.lower() in (*UNPACKERS, *HADOOP_CODECS)
+
+
+def refuse_archives(paths: Iterable[Location]) -> None:
+    """By name, since some encodings take any bytes for text."""
+    for path in paths:
+        if what := NOT_TEXT_BY_NAME.get(path.suffix.lower()):
+            raise RunError(f"{path} is {what}")
+        if path.suffix.lower() in HADOOP_CODECS and path.suffix not in HADOOP_CODECS:
+            raise RunError(f"{path} is compressed; rename it to end in {path.suffix.lower()}")
+
+
+def what_it_is(path: Location) -> str | None:
+    """For a file that turned out not to be text."""
+    with open_bytes(path) as file:
+        start = file.read(8)
+    return next((what for mark, what in NOT_TEXT_BY_START.items() if start.startswith(mark)), None)
 
 
 def is_utf8(encoding: str) -> bool:
@@ -31,7 +65,7 @@ def is_utf8(encoding: str) -> bool:
 
 @contextmanager
 def open_bytes(path: Location) -> Iterator[IO[bytes]]:
-    unpack: Callable[[IO[bytes]], Any] = UNPACKERS.get(path.suffix, nullcontext)
+    unpack: Callable[[IO[bytes]], Any] = UNPACKERS.get(path.suffix.lower(), nullcontext)
     with storage.open_bytes(path) as file, unpack(file) as unpacked:
         yield unpacked
 
@@ -41,7 +75,7 @@ def reading(path: Location, encoding: str = "UTF-8", cure: str = "save it as UTF
     try:
         yield
     except UnicodeError:
-        raise RunError(f"{path} is not {encoding} text; {cure}") from None
+        raise RunError(f"{path} is {what_it_is(path) or f'not {encoding} text; {cure}'}") from None
     except (OSError, EOFError) as error:
         raise RunError(
             f"{path} cannot be read: {storage.explain(error) or getattr(error, 'strerror', None) or error}"

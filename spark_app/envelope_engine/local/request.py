@@ -24,6 +24,8 @@ class Request:
     date: datetime | None = None
     # Which one, if the files hold several.
     pipeline: str | None = None
+    # The checks in spite of which it publishes.
+    accepted: Sequence[str] = ()
 
     def one_of(self, loaded: Loaded) -> Pipeline:
         name, names = self.pipeline, [pipeline.name for pipeline in loaded.pipelines]
@@ -33,7 +35,11 @@ class Request:
             raise ConfigError(f"the files hold {len(names)} pipelines; choose with --pipeline: {', '.join(names)}")
         if name is not None and name not in names:
             raise ConfigError(f"--pipeline: there is no pipeline '{name}'{suggest(name, names)}")
-        return loaded.pipelines[names.index(name) if name else 0]
+        chosen = loaded.pipelines[names.index(name) if name else 0]
+        for check in self.accepted:
+            if check not in (checks := chosen.spec.quality.check_ids):
+                raise ConfigError(f"--accept: there is no check '{check}'{suggest(check, checks)}")
+        return chosen
 
     def load(self, redactor: Redactor, handed_over: Sequence[Manifest] | None = None) -> Loaded:
         """A driver is `handed_over` its targets by the operator, which has checked them against all their pipelines."""
@@ -43,7 +49,7 @@ class Request:
 
             parameters = trailing_parameters(files.pop()) | parameters
         paths, problems = [Path(file) for file in files], list[str]()
-        surroundings = Surroundings(os.environ, parameters, self.date)
+        surroundings = Surroundings(os.environ, parameters, self.date, accepted=self.accepted)
         if handed_over is not None:
             return load_handed_over(read_sources(paths)[0].manifest, handed_over, surroundings, redactor)
         return load(read_sources(paths, problems), surroundings, redactor, problems)

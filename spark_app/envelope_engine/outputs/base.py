@@ -1,17 +1,59 @@
 """What an output implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Literal, TypeVar
 
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
+from envelope_engine.outputs.receipts import Receipt
 from envelope_engine.planners.base import Change
 from envelope_engine.spec.options.outputs import OutputOptions
+from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.registry import Component
 
 OptionsT = TypeVar("OptionsT", bound=OutputOptions)
 Plan = Callable[[Context], Sequence[Change]]
+
+
+# What a publish may replace of the rows that are there.
+Replaces = Literal["nothing", "keys", "partitions", "all"]
+
+
+def replaced_by(changes: Sequence[Change], only_touched: bool = False) -> Replaces:
+    mutations = {change.mutation for change in changes}
+    if Mutation.OVERWRITE in mutations:
+        return "partitions" if only_touched else "all"
+    return "nothing" if mutations <= {Mutation.INSERT} else "keys"
+
+
+class JointCommit(ABC):
+    """The one transaction for all that a run publishes in a database under one login."""
+
+    def __init__(self, database: str) -> None:
+        self.database = database
+        self.is_open = False
+
+    @abstractmethod
+    def begin(self) -> AbstractContextManager[object]:
+        """It commits at its end, unless there was an error."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise now what the commit would."""
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Within another, it is a part of that."""
+        if self.is_open:
+            yield
+            return
+        with self.begin():
+            self.is_open = True
+            try:
+                yield
+            finally:
+                self.is_open = False
 
 
 class Staged(ABC):
@@ -20,6 +62,37 @@ class Staged(ABC):
     # For people: where the rows go, and how many there are.
     location: str
     rows: int | None = None
+    replaces: Replaces = "nothing"
+    # If not, as for a log, publishing it again does no harm.
+    is_lasting = True
+    joint: JointCommit | None = None
+    # Whether it stores the `receipt` that a batch run gives it, and so can answer `earlier` and `receipts`.
+    keeps_receipts = False
+    receipt: Receipt | None = None
+    # Set by `publish` if it found that an earlier attempt had published.
+    is_repeat = False
+
+    def number(self, context: Context) -> int:
+        """With the writer, it identifies this publish. A store skips one whose number it has reached."""
+        return self.receipt.replacements if self.receipt else context.batch
+
+    def earlier(self) -> Receipt | None:
+        """That of this step in an earlier attempt."""
+        return None
+
+    def receipts(self) -> list[Receipt]:
+        """Those of all runs that the store remembers."""
+        return []
+
+    def has_stored_rows(self) -> bool:
+        """Asked only if it would replace them all with none."""
+        return True
+
+    def verify(self) -> None:  # noqa: B027
+        """Raise what `publish` would, as far as that can be known before any output is published."""
+
+    def reserve(self) -> None:  # noqa: B027
+        """Take its locks, at the start of its joint commit."""
 
     @abstractmethod
     def publish(self) -> None:

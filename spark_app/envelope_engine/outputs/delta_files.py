@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from datetime import date
 from functools import reduce
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import unquote
 
 from deltalake import Schema
 from deltalake.exceptions import DeltaError
@@ -25,15 +25,16 @@ from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.expressions import F
 from envelope_engine.outputs.base import refuse_lost_update
+from envelope_engine.outputs.delta_receipts import WithDeltaReceipts
 from envelope_engine.outputs.locks import abandoned, locked
 from envelope_engine.outputs.merging import completed, with_keys
-from envelope_engine.outputs.tables import Conflict, Table
+from envelope_engine.outputs.tables import Conflict
 from envelope_engine.planners.base import Change
 from envelope_engine.planners.records import now_millis
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.tables import DeltaOutputOptions
 from envelope_engine.storage import Location
-from envelope_engine.stores.delta import Snapshot, app_id, client_options
+from envelope_engine.stores.delta import Snapshot, TableVersion, app_id, client_options
 
 WORK = "_envelope"
 # Those whose bounds in a Parquet footer mean the same in the log.
@@ -53,7 +54,14 @@ def remove_abandoned(folder: Location) -> None:
             storage.remove_tree(folder / lock.name)
 
 
-class DeltaFiles(Table):
+def refuse_if_append_only(table: TableVersion) -> None:
+    if table.properties.get("delta.appendOnly", "").lower() == "true":
+        raise RunError("the table has delta.appendOnly set, so its rows cannot be changed or removed")
+
+
+class DeltaFiles(WithDeltaReceipts):
+    snapshot: Snapshot | None
+
     def __init__(
         self, context: Context, options: DeltaOutputOptions, folder: Location, snapshot: Snapshot | None
     ) -> None:
@@ -120,29 +128,40 @@ class DeltaFiles(Table):
         for (file, size), footer in zip(sizes.items(), footers, strict=True):
             storage.flush(file)
             if footer.num_rows:
-                path, statistics = quote(storage.within(file, self.folder)), _statistics(footer, self._written)
+                path, statistics = storage.within(file, self.folder), _statistics(footer, self._written)
                 self._added.append(AddAction(path, size, {}, now_millis(), True, statistics))
         return sum(footer.num_rows for footer in footers)
 
+    def has_stored_rows(self) -> bool:
+        return bool(self.snapshot and not self.snapshot.read(self.context.session).isEmpty())
+
+    def verify(self) -> None:
+        if self.snapshot and (self._overwrites or self._removed):
+            refuse_if_append_only(self.snapshot)
+        if self._overwrites:
+            refuse_lost_update(self.context, self.options, lambda: (now := Snapshot.of(self.folder)) and now.version)
+
     def publish(self) -> None:
-        if self.snapshot and not (self._added or self._removed or self._overwrites):
-            return
+        number = self.number(self.context)
         # delta-rs commits only as the very next version. The lock is for Spark's connector, which does not ensure that.
         with locked(self.folder / WORK / "publish.lock"):
             now = Snapshot.of(self.folder)
-            if now and now.has_published(self.context.writer, self.context.batch):
+            if now and now.has_published(self.context.writer, number):
+                self.is_repeat = True
                 return
             if self._overwrites:
                 refuse_lost_update(self.context, self.options, lambda: now and now.version)
             if not self._still_fits(now):
                 raise Conflict
+            if self.snapshot and not (self._added or self._removed or self._overwrites):
+                return
             self._confirm()
             self._may_be_committed = True
             try:
                 self._commit(now)
             except DeltaError as error:
                 later = Snapshot.of(self.folder)
-                if later and later.has_published(self.context.writer, self.context.batch):
+                if later and later.has_published(self.context.writer, number):
                     return
                 if (later and later.version) == (now and now.version):
                     raise RunError(f"Delta refused the commit to {self.location}: {error}") from None
@@ -159,9 +178,9 @@ class DeltaFiles(Table):
     def _commit(self, now: Snapshot | None) -> None:
         context = self.context
         notes = CommitProperties(
-            {"userMetadata": context.redact(f"envelope: run {context.run_id}, step {context.step}")},
+            {"userMetadata": self.commit_note()},
             max_commit_retries=0,
-            app_transactions=[Transaction(app_id(context.writer), context.batch, now_millis())],
+            app_transactions=[Transaction(app_id(context.writer), self.number(context), now_millis())],
         )
         schema = Schema.from_json(self._written.json())
         if now is None:
@@ -170,7 +189,7 @@ class DeltaFiles(Table):
                 str(self.folder), schema, self._added, storage_options=options, commit_properties=notes
             )
             return
-        removed = [RemoveAction(now.files[file], True, now_millis()) for file in self._removed]
+        removed = [RemoveAction(unquote(now.files[file]), True, now_millis()) for file in self._removed]
         mode = "overwrite" if self._overwrites else "append"
         now.table.create_write_transaction([*self._added, *removed], mode, schema, commit_properties=notes)
 

@@ -7,27 +7,31 @@ Work happens in `.<name>.envelope`, beside the folder and so on its filesystem:
     previous/        the old folder, between the two renames of an overwrite that cannot be an exchange
     publish.lock     held while the folder changes
 
-`<key>` stands for the publish. It is part of every published file's name, which is how a retry knows.
+`<key>` stands for the publish, and is part of every published file's name. The folder's `_SUCCESS` holds the latest
+batch runs' receipts by key, which outlive the files.
 """
 
 import ctypes
 import errno
 import os
 import posixpath
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from pydantic import ValidationError
+
 from envelope_engine import storage
 from envelope_engine.errors import RunError
 from envelope_engine.events.report import Record
 from envelope_engine.outputs.locks import abandoned, locked
+from envelope_engine.outputs.receipts import Receipt
 from envelope_engine.outputs.single_file import write_whole
 from envelope_engine.storage import Location
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
+SUCCESS, MAX_RECEIPTS = "_SUCCESS", 5000
 # Which of the folder's files a publish replaces: none, those of the partitions that get new ones, or all.
 Replacing = Literal["none", "touched", "all"]
 
@@ -39,6 +43,11 @@ class Commit(Record):
     removals: list[str]
 
 
+class Receipts(Record):
+    format_version: Literal[1]
+    by_key: dict[str, str]
+
+
 class Folder:
     def __init__(self, path: str) -> None:
         self.path = storage.absolute(path)
@@ -48,6 +57,15 @@ class Folder:
 
     def files(self) -> list[str]:
         return [storage.within(path, self.path) for path in storage.sizes_under(self.path)]
+
+    def receipts(self) -> dict[str, str]:
+        with suppress(FileNotFoundError, ValidationError):  # Spark's is empty, or a committer's own account.
+            return Receipts.model_validate_json((self.path / SUCCESS).read_bytes()).by_key
+        return {}
+
+    def receipt_of(self, key: str, present: list[str]) -> Receipt | None:
+        text = self.receipts().get(key) if SUCCESS in present else None
+        return Receipt.read(text) if text or any(f"part-{key}-" in name for name in present) else None
 
     def repair(self) -> None:
         if self.work.is_dir():
@@ -84,11 +102,13 @@ class Folder:
                 storage.move(self.previous, self.path)
         if self.commit.exists():
             commit = Commit.model_validate_json(self.commit.read_bytes())
-            storage.each(self._move_in, commit.moves.items())
+            storage.each(self._move_in, (move for move in commit.moves.items() if move[1] != SUCCESS))
             storage.each(storage.remove, (self.path / name for name in commit.removals))
             emptied = {str(parent) for name in commit.removals for parent in PurePosixPath(name).parents[:-1]}
             for name in sorted(emptied, reverse=True):
                 storage.remove_if_empty(self.path / name)
+            for move in (move for move in commit.moves.items() if move[1] == SUCCESS):
+                self._move_in(move)
             for folder in {(self.path / name).parent for name in commit.moves.values()}:
                 storage.flush(folder)
             storage.remove(self.commit)
@@ -127,6 +147,7 @@ class Transaction:
             with folder.changing():
                 storage.remove_tree(self.staging)
         storage.make_folder(self.staging)
+        self._has_same_rights = storage.copy_rights(folder.path, self.staging)
 
     @property
     def partitions(self) -> set[str]:
@@ -142,47 +163,64 @@ class Transaction:
                 storage.flush(file)
 
     def publish(
-        self, replacing: Replacing, check: Callable[[list[str]], None] = lambda _: None, may_repeat: bool = True
-    ) -> None:
-        """`check` sees the folder's files while no other run can change them."""
+        self,
+        replacing: Replacing,
+        check: Callable[[list[str]], None] = lambda _: None,
+        may_repeat: bool = True,
+        receipt: Receipt | None = None,
+    ) -> bool:
+        """False if it was published before. `check` sees the folder's files while no other run can change them."""
         with self.folder.changing() as confirm:
             # A stream adds to its folder for ever, and must not list it for each batch.
             present = self.folder.files() if may_repeat or replacing != "none" else []
-            if any(f"part-{self.key}-" in name for name in present):
-                return
+            earlier = self.folder.receipt_of(self.key, present)
+            if earlier and earlier.replacements >= (receipt.replacements if receipt else 0):
+                return False
             check(present)
             path = self.folder.path
-            if isinstance(path, Path) and (replacing == "all" or not path.exists()):
-                self._swap(path)
-                return
-            touched = self.partitions if replacing == "touched" else set()
-            removals = [name for name in present if replacing == "all" or posixpath.dirname(name) in touched]
+            if isinstance(path, Path) and ((replacing == "all" and self._has_same_rights) or not path.exists()):
+                self._swap(path, self._success(receipt))
+                return True
             moves = {storage.within(file, self.folder.work): name for file, name in self._moves.items()}
+            if receipt or (may_repeat and SUCCESS not in present):
+                write_whole(self.staging / SUCCESS, self._success(receipt))
+                moves[storage.within(self.staging / SUCCESS, self.folder.work)] = SUCCESS
+            touched, kept = self.partitions if replacing == "touched" else set(), {SUCCESS, *moves.values()}
+            removals = [
+                name
+                for name in present
+                if name not in kept
+                and (replacing == "all" or posixpath.dirname(name) in touched or name == f".{SUCCESS}.crc")
+            ]
             confirm()
             self._confirm()
             self._is_half_done = True
-            commit = Commit(format_version=1, moves=moves, removals=[name for name in removals if name != "_SUCCESS"])
+            commit = Commit(format_version=1, moves=moves, removals=removals)
             write_whole(self.folder.commit, commit.model_dump_json().encode())
             storage.flush(self.folder.work)
         self._is_half_done = False
-        if "_SUCCESS" not in present:
-            (self.folder.path / "_SUCCESS").write_bytes(b"")
+        return True
 
-    def _swap(self, path: Path) -> None:
+    def _success(self, receipt: Receipt | None) -> bytes:
+        by_key = self.folder.receipts() | ({self.key: str(receipt)} if receipt else {})
+        latest = dict(list(by_key.items())[-MAX_RECEIPTS:])
+        return Receipts(format_version=1, by_key=latest).model_dump_json().encode() if latest else b""
+
+    def _swap(self, path: Path, success: bytes) -> None:
         """On a filesystem, one rename publishes a whole folder."""
         whole = Path(str(self.staging), "whole")
         whole.mkdir()
+        storage.copy_rights(path, whole)
         for file, name in self._moves.items():
             storage.move(file, whole / name)
-        (whole / "_SUCCESS").touch()
+        (whole / SUCCESS).write_bytes(success)
+        storage.flush(whole / SUCCESS)
         storage.flush(whole)
         if not path.exists():
             whole.rename(path)
-        else:
-            shutil.copymode(path, whole)
-            if not _exchange(whole, path):
-                storage.move(path, self.folder.previous)
-                whole.rename(path)
+        elif not _exchange(whole, path):
+            storage.move(path, self.folder.previous)
+            whole.rename(path)
         storage.flush(path.parent)
 
     def close(self) -> None:

@@ -12,10 +12,12 @@ from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.expressions import F
 from envelope_engine.fitting import by_name_or_position, fit
+from envelope_engine.outputs import ownership
 from envelope_engine.outputs.base import Output, Staged
 from envelope_engine.outputs.filesystem import StagedFiles
 from envelope_engine.outputs.folder import Folder
 from envelope_engine.outputs.merging import check_partitioning, completed, replaces_touched
+from envelope_engine.outputs.receipts import Receipt
 from envelope_engine.planners.base import Change
 from envelope_engine.spec.options.tables import HiveOutputOptions
 from envelope_engine.stores.hive import HiveTable
@@ -72,6 +74,7 @@ class HiveOutput(Output[HiveOutputOptions]):
 class StagedTable(StagedFiles[HiveOutputOptions]):
     def prepare(self, table: HiveTable, rows: DataFrame, partition_by: Sequence[str]) -> None:
         self.table, self.partition_by, self.schema = table, partition_by, rows.schema
+        self.own_files = ownership.ANY_DATA_FILE if table.exists else ownership.data_files("parquet")
         with self.writing() as written:
             if table.exists:
                 self.rows = self._through_twin(rows, str(written))
@@ -79,6 +82,15 @@ class StagedTable(StagedFiles[HiveOutputOptions]):
                 self.rows = self.context.session.write(
                     rows, "parquet", written, self.options.writer_options, partition_by
                 )
+
+    def has_stored_rows(self) -> bool:
+        return self.table.exists and not self.context.spark.table(self.table.name).isEmpty()
+
+    def earlier(self) -> Receipt | None:
+        """A killed attempt may have published the files, and not yet told the metastore."""
+        if (receipt := super().earlier()) and self.table.exists:
+            self._synchronise()
+        return receipt
 
     def _through_twin(self, rows: DataFrame, folder: str) -> int:
         """A table like it, in the staging folder, writes the files in whatever format the table has."""
@@ -112,6 +124,10 @@ class StagedTable(StagedFiles[HiveOutputOptions]):
             place = self._location(str(self.transaction.folder.path)) if self.options.location else ""
             spark.sql(f"CREATE TABLE IF NOT EXISTS {name} ({columns}) STORED AS PARQUET {partitions} {place}")
         super().publish()
+        self._synchronise()
+
+    def _synchronise(self) -> None:
+        spark, name = self.context.spark, self.table.name
         if self.partition_by:
             spark.sql(f"REPAIR TABLE {name} SYNC PARTITIONS")
         spark.catalog.refreshTable(name)

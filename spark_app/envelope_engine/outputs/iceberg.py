@@ -5,24 +5,28 @@ What depends on the table's rows is written to a branch that starts at the snaps
 """
 
 import secrets
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 
 from envelope_engine import storage
-from envelope_engine.columns import column, quoted
+from envelope_engine.columns import column, qualified, quoted
 from envelope_engine.context import Context
+from envelope_engine.expressions import F
+from envelope_engine.outputs import ownership
 from envelope_engine.outputs.base import refuse_lost_update
 from envelope_engine.outputs.locks import locked
-from envelope_engine.outputs.merging import MergedTable, with_keys
+from envelope_engine.outputs.merging import MergedTable
+from envelope_engine.outputs.receipts import Receipt
 from envelope_engine.outputs.tables import Conflict, Table, TableOutput
 from envelope_engine.spec.options.tables import IcebergOutputOptions
 from envelope_engine.stores import iceberg
 
 BRANCH = "envelope_staging_"
 BRANCH_LIFE_MILLIS = 86_400_000
-WRITER, BATCH = "envelope.writer", "envelope.batch"
+WRITER, BATCH, RECEIPT = "envelope.writer", "envelope.batch", "envelope.receipt"
 
 
 class IcebergOutput(TableOutput[IcebergOutputOptions]):
@@ -40,15 +44,59 @@ class IcebergTable(MergedTable):
         self.name = iceberg.name_in_spark(context, options)
         self.table = iceberg.load(context, self.name)
         self.snapshot = iceberg.snapshot_of(self.table)
+        if self.table is None and options.path:
+            ownership.refuse_inside_a_table(storage.absolute(options.path))
         if self.table:
             self._schema_id = self.table.schema().schemaId()
             self.schema = context.spark.table(self.name).schema
             self.partitioned_by = [field.name() for field in self.table.spec().fields()]
             self.primary_key = sorted(self.table.schema().identifierFieldNames())
 
-    def matching(self, keys: DataFrame) -> DataFrame:
-        self.was_read = True
-        return with_keys(self.context, keys)(iceberg.read(self.context, self.name, self.table))
+    def stored_rows(self) -> DataFrame:
+        return iceberg.read(self.context, self.name, self.table)
+
+    def partition_values(self) -> Mapping[str, Column]:
+        """A bucket is no part of the data that anyone names, so it is left out."""
+        catalog = self.context.session.java_class("org.apache.iceberg.spark.Spark3Util").catalogAndIdentifier(
+            self.context.session.java_session(), self.name
+        )
+        values = {}
+        for field in self.table.spec().fields():
+            source = qualified(self.table.schema().findColumnName(field.sourceId()))
+            kind, _, width = field.transform().toString().rstrip("]").partition("[")
+            call = f"truncate({width}, {source})" if width else f"{kind}s({source})"
+            if kind not in ("bucket", "void"):
+                function = f"{quoted(catalog.catalog().name())}.system.{call}"
+                values[field.name()] = F.expr(source if kind == "identity" else function)
+        return values
+
+    def _published(self, table: Any, condition: str) -> list[Receipt]:
+        """The latest first. Only what `main` descends from counts."""
+        if iceberg.snapshot_of(table) is None:
+            return []
+        query = (
+            f"SELECT snapshot_id, summary['{RECEIPT}'] FROM {self.name}.snapshots WHERE {condition} "
+            "ORDER BY committed_at DESC"
+        )
+        ancestry = self.context.session.java_class("org.apache.iceberg.util.SnapshotUtil")
+        found = self.context.spark.sql(query).collect()
+        return [Receipt.read(text) for snapshot, text in found if ancestry.isAncestorOf(table, snapshot)]
+
+    def _own(self, table: Any, number: int) -> list[Receipt]:
+        mine = f"summary['{WRITER}'] = '{self.context.writer}' AND CAST(summary['{BATCH}'] AS BIGINT) >= {number}"
+        return self._published(table, mine)
+
+    def earlier(self) -> Receipt | None:
+        return next(iter(self._own(self.table, 0)), None)
+
+    def receipts(self) -> list[Receipt]:
+        return self._published(self.table, f"summary['{RECEIPT}'] IS NOT NULL")
+
+    def verify(self) -> None:
+        if self.overwrites:
+            now = iceberg.snapshot_of(iceberg.load(self.context, self.name))
+            refuse_lost_update(self.context, self.options, lambda: now)
+            self.refuse_dropping()
 
     def publish(self) -> None:
         context, path = self.context, self.options.path
@@ -58,27 +106,21 @@ class IcebergTable(MergedTable):
             if now and path:
                 for name in [name for name in now.refs() if name.startswith(BRANCH)]:
                     _drop_branch(now, name)
-            if self.changes_nothing or (now and context.may_repeat and self._has_published(now)):
+            self.is_repeat = context.may_repeat and bool(self._own(now, self.number(context)))
+            if self.is_repeat:
                 return
             if self.overwrites:
                 refuse_lost_update(context, self.options, lambda: iceberg.snapshot_of(now))
             if bool(now) != bool(self.table) or (now and now.schema().schemaId() != self._schema_id):
                 raise Conflict
-            if self.was_read and iceberg.snapshot_of(now) != self.snapshot:
+            if (self.was_read or self.guards_partitions) and iceberg.snapshot_of(now) != self.snapshot:
                 raise Conflict
-            notes = {WRITER: context.writer, BATCH: str(context.batch)}
+            if self.changes_nothing:
+                return
+            notes = {WRITER: context.writer, BATCH: str(self.number(context))}
+            notes |= {RECEIPT: str(self.receipt)} if self.receipt else {}
             with context.session.settings({f"spark.sql.iceberg.snapshot-property.{k}": v for k, v in notes.items()}):
                 self._commit(now)
-
-    def _has_published(self, table: Any) -> bool:
-        """Only what `main` descends from counts."""
-        query = (
-            f"SELECT snapshot_id FROM {self.name}.snapshots WHERE summary['{WRITER}'] = '{self.context.writer}' "
-            f"AND CAST(summary['{BATCH}'] AS BIGINT) >= {self.context.batch}"
-        )
-        found = self.context.spark.sql(query).collect()
-        ancestry = self.context.session.java_class("org.apache.iceberg.util.SnapshotUtil")
-        return iceberg.snapshot_of(table) is not None and any(ancestry.isAncestorOf(table, row[0]) for row in found)
 
     def _commit(self, table: Any) -> None:
         if table is None:

@@ -27,6 +27,7 @@ class StagedLines(Staged):
     options: LogOutputOptions
     parts: list[DataFrame]
     location: str = "the log"
+    is_lasting = False
 
     def publish(self) -> None:
         for rows in self.parts:

@@ -1,16 +1,19 @@
 """Changing a table through Spark's own SQL: all the changes become one statement."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import types as T
 
 from envelope_engine.columns import aggregate, column, find_names, quoted
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.expressions import F
+from envelope_engine.outputs import ownership
+from envelope_engine.outputs.base import replaced_by
 from envelope_engine.outputs.tables import Table
 from envelope_engine.planners.base import Change
 from envelope_engine.spec.options.outputs import Partitioning
@@ -49,6 +52,10 @@ def replaces_touched(context: Context, options: Partitioning, by_default: bool =
     return by_default or context.session.overwrites_dynamically
 
 
+def may_drop_partitions(context: Context, options: Partitioning) -> bool:
+    return options.overwrites == "all" or (options.overwrites is None and context.is_from_old_tool)
+
+
 def what_it_replaces(touched: bool) -> str:
     return ", replacing only the partitions that it wrote" if touched else ", replacing all its partitions"
 
@@ -57,6 +64,7 @@ class MergedTable(Table):
     """The rows are kept in Spark until the statement runs."""
 
     partitioned_by: Sequence[str] = ()
+    keeps_receipts = True
 
     def __init__(self, context: Context, options: Partitioning, location: str) -> None:
         self.context, self.partitioning, self.location = context, options, location
@@ -78,8 +86,40 @@ class MergedTable(Table):
             check_partitioning(self.partitioning, self.partitioned_by)
         self.changes = [Change(c.mutation, self.context.session.pin(c.rows), c.key) for c in changes]
         self.rows = sum(change.rows.count() for change in self.changes)
+        self.replaces = replaced_by(self.changes, self.only_touched)
         if self.overwrites and self.partitioned_by:
             self.location += what_it_replaces(self.only_touched)
+
+    @abstractmethod
+    def stored_rows(self) -> DataFrame:
+        """Those of the version that was opened."""
+
+    def matching(self, keys: DataFrame) -> DataFrame:
+        self.was_read = True
+        return with_keys(self.context, keys)(self.stored_rows())
+
+    def has_stored_rows(self) -> bool:
+        return not self.stored_rows().isEmpty()
+
+    def partition_values(self) -> Mapping[str, Column]:
+        return {name: column(name) for name in self.partitioned_by}
+
+    @property
+    def guards_partitions(self) -> bool:
+        """Whether it replaces a partitioned table without the user's word on partitions that it has no rows for."""
+        replaces_all = self.replaces == "all" and self.schema is not None and bool(self.partitioned_by)
+        return replaces_all and not may_drop_partitions(self.context, self.partitioning)
+
+    def refuse_dropping(self) -> None:
+        if self.guards_partitions and (values := self.partition_values()):
+            parts = (F.concat_ws("=", F.lit(name), value.cast("string")) for name, value in values.items())
+            name = F.concat_ws("/", *parts).alias("partition")
+            dropped = self.stored_rows().select(name).subtract(self.with_computed(self.all_rows()).select(name))
+            ownership.refuse_dropping([row[0] for row in dropped.orderBy("partition").collect()])
+
+    def with_computed(self, rows: DataFrame) -> DataFrame:
+        """With the columns that the store would compute."""
+        return rows
 
     @property
     def changes_nothing(self) -> bool:
@@ -89,8 +129,8 @@ class MergedTable(Table):
         """For a new table, or for changes that only add."""
         return reduce(DataFrame.unionByName, (change.rows for change in self.changes))
 
-    def apply(self, table: str) -> None:
-        """`table` is quoted."""
+    def apply(self, table: str, guarded: Callable[[DataFrame], DataFrame] = lambda rows: rows) -> None:
+        """`table` is quoted. `guarded` may add a check to the statement's source."""
         session, view = self.context.session, f"envelope_changes_{secrets.token_hex(8)}"
         if any(change.mutation not in (Mutation.INSERT, Mutation.OVERWRITE) for change in self.changes):
             marked = (change.rows.withColumn(WHICH, F.lit(n)) for n, change in enumerate(self.changes))
@@ -101,7 +141,7 @@ class MergedTable(Table):
             statement = (
                 f"INSERT {'OVERWRITE' if self.overwrites else 'INTO'} {table} ({_listed(rows.columns)}) TABLE {view}"
             )
-        rows.createTempView(view)
+        guarded(rows).createTempView(view)
         try:
             with session.settings(
                 {"spark.sql.sources.partitionOverwriteMode": "dynamic" if self.only_touched else "static"}

@@ -7,12 +7,10 @@ holds while it lives, which is how a later run knows what a killed one left.
 import itertools
 import re
 import secrets
-import threading
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -20,7 +18,9 @@ from pyspark.sql import types as T
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
 from envelope_engine.fitting import SECOND_DIGITS
-from envelope_engine.outputs.sql_table import LEDGER, Loaded, SqlTable
+from envelope_engine.outputs.references import Reference
+from envelope_engine.outputs.sharing import shared
+from envelope_engine.outputs.sql_table import LEDGER, Loaded, SqlCommit, SqlTable
 from envelope_engine.spec.options.jdbc import JdbcOutputOptions
 from envelope_engine.stores import jdbc, postgres
 from envelope_engine.stores.sql import listed, name_parts, quote
@@ -41,32 +41,45 @@ SELECT oid::regclass::text, split_part(relname, '_', 3)::bigint FROM pg_class
 WHERE relname ~ '^envelope_stage_[0-9]{1,18}_[0-9]+$' AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')"""
 
 
-class Owner:
-    """One connection for each database, however many steps have staged rows in it."""
+REFERENCES = """
+SELECT n.nspname, c.relname,
+       ARRAY(SELECT attname::text FROM unnest(conkey) WITH ORDINALITY k(num, at)
+             JOIN pg_attribute ON attrelid = conrelid AND attnum = num ORDER BY at),
+       ARRAY(SELECT attname::text FROM unnest(confkey) WITH ORDINALITY k(num, at)
+             JOIN pg_attribute ON attrelid = confrelid AND attnum = num ORDER BY at),
+       confdeltype IN ('c', 'n', 'd'), confupdtype IN ('c', 'n', 'd')
+FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE contype = 'f' AND confrelid = to_regclass($1) AND conrelid <> confrelid AND NOT c.relispartition"""
+# The same for every spelling of a database's address.
+WHERE_AM_I = "SELECT pg_postmaster_start_time() || current_database(), current_user, current_setting('search_path')"
+GRANTEES = """
+SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass($1) AND grantee <> relowner"""
 
-    _guard = threading.Lock()
-    _live: ClassVar[dict[str, "Owner"]] = {}
-    _users: ClassVar[Counter[str]] = Counter()
 
-    def __init__(self, info: str) -> None:
-        self.id = secrets.randbits(59)
-        self.numbers = itertools.count()
+class PostgresDatabase(SqlCommit):
+    """One connection for a run's tables in a database. It holds the owner's lock, and later the transaction."""
+
+    def __init__(self, database: str, info: str) -> None:
+        super().__init__(database)
+        self.owner, self.numbers = secrets.randbits(59), itertools.count()
         self.connection = postgres.connect(info)
-        self.connection.execute("SELECT pg_advisory_lock($1::bigint)", [self.id])
+        self.connection.execute("SELECT pg_advisory_lock($1::bigint)", [self.owner])
 
-    @classmethod
     @contextmanager
-    def of(cls, info: str) -> Iterator["Owner"]:
-        with cls._guard:
-            owner = cls._live[info] = cls._live.get(info) or cls(info)
-            cls._users[info] += 1
-        try:
-            yield owner
-        finally:
-            with cls._guard:
-                cls._users[info] -= 1
-                if not cls._users[info]:
-                    cls._live.pop(info).connection.close()
+    def begin(self) -> Iterator[None]:
+        with postgres.explained(), self.connection.transaction():
+            # Whatever the server's default: each statement must see what was committed before the lock.
+            self.connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'")
+            self.to_overwrite = set()
+            yield
+
+    def check(self) -> None:
+        with postgres.explained():
+            self.connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+
+    def close(self) -> None:
+        self.connection.close()
 
 
 def drop_abandoned(options: JdbcOutputOptions) -> None:
@@ -78,22 +91,29 @@ def drop_abandoned(options: JdbcOutputOptions) -> None:
 
 class PostgresTable(SqlTable):
     parameter = "$"
+    is_read_natively = False
+    joint: PostgresDatabase
 
     def __init__(self, context: Context, options: JdbcOutputOptions) -> None:
         super().__init__(context, options)
         self._info = postgres.connection_info(options)
-        self._connection: postgres.Connection | None = None
-        self._held = ExitStack()
-        self._owner: Owner | None = None
         self._types: dict[str, str] = {}
-        with self._connected():
-            schema, name = self._find()
-            self.name = f"{quote(schema)}.{quote(name)}"
-            self._work = quote(options.staging_schema or schema)
-            self.ledger = f"{self._work}.{LEDGER}"
-            self.schema = self.describe()
+        with ExitStack() as held:
+            with self._apart() as connection:
+                [[database, user, self._search_path]] = connection.execute(WHERE_AM_I).fetchall()
+                connect = partial(PostgresDatabase, database, self._info)
+                self.joint = held.enter_context(shared((context.session, database, user), connect))
+                self._opening: postgres.Connection | None = connection
+                schema, name = self._find()
+                self.name = f"{quote(schema)}.{quote(name)}"
+                self._work = quote(options.staging_schema or schema)
+                self.ledger = f"{self._work}.{LEDGER}"
+                self.schema = self.describe()
+            self._opening, self._held = None, held.pop_all()
 
     def _find(self) -> tuple[str, str]:
+        if self.joint.is_open:
+            self._use_own_search_path()
         for fold in (True, False):
             parts = name_parts(self.options.table, fold)
             if found := self.execute(FIND, ".".join(map(quote, parts))).fetchone():
@@ -105,19 +125,18 @@ class PostgresTable(SqlTable):
         return schema[0], name
 
     @contextmanager
-    def _connected(self) -> Iterator[postgres.Connection]:
-        with postgres.explained():
-            if self._connection:
-                yield self._connection
-                return
-            with postgres.connect(self._info) as self._connection:
-                try:
-                    yield self._connection
-                finally:
-                    self._connection = None
+    def _apart(self) -> Iterator[postgres.Connection]:
+        """Outside the transaction, so that executors see what it does."""
+        with postgres.explained(), postgres.connect(self._info) as connection:
+            yield connection
+
+    def _execute_apart(self, statement: str) -> None:
+        with self._apart() as connection:
+            connection.execute(statement.encode())
 
     def execute(self, statement: str, *parameters: object) -> Any:
-        with self._connected() as connection:
+        with postgres.explained():
+            connection = self.joint.connection if self.joint.is_open else self._opening or self.joint.connection
             return connection.execute(statement.encode(), parameters or None)
 
     def describe(self) -> T.StructType | None:
@@ -132,21 +151,25 @@ class PostgresTable(SqlTable):
             fields.append(T.StructField(name, postgres.spark_type(kind) or T.StringType(), not is_required, notes))
         return T.StructType(fields) if fields else None
 
-    @contextmanager
-    def transaction(self, exclusive: bool) -> Iterator[None]:
-        with self._connected() as connection:
-            if self.execute("SELECT to_regclass($1)", self.ledger).fetchone()[0] is None:
-                with connection.transaction():
-                    self._take_turns(self.ledger)
-                    self.create_ledger()
-            with connection.transaction():
-                # Whatever the server's default: each statement must see what was committed before the lock.
-                self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL work_mem = '64MB'")
-                if self.schema is None:
-                    self._take_turns(self.name)
-                elif exclusive:
-                    self.execute(f"LOCK TABLE {self.name} IN SHARE ROW EXCLUSIVE MODE")
-                yield
+    def lock(self, exclusive: bool) -> None:
+        self._use_own_search_path()
+        if not self.has_ledger():
+            self._take_turns(self.ledger)
+            self.create_ledger()
+        if self.schema is None:
+            self._take_turns(self.name)
+        elif exclusive:
+            self.execute(f"LOCK TABLE {self.name} IN SHARE ROW EXCLUSIVE MODE")
+
+    def _use_own_search_path(self) -> None:
+        self.execute("SELECT set_config('search_path', $1, true)", self._search_path)
+
+    def has_ledger(self) -> bool:
+        return self.execute("SELECT to_regclass($1)", self.ledger).fetchone()[0] is not None
+
+    def references(self) -> list[Reference]:
+        found = self.execute(REFERENCES, self.name).fetchall()
+        return [Reference(f"{quote(schema)}.{quote(name)}", *more) for schema, name, *more in found]
 
     def _take_turns(self, name: str) -> None:
         """Two transactions cannot create one table at once."""
@@ -159,21 +182,23 @@ class PostgresTable(SqlTable):
     def selected(self, field: T.StructField) -> str:
         return f"t.{quote(field.name)}::{postgres.type_name(field.dataType)}"
 
-    def _new_staging(self) -> str:
-        with postgres.explained():
-            self._owner = self._owner or self._held.enter_context(Owner.of(self._info))
-        name = f"{self._work}.envelope_stage_{self._owner.id}_{next(self._owner.numbers)}"
-        self._held.callback(self.execute, f"DROP TABLE IF EXISTS {name}")
+    def _new_staging(self, definitions: Iterable[str]) -> str:
+        name = f"{self._work}.envelope_stage_{self.joint.owner}_{next(self.joint.numbers)}"
+        self._held.callback(self._execute_apart, f"DROP TABLE IF EXISTS {name}")
+        create = f"CREATE UNLOGGED TABLE {name} ({', '.join(definitions)}) WITH (autovacuum_enabled = false)"
+        with self._apart() as connection:
+            connection.execute(create.encode())
+            # Default privileges may let in readers whom the table itself keeps out.
+            for [grantee] in connection.execute(GRANTEES, [name]).fetchall():
+                connection.execute(f"REVOKE ALL ON {name} FROM {grantee}".encode())
         return name
 
     def load(self, rows: DataFrame) -> Loaded:
-        name = self._new_staging()
-        definitions = ", ".join([*self.definitions(rows.schema), f"{quote(TASK)} bigint"])
-        self.execute(f"CREATE UNLOGGED TABLE {name} ({definitions}) WITH (autovacuum_enabled = false)")
+        name = self._new_staging([*self.definitions(rows.schema), f"{quote(TASK)} bigint"])
         copy = partial(postgres.copy_in, self._info, name, listed([*rows.columns, TASK]))
         texts = rows.select(*(postgres.for_copy(field).alias(f"c{n}") for n, field in enumerate(rows.schema)))
         counts = self.context.session.each_partition(texts, copy)
-        self.execute(f"ANALYZE {name}")
+        self._execute_apart(f"ANALYZE {name}")
         tasks = ",".join(map(str, counts))
         return Loaded(
             f"(SELECT * FROM {name} WHERE {quote(TASK)} = ANY('{{{tasks}}}'::bigint[]))", sum(counts.values())
@@ -185,8 +210,18 @@ class PostgresTable(SqlTable):
             raise RunError("PostgreSQL lost the staged rows, as it does when it restarts; nothing was published")
 
     def keep(self, query: str) -> str:
-        name = self._new_staging()
-        self.execute(f"CREATE UNLOGGED TABLE {name} WITH (autovacuum_enabled = false) AS {query}")
+        name = self._new_staging(f"{quote(f.name)} {postgres.type_name(f.dataType)}" for f in self.schema or ())
+        if not self.joint.is_open:
+            self._execute_apart(f"INSERT INTO {name} {query}")
+            return name
+        # Only the transaction sees what earlier steps have changed, and only what is committed reaches Spark.
+        with (
+            self._apart() as apart,
+            apart.cursor().copy(f"COPY {name} FROM STDIN (FORMAT binary)".encode()) as target,
+            self.joint.connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT binary)".encode()) as source,
+        ):
+            for block in source:
+                target.write(block)
         return name
 
     def fetch(self, staging: str) -> DataFrame:

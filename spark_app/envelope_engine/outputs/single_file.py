@@ -17,6 +17,9 @@ def partial_path(path: Location) -> Location:
 def write_whole(path: Location, content: bytes) -> None:
     # An object appears only once its upload is complete.
     partial = partial_path(path) if isinstance(path, Path) else path
+    if isinstance(partial, Path):
+        partial.touch()
+        storage.copy_rights(path, partial)
     partial.write_bytes(content)
     if partial is not path:
         storage.flush(partial)

@@ -2,8 +2,12 @@
 
 import hashlib
 import itertools
+import json
+import os
+import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +15,86 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from envelope_engine.context import Context
-from envelope_engine.outputs.sql_table import LEDGER, Loaded, SqlTable
+from envelope_engine.errors import RunError
+from envelope_engine.outputs.references import Reference
+from envelope_engine.outputs.sharing import shared
+from envelope_engine.outputs.sql_table import LEDGER, Loaded, SqlCommit, SqlTable
 from envelope_engine.spec.options.jdbc import JdbcOutputOptions
 from envelope_engine.stores import sqlite
 from envelope_engine.stores.sql import name_parts, quote
+
+REFERENCES = """
+SELECT m.name, json_group_array(k."from"), json_group_array(k."to"), k.on_delete, k.on_update
+FROM main.sqlite_schema AS m, pragma_foreign_key_list(m.name) AS k
+WHERE m.type = 'table' AND lower(k."table") = lower(?1) AND lower(m.name) <> lower(?1) GROUP BY m.name, k.id"""
+REFUSING = ("NO ACTION", "RESTRICT")
+
+
+class SqliteFile(SqlCommit):
+    """One connection for all of a run's tables in a file, since only its own can see a temporary table."""
+
+    def __init__(self, file: str) -> None:
+        super().__init__(os.path.realpath(file))
+        self.file, self.numbers, self.turn = file, itertools.count(), threading.RLock()
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        with sqlite.explained(file):
+            self.connection = sqlite.connect(file, "rwc")
+            self.connection.execute("PRAGMA foreign_keys = ON")
+
+    @contextmanager
+    def used(self) -> Iterator[sqlite3.Connection]:
+        """By one step's thread at a time."""
+        with self.turn, sqlite.explained(self.file):
+            yield self.connection
+
+    @contextmanager
+    def begin(self) -> Iterator[None]:
+        with self.used() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            self.to_overwrite, self._orphans_before = set(), self._orphans()
+            yield
+
+    def _orphans(self) -> set[tuple[Any, ...]]:
+        """Only a deferred foreign key lets a statement leave any."""
+        deferring = self.connection.execute(
+            "SELECT name FROM main.sqlite_schema WHERE sql LIKE '%DEFERRED%'"
+        ).fetchall()
+        check = "SELECT * FROM pragma_foreign_key_check(?)"
+        return {row for table in deferring for row in self.connection.execute(check, table)}
+
+    def check(self) -> None:
+        with self.used():
+            if new := self._orphans() - self._orphans_before:
+                raise RunError(f"SQLite, {self.file}: FOREIGN KEY constraint failed in {next(iter(new))[0]}")
+
+    def close(self) -> None:
+        self.connection.close()
 
 
 class SqliteTable(SqlTable):
     parameter = "?"
     ledger = f"main.{LEDGER}"
+    joint: SqliteFile
 
     def __init__(self, context: Context, options: JdbcOutputOptions) -> None:
         super().__init__(context, options)
-        self._file = str(options.sqlite_file)
+        file = str(options.sqlite_file)
         self._table = ".".join(name_parts(options.table.removeprefix("main."), fold=False))
         self.name = f"main.{quote(self._table)}"
-        self._numbers = itertools.count()
         self._declared: dict[str, str] = {}
-        Path(self._file).parent.mkdir(parents=True, exist_ok=True)
-        with sqlite.explained(self._file):
-            self._connection = sqlite.connect(self._file, "rwc")
-            self._connection.execute("PRAGMA foreign_keys = ON")
-            self.schema = self.describe()
+        with ExitStack() as held:
+            self.joint = held.enter_context(shared((context.session, os.path.realpath(file)), lambda: SqliteFile(file)))
+            with self.joint.used():
+                self.schema = self.describe()
+            self._held = held.pop_all()
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        return self.joint.connection
 
     def execute(self, statement: str, *parameters: object) -> Any:
-        with sqlite.explained(self._file):
-            return self._connection.execute(statement, parameters)
+        with self.joint.used() as connection:
+            return connection.execute(statement, parameters)
 
     def describe(self) -> T.StructType | None:
         columns = sqlite.columns_of(self._connection, self._table, "main")
@@ -53,41 +111,59 @@ class SqliteTable(SqlTable):
             return T.DecimalType(min(kind.precision, sqlite.REAL_DIGITS), min(kind.scale, sqlite.REAL_DIGITS))
         return kind
 
-    @contextmanager
-    def transaction(self, exclusive: bool) -> Iterator[None]:
-        with sqlite.explained(self._file), self._connection:
-            self.execute("BEGIN IMMEDIATE")
-            self.create_ledger()
-            yield
+    def lock(self, exclusive: bool) -> None:
+        self.create_ledger()
+
+    def has_ledger(self) -> bool:
+        return bool(self.execute("SELECT 1 FROM main.sqlite_schema WHERE name = ?", LEDGER).fetchall())
+
+    def references(self) -> list[Reference]:
+        spelt = {name.lower(): name for name in self._declared}
+        return [
+            Reference(
+                f"main.{quote(child)}",
+                json.loads(columns),
+                # A key that names no columns means the primary key.
+                [spelt.get(name.lower(), name) for name in json.loads(parents) if name] or self.primary_key,
+                on_delete not in REFUSING,
+                on_update not in REFUSING,
+            )
+            for child, columns, parents, on_delete, on_update in self.execute(REFERENCES, self._table).fetchall()
+        ]
 
     def column_type(self, field: T.StructField) -> str:
         return sqlite.type_name(field.dataType)
 
     def load(self, rows: DataFrame) -> Loaded:
-        name, count = f"temp.staging{next(self._numbers)}", 0
+        name, count = f"temp.staging{next(self.joint.numbers)}", 0
         self.execute(f"CREATE TABLE {name} ({', '.join(self.definitions(rows.schema))})")
         insert = f"INSERT INTO {name} VALUES ({', '.join('?' * len(rows.columns))})"
-        with sqlite.explained(self._file), self._connection:
-            self.execute("BEGIN")
-            for batch in self.context.session.batches(rows):
-                columns = (map(sqlite.to_stored, values.to_pylist()) for values in batch.columns)
-                count += self._connection.executemany(insert, zip(*columns, strict=True)).rowcount
+        for batch in self.context.session.batches(rows):
+            columns = [list(map(sqlite.to_stored, values.to_pylist())) for values in batch.columns]
+            with self.joint.used() as connection:
+                # Outside a transaction, each row would be one.
+                connection.execute("SAVEPOINT loading")
+                try:
+                    count += connection.executemany(insert, zip(*columns, strict=True)).rowcount
+                finally:
+                    connection.execute("RELEASE loading")
         return Loaded(name, count)
 
     def keep(self, query: str) -> str:
-        name = f"temp.staging{next(self._numbers)}"
+        name = f"temp.staging{next(self.joint.numbers)}"
         self.execute(f"CREATE TABLE {name} AS {query}")
         return name
 
     def fetch(self, staging: str) -> DataFrame:
         assert self.schema
-        return self.context.session.from_batches(
-            self.schema, sqlite.batches(self.execute(f"SELECT * FROM {staging}"), self.schema)
-        )
+        with self.joint.used():
+            batches = sqlite.batches(self.execute(f"SELECT * FROM {staging}"), self.schema)
+            return self.context.session.from_batches(self.schema, batches)
 
     def fingerprint(self) -> object:
-        rows = self.execute(f"SELECT * FROM {self.name}") if self.schema else ()
-        return sum(int.from_bytes(hashlib.blake2b(repr(row).encode(), digest_size=8).digest()) for row in rows)
+        with self.joint.used():
+            rows = self.execute(f"SELECT * FROM {self.name}") if self.schema else ()
+            return sum(int.from_bytes(hashlib.blake2b(repr(row).encode(), digest_size=8).digest()) for row in rows)
 
     def close(self) -> None:
-        self._connection.close()
+        self._held.close()

@@ -1,9 +1,9 @@
-"""Judging checks. One whose metric has no value fails, and says why."""
+"""Judging checks. One whose metric has no value fails and says why, unless its step never ran."""
 
 import operator
 from collections.abc import Callable, Mapping
 
-from envelope_engine.events.report import CheckResult
+from envelope_engine.events.report import CheckResult, verdict
 from envelope_engine.quality.measurement import Measurement
 from envelope_engine.spec.checks import Check
 
@@ -14,21 +14,21 @@ COMPARISONS: dict[str, tuple[Callable[[float, float], bool], str]] = {
 }
 
 
-def missing_value(check: Check, measurements: Mapping[str, Measurement]) -> str | None:
+def missing_value(check: Check, measurements: Mapping[str, Measurement]) -> tuple[bool | None, str] | None:
     # A ranking may be shorter than asked for.
     for name in check.metric_ids[:1] if check.subtype == "TOP_N_RANK_CHECK" else check.metric_ids:
-        if measurements[name].value is None:
-            return f"{name} has no value: {measurements[name].note}"
+        if (found := measurements[name]).value is None:
+            return False if found.was_tried else None, f"{name} has no value: {found.note}"
     return None
 
 
 def result_of(
-    check: Check, step: str, measurements: Mapping[str, Measurement], passed: bool, message: str
+    check: Check, step: str, measurements: Mapping[str, Measurement], passed: bool | None, message: str
 ) -> CheckResult:
     params = check.config.params
     partial = [name for name in check.metric_ids if measurements[name].note and measurements[name].value is not None]
     return CheckResult(
-        status="Success" if passed else "Failure",
+        status=verdict(passed),
         message=message + "".join(f" ({name}: {measurements[name].note})" for name in partial),
         subtype=check.comparison,
         description=check.description,
@@ -39,9 +39,9 @@ def result_of(
     )
 
 
-def judge_count(check: Check, count: Measurement) -> tuple[bool, str]:
+def judge_count(check: Check, count: Measurement) -> tuple[bool | None, str]:
     if count.value is None:
-        return False, f"the query has no value: {count.note}"
+        return False if count.was_tried else None, f"the query has no value: {count.note}"
     wants_zero = check.subtype == "COUNT_EQ_ZERO"
     return (
         count.value == 0
@@ -65,8 +65,8 @@ def _compare(check: Check, value: float, other: float) -> tuple[bool, str]:
     if other == 0:
         return False, f"{subject}, and a difference relative to {compared} would divide by zero"
     difference, limit = abs(value - other) / abs(other), params.threshold or 0
-    verdict = "within" if difference <= limit else "more than"
-    return difference <= limit, f"{subject}, differing from {compared} by {show(difference)}, {verdict} {show(limit)}"
+    words = "within" if difference <= limit else "more than"
+    return difference <= limit, f"{subject}, differing from {compared} by {show(difference)}, {words} {show(limit)}"
 
 
 def show(number: float) -> str:

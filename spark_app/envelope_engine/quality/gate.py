@@ -10,12 +10,14 @@ from envelope_engine.context import Context
 from envelope_engine.errors import Blocked, RunError
 from envelope_engine.events.report import CheckResult
 from envelope_engine.graph.failures import blaming
+from envelope_engine.graph.live_graph import LiveGraph
 from envelope_engine.quality import checks, load_checks
 from envelope_engine.quality.history import History
 from envelope_engine.quality.measurement import Measurement
 from envelope_engine.quality.measuring import measure, query_count
+from envelope_engine.quality.scan import Rules
 from envelope_engine.quality.trends import judge_trend
-from envelope_engine.spec.checks import Check
+from envelope_engine.spec.checks import Check, LoadCheck
 from envelope_engine.spec.formulas import evaluate
 from envelope_engine.spec.metrics import ComposedMetric, Metric
 from envelope_engine.spec.pipeline import Pipeline
@@ -29,10 +31,13 @@ class Gate:
         self.quality = quality = pipeline.spec.quality
         self.graph = pipeline.graph
         self.date = pipeline.date
-        self.history = History(quality.history, pipeline.name) if quality.history else None
+        self.history = History(quality.history, pipeline.name, pipeline.manifest.namespace) if quality.history else None
+        self.accepted = pipeline.surroundings.accepted
         self.load_results: dict[str, CheckResult] = {}
         self._measured: dict[str, Measurement] = {}
         self._queried: dict[str, Measurement] = {}
+        # Names of a loop's iterations that it never made.
+        self._absent: set[str] = set()
         self._by_step: dict[str, list[Metric]] = defaultdict(list)
         # These read more than one step, so they wait until nothing runs.
         self._late = [metric for metric in quality.metrics if len(metric.steps) > 1]
@@ -53,7 +58,21 @@ class Gate:
         return sum(map(self.measures, views)) + own_scans + sum(view in views for view in late + reports)
 
     def measure(self, context: Context, view: str) -> None:
-        self._measured.update(measure(context, context.steps[view], self._by_step[view], self.quality.sample_size))
+        rules = Rules(self.quality.sample_size, self.quality.skips_non_numbers, self._counts_nulls_as_empty(view))
+        self._measured.update(measure(context, context.steps[view], self._by_step[view], rules))
+
+    def _counts_nulls_as_empty(self, view: str) -> bool:
+        """CSV's empty cells are read as null."""
+        if self.quality.empty_includes_null is not None:
+            return self.quality.empty_includes_null
+        if all(metric.name != "EMPTY_VALUES" for metric in self._by_step[view]):
+            return False
+        step = self.graph.written_step(view) or ""
+        return any(
+            getattr(getattr(source, "input", None), "format", None) == "csv"
+            and (name == step or self.graph.runs_before(name, step))
+            for name, source in self.graph.steps.items()
+        )
 
     def measure_across_steps(self, context: Context, fresh: Collection[str]) -> None:
         """Whatever has not been measured yet and whose steps have run, one of them `fresh` in this pass."""
@@ -65,7 +84,7 @@ class Gate:
             if metric.id not in self._measured and has_run(metric.steps):
                 with blaming(metric.config.file, context.session):
                     self._measured.update(
-                        measure(context, context.steps[metric.config.file], [metric], self.quality.sample_size)
+                        measure(context, context.steps[metric.config.file], [metric], Rules(self.quality.sample_size))
                     )
         for check in self.quality.checks:
             if check.config.query and check.id not in self._queried and has_run(self.quality.steps_of(check)):
@@ -77,7 +96,28 @@ class Gate:
             step, pattern = self.graph.files_behind(check.source) if check.is_about_files else (None, "")
             if step == context.step:
                 self.load_results[check.id] = load_checks.check_files(check, context, pattern)
-        _stop_for(dict(self.load_results))
+        self._stop_for(dict(self.load_results))
+
+    def check_files_behind(self, context: Context, graph: LiveGraph) -> None:
+        """For a step that a loop has made, whose files are known only then."""
+        for check in self.quality.load_checks:
+            if check.is_about_files and check.source == context.step and check.id not in self.load_results:
+                step, pattern = graph.as_it_stands().files_behind(check.source)
+                self.load_results[check.id] = (
+                    load_checks.check_files(check, context, pattern)
+                    if step
+                    else load_checks.result_of(check, False, f"the step '{check.source}' reads no files")
+                )
+                self._stop_for(dict(self.load_results))
+
+    def note_absent(self, graph: LiveGraph, tables: Collection[str]) -> None:
+        """Once all steps have run. A check on a misspelt iteration must not pass for one that was skipped."""
+        views = {view for metric in self.quality.metrics for view in metric.steps}
+        views |= {check.config.source for check in self.quality.checks if check.config.source}
+        for view in views | {check.source for check in self.quality.load_checks}:
+            names = {view, view.removesuffix(ERRORED), self.graph.written_step(view)}
+            if view not in tables and not names & graph.nodes.keys():
+                self._absent.add(view)
 
     def check_columns(self, view: str, rows: DataFrame) -> None:
         for check in self.quality.load_checks:
@@ -91,7 +131,7 @@ class Gate:
     def measurements(self) -> dict[str, Measurement]:
         measured, _ = self._known()
         found = {
-            name: measured.get(name) or _did_not_run(metric.steps)
+            name: measured.get(name) or self._did_not_run(metric.steps)
             for metric in self.quality.metrics
             for name in metric.result_ids
         }
@@ -102,27 +142,42 @@ class Gate:
     def results(self) -> dict[str, CheckResult]:
         measurements = self.measurements()
         loads = {
-            check.id: self.load_results.get(check.id)
-            or load_checks.result_of(check, False, _did_not_run([check.source]).note)
-            for check in self.quality.load_checks
+            check.id: self.load_results.get(check.id) or self._unjudged(check) for check in self.quality.load_checks
         }
-        return loads | {check.id: self._judge(check, measurements) for check in self.quality.checks}
+        results = loads | {check.id: self._judge(check, measurements) for check in self.quality.checks}
+        return {
+            name: result.model_copy(update={"accepted": True, "message": f"accepted: {result.message}"})
+            if result.failed and name in self.accepted
+            else result
+            for name, result in results.items()
+        }
 
-    def stop_if_blocked(self, steps_so_far: Collection[str] | None = None) -> None:
-        """Before an early publish, the checks on steps that are still to run are passed over."""
-        steps = {check.id: self.quality.steps_of(check) for check in self.quality.checks}
-        steps |= {check.id: [check.source] for check in self.quality.load_checks}
-        results = self.results().items()
-        _stop_for(
-            {name: r for name, r in results if steps_so_far is None or all(s in steps_so_far for s in steps[name])}
+    def _unjudged(self, check: LoadCheck) -> CheckResult:
+        missing = self._did_not_run([check.source])
+        return load_checks.result_of(check, False if missing.was_tried else None, missing.note)
+
+    def _did_not_run(self, steps: list[str]) -> Measurement:
+        if absent := self._absent.intersection(steps):
+            return Measurement(None, f"no loop made a step '{min(absent)}'")
+        return Measurement(
+            None, "the step " + " or ".join(f"'{step}'" for step in steps) + " did not run", was_tried=False
         )
+
+    def stop_if_blocked(self) -> None:
+        self._stop_for(self.results())
+
+    def _stop_for(self, results: Mapping[str, CheckResult]) -> None:
+        blocking = {name: result for name, result in results.items() if result.blocks and name not in self.accepted}
+        if failed := [f"'{name}' ({result.message})" for name, result in blocking.items()]:
+            more = f" and {len(failed) - 3} more" if len(failed) > 3 else ""
+            raise Blocked(f"stopped by the blocking check {', '.join(failed[:3])}{more}")
 
     def _judge(self, check: Check, measurements: Mapping[str, Measurement]) -> CheckResult:
         steps = self.quality.steps_of(check)
         if check.type == "sql":
-            passed, message = checks.judge_count(check, self._known()[1].get(check.id) or _did_not_run(steps))
+            passed, message = checks.judge_count(check, self._known()[1].get(check.id) or self._did_not_run(steps))
         elif missing := checks.missing_value(check, measurements):
-            passed, message = False, missing
+            passed, message = missing
         elif self.history and check.type == "trend":
             try:
                 passed, message = judge_trend(check, measurements, self.history, self.date)
@@ -131,10 +186,6 @@ class Gate:
         else:
             passed, message = checks.judge_snapshot(check, measurements)
         return checks.result_of(check, ", ".join(steps), measurements, passed, message)
-
-
-def _did_not_run(steps: list[str]) -> Measurement:
-    return Measurement(None, "the step " + " or ".join(f"'{step}'" for step in steps) + " did not run")
 
 
 def _compose(metric: ComposedMetric, known: Mapping[str, Measurement]) -> Measurement:
@@ -148,11 +199,3 @@ def _compose(metric: ComposedMetric, known: Mapping[str, Measurement]) -> Measur
         return Measurement(None, "its formula divides by zero")
     except (OverflowError, ValueError):
         return Measurement(None, "a power in its formula has no real, finite result")
-
-
-def _stop_for(results: Mapping[str, CheckResult]) -> None:
-    if failed := [
-        f"'{name}' ({result.message})" for name, result in results.items() if result.blocking and result.failed
-    ]:
-        more = f" and {len(failed) - 3} more" if len(failed) > 3 else ""
-        raise Blocked(f"stopped by the blocking check {', '.join(failed[:3])}{more}")

@@ -5,7 +5,7 @@ from collections import deque
 
 from envelope_engine.context import Context
 from envelope_engine.errors import NeedsSpark, RunError
-from envelope_engine.events.report import CheckResult
+from envelope_engine.events.report import CheckResult, verdict
 from envelope_engine.inputs import text_files
 from envelope_engine.inputs.listing import list_files
 from envelope_engine.spec.checks import LoadCheck
@@ -43,9 +43,9 @@ def check_columns(check: LoadCheck, count: int) -> CheckResult:
     return result_of(check, passed, f"{check.source} has {count} column(s), {'' if passed else 'not '}{wanted}")
 
 
-def result_of(check: LoadCheck, passed: bool, message: str) -> CheckResult:
+def result_of(check: LoadCheck, passed: bool | None, message: str) -> CheckResult:
     return CheckResult(
-        status="Success" if passed else "Failure",
+        status=verdict(passed),
         message=message,
         subtype=check.type,
         step=check.source,

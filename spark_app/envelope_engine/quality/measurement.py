@@ -16,6 +16,8 @@ class Measurement:
     # The value that a rank of TOP_N stands for.
     label: str | None = None
     samples: Sequence[dict[str, str | None]] = ()
+    # False if its step never ran.
+    was_tried: bool = True
 
     @classmethod
     def of(cls, number: SupportsFloat, note: str = "") -> Self:

@@ -13,22 +13,22 @@ from envelope_engine.graph.failures import failure_from
 from envelope_engine.quality import number_metrics, row_metrics, text_metrics  # noqa: F401 (they fill METRICS)
 from envelope_engine.quality.measurement import Measurement
 from envelope_engine.quality.metrics import METRICS, Planned
-from envelope_engine.quality.scan import Scan
+from envelope_engine.quality.scan import Rules, Scan
 from envelope_engine.spec.metrics import Metric, MetricConfig
 
 MAX_SAMPLED_CHARACTERS = 200
 
 
-def measure(context: Context, rows: DataFrame, metrics: Sequence[Metric], sample_size: int) -> dict[str, Measurement]:
+def measure(context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: Rules) -> dict[str, Measurement]:
     try:
-        return _together(context, rows, metrics, sample_size)
+        return _together(context, rows, metrics, rules)
     except NeedsSpark:
         raise
     except Exception as error:
         # If the rows themselves cannot be computed, that is the step's failure and not a metric's.
         _compute(rows)
         _leave_to_spark(context, "a metric", error)
-    return _by_halves(context, rows, metrics, sample_size)
+    return _by_halves(context, rows, metrics, rules)
 
 
 def _leave_to_spark(context: Context, what: str, error: Exception) -> None:
@@ -38,33 +38,29 @@ def _leave_to_spark(context: Context, what: str, error: Exception) -> None:
     context.session.needs_spark(f"{what} that failed here: {cause}")
 
 
-def _by_halves(
-    context: Context, rows: DataFrame, metrics: Sequence[Metric], sample_size: int
-) -> dict[str, Measurement]:
+def _by_halves(context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: Rules) -> dict[str, Measurement]:
     """Finds the broken ones in few scans."""
     results: dict[str, Measurement] = {}
     middle = (len(metrics) + 1) // 2
     for half in filter(None, (metrics[:middle], metrics[middle:])):
         try:
-            results |= _together(context, rows, half, sample_size)
+            results |= _together(context, rows, half, rules)
         except Exception as error:
             broken = Measurement(None, failure_from(error, None, context.session).cause)
             results |= (
-                _by_halves(context, rows, half, sample_size)
-                if len(half) > 1
-                else dict.fromkeys(half[0].result_ids, broken)
+                _by_halves(context, rows, half, rules) if len(half) > 1 else dict.fromkeys(half[0].result_ids, broken)
             )
     return results
 
 
-def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], sample_size: int) -> dict[str, Measurement]:
-    scan = Scan(context, rows)
+def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: Rules) -> dict[str, Measurement]:
+    scan = Scan(context, rows, rules)
     plans, results = plan_metrics(scan, metrics)
     scan.run()
     for metric, planned in plans:
         found = planned.finish()
         if isinstance(found, Measurement) and planned.failing and metric.config.key_fields:
-            found = replace(found, samples=_sample(planned.failing(), metric.config.key_fields, sample_size))
+            found = replace(found, samples=_sample(planned.failing(), metric.config.key_fields, rules.sample_size))
         results |= dict(zip(metric.result_ids, [found] if isinstance(found, Measurement) else found, strict=True))
     return results
 

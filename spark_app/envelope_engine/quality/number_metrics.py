@@ -1,7 +1,8 @@
-"""Metrics of numbers. Text that is not a number is left out and counted; NaN or infinity leaves no value."""
+"""Metrics of numbers. NaN, infinity, or text that is not a number leaves no value, unless such text is skipped."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Context as DecimalContext
 from functools import partial
 from typing import Any
@@ -24,6 +25,18 @@ def _skipped(scan: Scan, name: str) -> Callable[[], str]:
     return lambda: f"{values() - numbers():,} of {values():,} values are not numbers" if values() > numbers() else ""
 
 
+def _of_numbers_only(scan: Scan, names: list[str], planned: Planned) -> Planned:
+    misfits = {} if scan.rules.skips_non_numbers else {name: scan.misfit(name, scan.number(name)) for name in names}
+
+    def finish() -> Measurement | Sequence[Measurement]:
+        for name, misfit in misfits.items():
+            if (text := misfit()) is not None:
+                return Measurement(None, f"{text!r} in the column '{name}' is not a number")
+        return planned.finish()
+
+    return replace(planned, finish=finish)
+
+
 def _statistic(scan: Scan, names: list[str], value: Later, too_few: str = "") -> Planned:
     counts = [(scan.count(scan.number(name)), scan.count(scan.finite(name))) for name in names]
     notes = [_skipped(scan, name) for name in names]
@@ -40,7 +53,7 @@ def _statistic(scan: Scan, names: list[str], value: Later, too_few: str = "") ->
             else Measurement.of(result, note)
         )
 
-    return Planned(finish)
+    return _of_numbers_only(scan, names, Planned(finish))
 
 
 def _aggregate(function: Callable[[Column], Column], scan: Scan, config: MetricConfig) -> Planned:
@@ -140,7 +153,7 @@ def _in_domain(inside: bool, scan: Scan, config: MetricConfig) -> Planned:
         (inside, domain), lambda number: number.isNotNull() & (found if inside else ~found)
     )
     failing = None if params.domain is None else unless(counted) if inside else counted.column
-    return counting(scan, counted, failing, _skipped(scan, name))
+    return _of_numbers_only(scan, [name], counting(scan, counted, failing, _skipped(scan, name)))
 
 
 METRICS.update(

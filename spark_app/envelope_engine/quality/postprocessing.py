@@ -26,6 +26,7 @@ class StagedFile(Staged):
     path: Location
     location: str
     rows: int | None = None
+    is_lasting = False
 
     def publish(self) -> None:
         storage.move(

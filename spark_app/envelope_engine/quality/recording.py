@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,8 +20,7 @@ from envelope_engine.spec.targets import Target
 from envelope_engine.storage import Location, locate
 
 
-def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder, is_complete: bool) -> None:
-    """A run that ended before all its steps had run adds nothing to the history."""
+def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder) -> None:
     redact, quality = recorder.redact, pipeline.spec.quality
     measurements, results = gate.measurements(), gate.results()
     report_is_of_a_stream = isinstance(gate, StreamGate)  # Its notes change with every batch.
@@ -51,16 +51,43 @@ def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder, is_comple
         report.metrics = {name: measurements[name].value for name in details}
         report.metric_details, report.checks = details, results
     _write_targets(pipeline.targets, recorder)
-    if gate.history and is_complete:
-        gate.history.record(gate.date, recorder.run_id, measurements)
+
+
+@contextmanager
+def recording_history(gate: Gate, recorder: Recorder) -> Iterator[None]:
+    """Around the publishing of a run whose steps have all run. It counts towards trends only if that succeeds."""
+    if not gate.history:
+        yield
+        return
+    accepted = [name for name, check in recorder.snapshot().checks.items() if check.accepted]
+    record = gate.history.record(gate.date, recorder.run_id, gate.measurements(), accepted)
+    yield
+    gate.history.mark_published(gate.date, record)
+
+
+def record_outdated(gate: Gate, recorder: Recorder) -> None:
+    """For a repeated run whose measurements may not be of what it published. Its targets stay as they were."""
+    unjudged = {"status": "NotJudged", "message": "not judged again: the run was already published", "accepted": False}
+    with recorder.report() as report:
+        report.checks = {
+            name: result.model_copy(update=unjudged | {"description": recorder.redact(result.description)})
+            for name, result in gate.results().items()
+        }
+    if gate.history:
+        gate.history.complete(gate.date, recorder.run_id)
 
 
 def record_load_checks(pipeline: Pipeline, gate: Gate, recorder: Recorder) -> None:
     """For a run whose steps failed. A failed load check is often why."""
     if gate.load_results:
+        redact, unjudged = recorder.redact, {"status": "NotJudged", "message": "not judged: the run failed first"}
         with recorder.report() as report:
             report.checks = {
-                n: r.model_copy(update={"message": recorder.redact(r.message)}) for n, r in gate.load_results.items()
+                name: result.model_copy(
+                    update={"description": redact(result.description)}
+                    | ({"message": redact(result.message)} if name in gate.load_results else unjudged)
+                )
+                for name, result in gate.results().items()
             }
         _write_targets([target for target in pipeline.targets if target.spec.type == "LOAD-CHECKS"], recorder)
 

@@ -1,7 +1,6 @@
 """Metrics of rows, nulls, keys and time."""
 
 import operator
-from datetime import UTC, datetime, time, timedelta
 from functools import reduce
 
 from pyspark.sql import Column, DataFrame
@@ -41,7 +40,8 @@ def completeness(scan: Scan, config: MetricConfig) -> Planned:
 
 @metric("EMPTY_VALUES")
 def empty_values(scan: Scan, config: MetricConfig) -> Planned:
-    empty = scan.text(config.columns[0]).then("empty", lambda text: text == "")
+    with_nulls = F.lit(scan.rules.counts_nulls_as_empty)
+    empty = scan.text(config.columns[0]).then("empty", lambda text: F.coalesce(text == "", with_nulls))
     return counting(scan, empty, empty.column)
 
 
@@ -99,8 +99,8 @@ def referential_integrity(scan: Scan, config: MetricConfig) -> Planned:
 
 @metric("FRESHNESS")
 def freshness(scan: Scan, config: MetricConfig) -> Planned:
-    """Hours from the newest value to the run's start or, for another reference date, to that date's end."""
-    name, context = config.columns[0], scan.context
+    """Hours from the newest value to the run's reference time."""
+    name, now = config.columns[0], scan.context.reference_time
     kind = scan.field(name).dataType
     if not isinstance(kind, T.StringType | T.DateType | T.TimestampType | T.TimestampNTZType):
         raise RunError(f"the column '{name}' holds {kind.simpleString()}, not dates or timestamps")
@@ -111,15 +111,14 @@ def freshness(scan: Scan, config: MetricConfig) -> Planned:
         )
 
     moments = scan.raw(name).then("moment", microseconds)
-    newest, parsed, values = scan.ask(F.max, moments), scan.count(moments), scan.count(scan.raw(name))
-    end_of_day = datetime.combine(context.date + timedelta(days=1), time(), UTC)
-    now = context.started_at if context.date == context.started_at.date() else end_of_day
+    newest, misfit = scan.ask(F.max, moments), scan.misfit(name, moments)
 
     def finish() -> Measurement:
-        note = f"{values() - parsed():,} of {values():,} values are not ISO 8601 times" if values() > parsed() else ""
+        if (text := misfit()) is not None:
+            return Measurement(None, f"{text!r} in the column '{name}' is not an ISO 8601 time")
         if newest() is None:
-            return Measurement(None, note or f"the column '{name}' has no values")
-        return Measurement.of((now.timestamp() - newest() / 1e6) / 3600, note)
+            return Measurement(None, f"the column '{name}' has no values")
+        return Measurement.of((now.timestamp() - newest() / 1e6) / 3600)
 
     return Planned(finish)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -16,6 +17,7 @@ from envelope_engine.expressions import F
 # An aggregate's value, once the scan has run.
 Later = Callable[[], Any]
 INFINITY = float("inf")
+MOST_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,25 @@ class Value:
         return Value((self.key, name), change(self.column))
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What `quality` says of all metrics."""
+
+    sample_size: int = 1
+    skips_non_numbers: bool = False
+    counts_nulls_as_empty: bool = False
+
+
 class Scan:
-    def __init__(self, context: Context, rows: DataFrame) -> None:
+    def __init__(self, context: Context, rows: DataFrame, rules: Rules) -> None:
+        self.rules = rules
         self.context = context
         self.session = context.session
         self.rows = rows
         self._inputs: dict[Hashable, tuple[str, Column]] = {}
         self._aggregates: dict[Hashable, Column] = {}
         self._results: dict[Hashable, Any] = {}
+        self._misfits: dict[Hashable, Later] = {}
 
     def field(self, name: str) -> T.StructField:
         return find_field(self.rows, name)
@@ -78,6 +91,19 @@ class Scan:
 
     def count_where(self, condition: Value) -> Later:
         return self.count(condition.then("true", lambda holds: F.when(holds, 1)))
+
+    def misfit(self, name: str, converted: Value) -> Later:
+        """One of a text column's values that does not convert, if there is any. Only then does it take a scan."""
+        text = self.raw(name)
+        values, fitting = self.count(text), self.count(converted)
+
+        def find() -> Any:
+            misfits = self.rows.where(conversion.does_not_fit(text.column, converted.column))
+            return misfits.agg(F.min(F.substring(text.column, 1, MOST_SHOWN))).collect()[0][0]
+
+        if (name, converted.key) not in self._misfits:
+            self._misfits[name, converted.key] = cache(lambda: find() if values() > fitting() else None)
+        return self._misfits[name, converted.key]
 
     def count_rows(self) -> Later:
         return self.count(Value(("rows",), F.lit(1)))

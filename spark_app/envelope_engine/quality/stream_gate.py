@@ -22,6 +22,8 @@ class StreamGate(Gate):
         self._earlier_queries: Measurements
         self._earlier, self._earlier_queries = earlier._known() if earlier else super()._known()
         self.load_results = dict(earlier.load_results) if earlier else {}
+        if earlier:  # Each is accepted for one batch.
+            self.accepted = set(earlier.accepted) - earlier._failures.keys()
         if self._is_endless:
             self.date = now().astimezone(pipeline.spec.zone).date()
 

@@ -13,18 +13,18 @@ from envelope_engine.spec.checks import Check
 
 def judge_trend(
     check: Check, measurements: Mapping[str, Measurement], history: History, today: date
-) -> tuple[bool, str]:
+) -> tuple[bool | None, str]:
     name, params, window = check.subjects[0], check.config.params, check.config.params.window or 1
     by_date = check.config.rule == "date"
     start = params.start_date or today
     first = start - timedelta(days=min(window, (start - date.min).days)) if by_date else date.min
-    days = history.days(first, min(start, today - timedelta(days=1)))
+    days = history.baseline(check.id, first, min(start, today - timedelta(days=1)))
     earlier = list(
         islice((day for day in days if name in day and day[name].value is not None), None if by_date else window)
     )
     if not earlier:
         where = f"in the {window} day(s) before {start}" if by_date else f"before {start}"
-        return False, f"{name} has no history {where}, so there is nothing to compare with"
+        return None, f"{name} has no history {where}, so it is not judged"
     if check.subtype == "TOP_N_RANK_CHECK":
         return _compare_ranks(check, measurements, earlier[0])
     passed, message = _compare_with_average(

@@ -31,6 +31,7 @@ COMPONENTS: dict[tuple[str, str], Allowed] = {
         "declared_schema": ANY,
         "infer_schema": ANY,
         "keep_empty_rows": ANY,
+        **dict.fromkeys(("null_value", "skip_rows", "decimal_separator", "thousands_separator"), ANY),
     },
     ("schema", "flat"): {"names": ANY, "types": ANY},
     ("deriver", "sql"): {"literal": ANY, "file": ANY, "parameters": ANY},
@@ -114,7 +115,7 @@ def _component(options: Options, path: str) -> Iterator[str]:
 def _options(model: Model, allowed: Allowed, path: str) -> Iterator[str]:
     for name, field in type(model).model_fields.items():
         value, at = getattr(model, name), f"{path}.{field.alias or name}"
-        if name == "type" or value == field.default:
+        if name in ("type", "allow_empty") or value == field.default:
             continue
         if name not in allowed:
             yield f"{at} is set"

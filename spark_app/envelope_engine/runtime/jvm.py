@@ -6,10 +6,12 @@ import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import javaproperties
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
@@ -34,9 +36,14 @@ CREDENTIAL_PROVIDERS = (
     "org.apache.hadoop.fs.s3a.TemporaryAWSCredentialsProvider,org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider,"
     "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
 )
+JAVA_OPTIONS = ("spark.driver.defaultJavaOptions", "spark.driver.extraJavaOptions")
+SUBMIT_ARGUMENTS = "PYSPARK_SUBMIT_ARGS"
+S3_KEYS = "spark.hadoop.fs.s3"
 MAX_INITIAL_HEAP = 3 << 30
 # The connector jars that the JVM started with.
 class_path: list[Path] = []
+# Any other context is a caller's, whose settings and jobs are not ours to touch.
+started: list[SparkContext] = []
 
 
 def require_java(why_spark: str) -> None:
@@ -52,10 +59,15 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
         conf = SparkConf().setAll([*(QUIET | dict(settings)).items()])
         context = SparkContext(conf=conf)
         atexit.register(context.stop)
+        started.append(context)
         return context
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    conf = SparkConf().setAppName(name).setAll([*(_local_defaults() | QUIET | dict(settings)).items()])
+    private = tempfile.TemporaryDirectory(prefix="envelope-", ignore_cleanup_errors=True)
+    atexit.register(private.cleanup)
+    # Spark's own folders for pinned and shuffled rows are open to every user.
+    defaults = _local_defaults() | {"spark.local.dir": private.name}
+    conf = SparkConf().setAppName(name).setAll([*(defaults | QUIET | dict(settings)).items()])
     # Catalogs and filesystems are looked up on threads that see no jar added later.
     class_path.extend(jars.cached())
     entries = [settings.get("spark.driver.extraClassPath"), *map(str, class_path)]
@@ -73,13 +85,35 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
     # The JVM keeps writing to this file after it is closed here.
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
-            gateway = launch_gateway(conf, {"stdout": output, "stderr": output})
+            with _submitting(conf, Path(private.name)):
+                gateway = launch_gateway(None, {"stdout": output, "stderr": output})
         except PySparkRuntimeError:
             output.seek(0)
             said = [line.strip() for line in output if not line.startswith(("\t", "WARNING"))]
             raise RunError(f"Spark's JVM did not start: {' '.join(said[-5:])}") from None
     atexit.register(archive.update, gateway.jvm.System.getProperty("java.class.path"))
-    return SparkContext(conf=conf, gateway=gateway)
+    started.append(SparkContext(conf=conf, gateway=gateway))
+    return started[-1]
+
+
+@contextmanager
+def _submitting(conf: SparkConf, private: Path) -> Iterator[None]:
+    """Through files, since any user can read a process's arguments."""
+    settings = dict(conf.getAll())
+    for key in JAVA_OPTIONS:
+        escaped = (option.replace("\\", "\\\\").replace('"', '\\"') for option in shlex.split(settings.get(key, "")))
+        (private / key).write_text("".join(f'"{option}"\n' for option in escaped))
+        settings[key] = shlex.quote(f"@{private / key}")
+    (file := private / "spark.properties").write_text(javaproperties.dumps(settings))
+    before = os.environ.get(SUBMIT_ARGUMENTS)
+    own = shlex.join(["--load-spark-defaults", "--properties-file", str(file)])
+    os.environ[SUBMIT_ARGUMENTS] = f"{own} {before or 'pyspark-shell'}"
+    try:
+        yield
+    finally:
+        os.environ.pop(SUBMIT_ARGUMENTS)
+        os.environ.update({SUBMIT_ARGUMENTS: before} if before else {})
+        file.unlink()
 
 
 def new_session(context: SparkContext, spark_conf: Mapping[str, str], delta: bool, hive: bool) -> SparkSession:
@@ -97,6 +131,20 @@ def new_session(context: SparkContext, spark_conf: Mapping[str, str], delta: boo
     return SparkSession(context, builder.create())
 
 
+def forget(spark: SparkSession) -> None:
+    """The first session of a process becomes the one that `getOrCreate` gives, with all its settings."""
+    java: Any = spark._jvm
+    sessions = java.org.apache.spark.sql.classic.SparkSession
+    for current, clear in (
+        (sessions.getDefaultSession(), sessions.clearDefaultSession),
+        (sessions.getActiveSession(), sessions.clearActiveSession),
+    ):
+        if current.contains(spark._jsparkSession):
+            clear()
+    if SparkSession._instantiatedSession is spark:
+        SparkSession._instantiatedSession = SparkSession._activeSession = None
+
+
 def kerberos_settings(pipeline: Pipeline) -> dict[str, str]:
     """Spark gets tokens for its executors only from the default filesystem, and from those that are named."""
     named = sorted({"/".join(path.split("/")[:3]) for path in paths_of(pipeline) if re.match(rf"{HDFS}[^/$]+/", path)})
@@ -107,25 +155,26 @@ def kerberos_settings(pipeline: Pipeline) -> dict[str, str]:
     return settings
 
 
-def configure_s3(context: SparkContext, spark_conf: Mapping[str, str]) -> None:
-    """So that Spark reaches the same store, as the same user, as the driver's own client."""
+def s3_settings(context: SparkContext, spark_conf: Mapping[str, str]) -> dict[str, str]:
+    """So that Spark reaches the same store, as the same user, as the driver's own client. They are a session's own."""
     s3 = storage.s3
     hadoop: Any = context._jsc.hadoopConfiguration()
-    settings = {
+    defaults = {
         "fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem",
         "fs.s3a.aws.credentials.provider": CREDENTIAL_PROVIDERS,
         "fs.s3a.endpoint": s3.endpoint,
         "fs.s3a.endpoint.region": s3.region,
         "fs.s3a.path.style.access": s3.endpoint and "true",
-        # A file that must not exist yet, such as a Delta commit, is then put only if it does not.
+        # It spares the requests that look before each write.
         "fs.s3a.performance.flags": "create",
     }
-    own = {
-        key.removeprefix("spark.hadoop."): v for key, v in spark_conf.items() if key.startswith("spark.hadoop.fs.s3")
+
+    def is_configured(key: str) -> bool:
+        return any("-site" in source for source in hadoop.getPropertySources(key) or ())
+
+    return {key: value for key, value in defaults.items() if value and not is_configured(key)} | {
+        key.removeprefix("spark.hadoop."): value for key, value in spark_conf.items() if key.startswith(S3_KEYS)
     }
-    for key, value in (settings | own).items():
-        if value and (key in own or not any("-site" in source for source in hadoop.getPropertySources(key) or ())):
-            hadoop.set(key, value)
 
 
 def local_sql_settings(context: SparkContext) -> dict[str, str]:

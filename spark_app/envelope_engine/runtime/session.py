@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
-from uuid import uuid4
 
 import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -40,6 +39,15 @@ class Session(ABC):
     def __init__(self) -> None:
         # Only this user can read it.
         self.scratch = tempfile.TemporaryDirectory(prefix="envelope-")
+
+    def new_folder(self) -> Path:
+        """A private one, which lasts as long as the session or, in a stream, the batch."""
+        return Path(tempfile.mkdtemp(dir=self.scratch.name))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether whatever reads the rows can read this machine's files."""
+        return True
 
     @property
     @abstractmethod
@@ -87,7 +95,7 @@ class Session(ABC):
 
     def from_batches(self, schema: StructType, batches: Iterable[Any]) -> DataFrame:
         """Rows from Arrow batches, which pass through a file and not through memory."""
-        file = Path(self.scratch.name, f"{uuid4().hex}.parquet")
+        file = self.new_folder() / "rows.parquet"
         positional = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
         with pq.ParquetWriter(file, to_arrow_schema(positional), store_schema=False) as writer:
             for batch in batches:
@@ -124,9 +132,9 @@ class Session(ABC):
     def java_class(self, name: str) -> Any:
         raise NeedsSpark(f"the Java class {name}")
 
-    def own_java_class(self, connector: str, source: Path) -> Any:
+    def own_java_class(self, connector: str | None, source: Path) -> Any:
         """One of ours, which uses that connector's jars. Executors can load it too."""
-        raise NeedsSpark(f"the {connector} connector")
+        raise NeedsSpark(f"the {connector or 'JDBC'} connector")
 
     def map_in_java(self, rows: DataFrame, function: Any, result: StructType) -> DataFrame:
         """`function` is a MapPartitionsFunction from rows to rows."""

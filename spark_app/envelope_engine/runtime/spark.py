@@ -4,13 +4,14 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+from py4j.protocol import Py4JError
 from pyspark import StorageLevel
 from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.logger import PySparkLogger
@@ -18,13 +19,16 @@ from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StringType, StructField, StructType
 
+from envelope_engine import storage, stores
 from envelope_engine.columns import quoted
+from envelope_engine.debugging import is_debugging
 from envelope_engine.errors import RunError
 from envelope_engine.expressions import F
-from envelope_engine.runtime import executor_work, jars, java_sources, jvm, spark_errors, spark_plans
+from envelope_engine.runtime import executor_work, jars, java_sources, jvm, spark_errors, spark_log, spark_plans
 from envelope_engine.runtime.choice import Choice
 from envelope_engine.runtime.session import FileOptions, FileSet, Session
-from envelope_engine.spec.needs import connectors_of, uses_hive
+from envelope_engine.spec.needs import connectors_of, paths_of, uses_hive
+from envelope_engine.spec.options.values import S3
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.streams import streams_of
 from envelope_engine.storage import Location
@@ -50,6 +54,9 @@ STREAM_SETTINGS = {
 }
 PARTITIONS, MAX_PARTITIONS, FILE_BYTES_A_PARTITION = "spark.sql.shuffle.partitions", 2000, 64 << 20
 FILE = "\ue000file"
+OF_A_SESSION = (jvm.S3_KEYS, "spark.sql.catalog.")
+LOG_STORE = Path(stores.__file__).with_name("ConditionalLogStore.java")
+LOG_STORE_KEY = "spark.delta.logStore.s3a.impl"
 
 
 def start_spark(pipeline: Pipeline, choice: Choice) -> Session:
@@ -75,17 +82,33 @@ class JvmSession(Session):
         memory = {"spark.driver.memory": heap} if (heap := pipeline.spec.driver_memory) else {}
         # The call sites that this records are the engine's, not the user's, and recording them is slow.
         static = {"spark.python.sql.dataFrameDebugging.enabled": "false"} | memory | jvm.kerberos_settings(pipeline)
-        static |= (STREAM_SETTINGS if streams_of(pipeline.spec.steps) else {}) | application.spark_conf
+        static |= STREAM_SETTINGS if streams_of(pipeline.spec.steps) else {}
+        # The context outlives the run, so what a session can hold by itself stays out of it.
+        static |= {key: value for key, value in application.spark_conf.items() if not key.startswith(OF_A_SESSION)}
         jars.provide(connectors)
         context = callers.sparkContext if callers else jvm.spark_context(application.name or pipeline.name, static)
         self._pins: list[DataFrame] | None = None
         self._is_local = bool(re.match(r"local(\[|$)", str(context.master)))
-        self._shares_context = callers is not None
+        self._folders: list[Path] | None = None
+        self._held = ExitStack()
+        self._held.callback(self.scratch.cleanup)  # Spark frees a session's pinned rows once nothing refers to them.
+        is_ours = context in jvm.started
+        if is_ours and is_debugging():
+            self._held.enter_context(spark_log.following(context._jvm, self.new_folder() / "log", pipeline.redactor))
+        s3 = jvm.s3_settings(context, application.spark_conf) if "s3" in connectors else {}
+        # Hadoop keeps a bucket's client, with its endpoint and keys, for whoever asks next.
+        if s3 and is_ours:
+            self._held.callback(self._close_clients, pipeline)
+        elif any(key.startswith(jvm.S3_KEYS) for key in application.spark_conf):
+            s3["fs.s3a.impl.disable.cache"] = "true"
         if callers:  # A copy has their views, functions and catalogs, and keeps ours from them.
             self._spark = SparkSession(context, callers._jsparkSession.cloneSession())
         else:
-            self._spark = jvm.new_session(context, application.spark_conf, "delta" in connectors, uses_hive(pipeline))
-        self._settings = dict(SQL_SETTINGS)
+            self._spark = jvm.new_session(
+                context, application.spark_conf | s3, "delta" in connectors, uses_hive(pipeline)
+            )
+            self._held.callback(jvm.forget, self._spark)
+        self._settings = SQL_SETTINGS | s3
         if self._is_local and not callers:
             self._settings |= jvm.local_sql_settings(context)
         self._settings |= {
@@ -97,10 +120,37 @@ class JvmSession(Session):
         self._sizes_partitions = not (
             callers or PARTITIONS in application.spark_conf or context.getConf().contains(PARTITIONS)
         )
-        if "s3" in connectors:
-            jvm.configure_s3(context, application.spark_conf)
-        for name in connectors:
+        for name in sorted(connectors):
             self.load_connector(name)
+        if {"delta", "s3"} <= connectors:
+            self._commit_conditionally()
+
+    def _close_clients(self, pipeline: Pipeline) -> None:
+        settings = self.java_session().sessionState().newHadoopConf()
+        for bucket in {found[0] for path in paths_of(pipeline) if (found := re.match(rf"{S3}[\w.-]+/", path))}:
+            self.java_class("org.apache.hadoop.fs.Path")(bucket).getFileSystem(settings).close()
+
+    def _commit_conditionally(self) -> None:
+        """Delta takes its log store from the context, and keeps it with each table that it has opened."""
+        settings = self.java_class("org.apache.spark.SparkEnv").get().conf()
+        if not settings.contains(LOG_STORE_KEY):
+            self.own_java_class("delta", LOG_STORE)
+            java_sources.offer_to_all_threads(LOG_STORE, "io.delta.storage.LogStore", self.spark._jvm)
+            forget_tables = self.java_class("org.apache.spark.sql.delta.DeltaLog").clearCache
+            self._held.callback(forget_tables)
+            self._held.callback(settings.remove, LOG_STORE_KEY)
+            settings.set(LOG_STORE_KEY, f"envelope.{LOG_STORE.stem}")
+            forget_tables()
+
+    @property
+    def is_local(self) -> bool:
+        return self._is_local
+
+    def new_folder(self) -> Path:
+        folder = super().new_folder()
+        if self._folders is not None:
+            self._folders.append(folder)
+        return folder
 
     @property
     def spark(self) -> SparkSession:
@@ -126,8 +176,9 @@ class JvmSession(Session):
     def java_class(self, name: str) -> Any:
         return getattr(self.spark._jvm, name)
 
-    def own_java_class(self, connector: str, source: Path) -> Any:
-        self.load_connector(connector)
+    def own_java_class(self, connector: str | None, source: Path) -> Any:
+        if connector:
+            self.load_connector(connector)
         with self._compiling:
             jar = java_sources.jar_of(source, self.spark._jvm)
         self.java_session().sessionState().resourceLoader().addJar(str(jar))
@@ -246,11 +297,13 @@ class JvmSession(Session):
     @contextmanager
     def keeping_nothing(self) -> Iterator[None]:
         """Spark would free it only at a full garbage collection."""
-        self._pins = pins = list[DataFrame]()
+        self._pins, self._folders = pins, folders = list[DataFrame](), list[Path]()
         try:
             yield
         finally:
-            self._pins = None
+            self._pins = self._folders = None
+        for folder in folders:
+            storage.remove_tree(folder)
         for pinned in pins:
             spark_plans.plan_of(pinned).rdd().unpersist(False)
 
@@ -286,10 +339,8 @@ class JvmSession(Session):
         return next((context.fragment() for context in contexts), None)
 
     def cancel(self) -> None:
-        if self._shares_context:
-            self.spark.interruptAll()
-        else:
-            self.spark.sparkContext.cancelAllJobs()
+        self.spark.interruptAll()  # Only this session's jobs, since a notebook may share the context.
 
     def close(self) -> None:
-        self.scratch.cleanup()  # Spark frees a session's pinned rows once nothing refers to them.
+        with suppress(Py4JError, ConnectionError):  # The JVM may be what failed.
+            self._held.close()

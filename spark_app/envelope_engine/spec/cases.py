@@ -55,7 +55,7 @@ class Case(Model):
         None, "Steps' rows. Only the columns that are named are compared.", {}
     )
     metrics: dict[str, Number | None] = key(None, "Metrics' values.", {})
-    checks: dict[str, Literal["Success", "Failure"]] = key(None, "Checks' results.", {})
+    checks: dict[str, Literal["Success", "Failure", "NotJudged"]] = key(None, "Checks' results.", {})
     error: Name | None = key(None, "Words of the error with which the steps must fail.", None)
 
     @model_validator(mode="after")

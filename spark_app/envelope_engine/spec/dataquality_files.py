@@ -116,6 +116,7 @@ def translate(file: Tree, today: date | None, warnings: list[str]) -> Tree:
         quality["checks"] = [databases.check_as_step(check, steps) for check in quality["checks"]]
     if "'trend'" in str(quality.get("checks")).lower():
         quality["history.path"] = DEFAULT_HISTORY
+    quality |= {"skipNonNumbers": True, "emptyIncludesNull": False}
     return {"steps": steps, "quality": quality, "targets": file.get("Targets", [])}
 
 

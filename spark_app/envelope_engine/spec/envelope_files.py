@@ -22,6 +22,7 @@ def read_file(
     today: date | None, text: str, file_format: ConfigFormat, folder: Path, layers: Layers, warnings: list[str]
 ) -> Tree:
     tree = _without_validation_switch(read_config(text, file_format, folder, layers, warnings), warnings)
+    layers.redactor.hide_written_secrets(tree)
     sections = dataquality_files.SECTIONS if "Sources" in tree and "steps" not in tree else SECTIONS
     layers.referenced.update(name for name in layers.parameters if name.partition(".")[0] in sections)
     known = {name.partition(".")[0] for name in (*layers.referenced, *layers.parameters)}

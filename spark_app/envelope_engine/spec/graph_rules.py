@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import PurePath
 
@@ -17,6 +17,7 @@ from envelope_engine.spec.step_graph import StepGraph, producer_of
 from envelope_engine.spec.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep
 
 STEP_NAME = re.compile(r"[^\x00-\x1f`]{1,200}")
+TABLES = ("delta", "iceberg")
 
 
 def check_graph(graph: StepGraph, quality: Quality) -> None:
@@ -33,9 +34,10 @@ def check_graph(graph: StepGraph, quality: Quality) -> None:
     )
 
 
-def check_paths(graph: StepGraph, folders: Mapping[str, str], working_dir: str) -> None:
+def check_paths(graph: StepGraph, folders: Mapping[str, str], working_dir: str, follows_links: bool) -> None:
     """`folders` are those that the run writes besides its steps' outputs, by what they are."""
-    _refuse(_overwrites(graph, folders, working_dir))
+    resolve: Callable[[PurePath], str] = os.path.realpath if follows_links else os.path.normpath
+    _refuse(_overlaps(graph, folders, lambda path: PurePath(resolve(PurePath(working_dir, path)))))
 
 
 def _refuse(problems: Iterator[str]) -> None:
@@ -173,21 +175,34 @@ def _purpose(graph: StepGraph, quality: Quality) -> Iterator[str]:
         yield "steps: the pipeline has nothing to write, check or print; add an output, a check or print.data.enabled"
 
 
-def _overwrites(graph: StepGraph, folders: Mapping[str, str], working_dir: str) -> Iterator[str]:
-    """An overwrite replaces a whole folder, so nothing else that the run keeps may lie in it."""
-
-    def absolute(path: str) -> PurePath:
-        return PurePath(os.path.normpath(PurePath(working_dir, path)))
-
-    kept = [(absolute(folder), what, "") for what, folder in folders.items()]
-    overwriters: dict[PurePath, list[str]] = defaultdict(list)
+def _overlaps(graph: StepGraph, folders: Mapping[str, str], absolute: Callable[[str], PurePath]) -> Iterator[str]:
+    """An overwrite replaces a whole folder, and a table owns its own. Nothing else that the run keeps may lie there."""
+    kept = [
+        (absolute("."), "the working directory", ""),
+        *((absolute(path), what, "") for what, path in folders.items()),
+    ]
+    owners: dict[PurePath, list[str]] = defaultdict(list)
+    kinds: dict[str, tuple[str, object]] = {}
     for name, step in graph.steps.items():
         if isinstance(step, DataStep) and step.output and step.planner:
+            kinds[name] = kind = (step.output.type, getattr(step.output, "format", None))
             for path in (absolute(path) for path in step.output.files().values() if not is_deferred(path)):
                 kept.append((path, f"the output of '{name}'", name))
-                if Mutation.OVERWRITE in step.planner.emits and step.output.type == "filesystem":
-                    overwriters[path].append(name)
-    for path, what, writer in [(absolute("."), "the working directory", ""), *kept]:
-        for name in chain.from_iterable(overwriters.get(folder, ()) for folder in (path, *path.parents)):
-            if not (writer and (name == writer or graph.runs_before(name, writer) or graph.runs_before(writer, name))):
-                yield f"steps.{name}.output.path: overwriting this folder would delete {what}; give it its own folder"
+                if kind[0] in TABLES or (Mutation.OVERWRITE in step.planner.emits and kind[0] == "filesystem"):
+                    # One step stands for all that write a table, so that a loop of them costs little.
+                    owners[path] += [name] * (kind[0] not in TABLES or not owners[path])
+    for path, what, writer in kept:
+        for folder in (path, *path.parents):
+            for name in owners.get(folder, ()):
+                is_alike = folder == path and kinds.get(writer) == kinds[name]
+                if kinds[name][0] in TABLES:
+                    harm = "this table's folder would hold" if writer and not is_alike else None
+                else:
+                    is_safe = is_alike and _are_in_order(graph, name, writer)
+                    harm = None if is_safe else "overwriting this folder would delete"
+                if harm:
+                    yield f"steps.{name}.output.path: {harm} {what}; give it its own folder"
+
+
+def _are_in_order(graph: StepGraph, one: str, other: str) -> bool:
+    return one == other or graph.runs_before(one, other) or graph.runs_before(other, one)

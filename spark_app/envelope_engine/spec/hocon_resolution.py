@@ -17,7 +17,8 @@ from envelope_engine.spec.hocon_syntax import (
     nest,
 )
 from envelope_engine.spec.layers import Layers
-from envelope_engine.spec.tree import Tree
+from envelope_engine.spec.placeholders import marking_blanks, without_blanks
+from envelope_engine.spec.tree import Tree, map_text
 
 UNDEFINED: Any = object()
 
@@ -53,7 +54,7 @@ class Resolver:
             raise ConfigError("the references are nested too deeply") from None
         for name in sorted(self.unused):
             self.layers.shadowed.setdefault(name, "the key of that name in the file")
-        return tree
+        return dict(map_text(tree, _without_blanks))
 
     def _whole(self, shape: Any) -> Any:
         self._count(1, len(shape) if isinstance(shape, str) else 0)
@@ -126,7 +127,11 @@ class Resolver:
         return shape
 
     def _join(self, joined: Joined) -> Any:
-        values = [value for piece in joined.pieces if (value := self._evaluate(piece)) is not UNDEFINED]
+        values: list[Any] = [
+            marking_blanks(value) if isinstance(piece, Reference) and isinstance(value, str) else value
+            for piece in joined.pieces
+            if (value := self._evaluate(piece)) is not UNDEFINED
+        ]
         solid = [value for value in values if not isinstance(value, Space)]
         if not any(isinstance(value, Section | list) for value in solid):
             if len(values) <= 1 and values == solid:
@@ -150,6 +155,13 @@ class Resolver:
         self.values, self.characters = self.values + values, self.characters + characters
         if self.values > limits.MAX_VALUES or self.characters > limits.MAX_EXPANDED_CHARACTERS:
             raise limits.too_large()
+
+
+def _without_blanks(path: str, text: str) -> str:
+    try:
+        return without_blanks(path, text)
+    except ConfigError as error:
+        raise error.within(path) from None
 
 
 def as_definition(value: Any) -> Any:

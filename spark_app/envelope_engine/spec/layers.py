@@ -1,13 +1,24 @@
-"""Where `${name}` takes its value from: the environment, then the file, then parameters."""
+"""Where `${name}` takes its value from: the environment, then the file, then parameters.
+
+In a manifest, a parameter of the command line sets the environment's variable of that name aside.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from envelope_engine.spec import limits
 from envelope_engine.spec.errors import ConfigError, nearest
-from envelope_engine.spec.placeholders import fill, fill_at, sql_parameters
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.placeholders import fill, fill_at, marking_blanks, sql_parameters
+from envelope_engine.spec.redaction import SECRET_NAME, Redactor
 from envelope_engine.spec.tree import Tree, as_text, flatten, map_text
+
+CLIENTS_SECRETS = (
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "PGPASSWORD",
+    "ENVELOPE_SMTP_URL",
+    "ENVELOPE_MAVEN_MIRROR",
+)
 
 
 class Layers:
@@ -19,6 +30,8 @@ class Layers:
         redactor: Redactor,
         loaded: Tree | None = None,
         is_tentative: bool = False,
+        given: Collection[str] = (),
+        is_for_old_tool: bool = False,
     ) -> None:
         """`environment` is None for the operator, which cannot know the driver's.
 
@@ -27,6 +40,8 @@ class Layers:
         """
         self.loaded = flatten(loaded or {})
         self.is_tentative = is_tentative
+        self.is_for_old_tool = is_for_old_tool
+        self._before_the_environment = () if is_for_old_tool else given
         self.environment = environment
         self.declared = declared
         self.parameters = parameters
@@ -36,6 +51,11 @@ class Layers:
         for name, value in declared.items():
             if value is None and environment and name in environment:
                 redactor.hide(environment[name], f"${{{name}}}")
+            elif value and SECRET_NAME.search(name):
+                redactor.hide(value, f"${{{name}}}")
+        # Clients take these by themselves, with no reference in the file.
+        for name in CLIENTS_SECRETS:
+            redactor.hide_if_secret(name, (environment or {}).get(name, ""))
 
     @property
     def is_complete(self) -> bool:
@@ -45,6 +65,8 @@ class Layers:
         self.referenced.add(name)
         if isinstance(loaded := as_text(self.loaded.get(name)), str):
             return loaded
+        if name in self._before_the_environment:
+            return None
         value = (self.environment or {}).get(name, self.declared.get(name))
         if value is None and name in self.declared and not self.is_complete:
             value = f"${{{name}}}"
@@ -53,6 +75,10 @@ class Layers:
         if value is not None and name in self.parameters:
             self.shadowed[name] = "the environment variable of that name"
         return value
+
+    def values_used(self) -> list[str]:
+        sources = (self.loaded, self.environment or {}, self.declared, self.parameters)
+        return [str(source[name]) for source in sources for name in self.referenced if source.get(name)]
 
     def left_open(self, name: str, place: str) -> str:
         """What stands for a name that has no value yet."""
@@ -122,7 +148,7 @@ class Substitution:
         value = as_text(self.file.get(name, self.layers.parameters.get(name)))
         if isinstance(value, list):
             raise ConfigError(f"${{{name}}} is a list, which cannot stand in text")
-        return None if value is None else fill(value, self._required)
+        return None if value is None else fill(value, self._required, marking_blanks)
 
     def _required(self, name: str) -> str | None:
         value = self.value_of(name)

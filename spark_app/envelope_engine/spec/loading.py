@@ -20,7 +20,7 @@ from envelope_engine.spec.pipeline import (
     read_target,
     with_config_inlined,
 )
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.redaction import SECRET_NAME, Redactor
 from envelope_engine.spec.reloading import read_with_loader
 from envelope_engine.spec.volumes import check_outputs_last
 from envelope_engine.spec.yaml_reader import read_documents
@@ -191,7 +191,9 @@ def blaming(path: str, lines: Callable[[], Lines] = dict, label: str = "") -> It
 
 def parse_parameters(assignments: Sequence[str]) -> dict[str, str]:
     pairs = [assignment.partition("=") for assignment in assignments]
-    for name, equals, _ in pairs:
+    for number, (name, equals, _) in enumerate(pairs, 1):
         if not (name.strip() and equals):
-            raise ConfigError(f"the parameter '{name}' must be written NAME=VALUE")
+            # Anything but a plain name may be a password.
+            is_shown = name.isidentifier() and not any(map(SECRET_NAME.search, assignments))
+            raise ConfigError(f"the parameter {repr(name) if is_shown else number} must be written NAME=VALUE")
     return {name.strip(): value for name, _, value in pairs}

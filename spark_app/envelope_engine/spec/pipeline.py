@@ -1,10 +1,10 @@
 """From an EnvelopePipeline manifest to a resolved, validated pipeline."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -23,7 +23,7 @@ from envelope_engine.spec.options.values import HDFS, with_base
 from envelope_engine.spec.placeholders import fill
 from envelope_engine.spec.pods import IMAGE_WORKING_DIR, SparkPods
 from envelope_engine.spec.quality import Quality
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.redaction import SECRET_NAME, Redactor
 from envelope_engine.spec.runs import POLICY_KEYS, RunPolicy, logical_parameters
 from envelope_engine.spec.salvage import further_problems
 from envelope_engine.spec.step_graph import StepGraph
@@ -92,6 +92,8 @@ class Surroundings:
     # What the config loader gave. With `is_tentative`, the pipeline is read only to find that loader.
     loaded: Tree | None = None
     is_tentative: bool = False
+    # The checks in spite of which this run publishes.
+    accepted: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,29 @@ class Pipeline:
     # What it was read from.
     manifest: Manifest
     surroundings: Surroundings
+
+    @property
+    def is_from_old_tool(self) -> bool:
+        """Whether its steps are those of an Envelope or DataQuality file."""
+        return self.substitution.layers.is_for_old_tool
+
+    @property
+    def end_of_date(self) -> datetime | None:
+        """Of a reference date that was given. An endless stream has none, since it outlives its date."""
+        given, is_endless = self.surroundings.logical_time, self.spec.application.trigger == "continuous"
+        if given is None or (is_endless and streams_of(self.spec.steps)):
+            return None
+        zone = self.spec.zone if given.tzinfo is None or self.spec.written("time_zone") else given.tzinfo
+        return datetime.combine(min(self.date, date.max - timedelta(2)) + timedelta(1), datetime.min.time(), zone)
+
+    @property
+    def request(self) -> list[tuple[str, str]]:
+        """What, besides its date, makes a run the one that it is. A secret may change between its attempts."""
+        layers, given = self.substitution.layers, self.surroundings.logical_time
+        names = layers.referenced.intersection(layers.parameters) - logical_parameters(datetime.now(UTC)).keys()
+        values = {name: str(layers.parameters[name]) for name in names if not SECRET_NAME.search(name)}
+        own = sorted((name, value) for name, value in values.items() if self.redactor(value) == value)
+        return [("time", f"{given:%H:%M:%S}" if given else "00:00:00"), *own]
 
     @property
     def base(self) -> str | None:
@@ -144,9 +169,8 @@ class Pipeline:
                 targets.append(Target(manifest.name, spec, self.name))
         _check_target_files(targets)
         bound = replace(self, targets=targets)
-        check_paths(
-            self.graph, bound.folders, str(Path.cwd()) if complete else self.spec.spark.working_dir or IMAGE_WORKING_DIR
-        )
+        working_dir = str(Path.cwd()) if complete else self.spec.spark.working_dir or IMAGE_WORKING_DIR
+        check_paths(self.graph, bound.folders, working_dir, follows_links=complete)
         return bound
 
     def notes(self) -> list[str]:
@@ -206,6 +230,7 @@ def with_config_inlined(manifest: Manifest, config_map: Callable[[str], Tree | N
 def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Redactor) -> Pipeline:
     started = time.perf_counter_ns()
     written, warnings = _gather(manifest), list[str]()
+    redactor.hide_written_secrets({key: value for key, value in manifest.spec.items() if key != "config"})
     plain = {name: written[name] for name in ("launcher", *POLICY_KEYS) if name in written}
     zone = PipelineSpec.read(plain).zone if "timeZone" in plain else UTC
     moment = surroundings.logical_time or datetime.now(zone)
@@ -228,7 +253,8 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     if surroundings.loaded:
         resolved = _with_loaded(resolved, surroundings.loaded)
         steps = resolved["steps"]
-    redactor.hide_written_secrets(resolved | {"parameters": dict(layers.parameters)})
+    redactor.hide_written_secrets(resolved)
+    redactor.hide_parts(layers.values_used())
 
     pods = _pods_tree(written, layers.parameters)
     partial = not layers.is_complete
@@ -336,6 +362,7 @@ def _layers(written: Tree, surroundings: Surroundings, moment: datetime, redacto
     # The operator validates a pipeline once for all its runs.
     logical = {} if surroundings.environment is None else logical_parameters(moment)
     parameters = parameters | logical | dict(surroundings.parameters)
+    redactor.hide_written_secrets({"parameters": parameters})
     pods = SparkPods.read(_pods_tree(written, parameters), path="spark")
     return Layers(
         surroundings.environment,
@@ -344,6 +371,8 @@ def _layers(written: Tree, surroundings: Surroundings, moment: datetime, redacto
         redactor,
         surroundings.loaded,
         surroundings.is_tentative,
+        given=surroundings.parameters,
+        is_for_old_tool="config" in written,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envelope_engine.spec import limits
+from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.tree import flatten, map_text
 
 PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}$\s][^{}$]*)\}")
@@ -21,6 +22,8 @@ SQL_PARAMETER = "deriver.parameter."
 Lookup = Callable[[str], str | None]
 # While a file is converted they stand for a reference's `${` and `}`, which its text may hold too.
 OPEN, CLOSE = "\ue003", "\ue004"
+# Until a value is complete, it shows where an empty parameter went.
+BLANK = "\ue005"
 
 
 def reference(name: str) -> str:
@@ -71,7 +74,20 @@ def fill_sql(query: str, lookup: Lookup) -> str:
 
 def fill_at(path: str, text: str, lookup: Lookup) -> str:
     """Fill the value of the key at `path`."""
-    return fill_sql(text, lookup) if path.endswith("query.literal") else fill(text, lookup)
+    is_query = path.endswith("query.literal")
+    return without_blanks(path, fill_sql(text, lookup) if is_query else fill(text, lookup, marking_blanks))
+
+
+def marking_blanks(value: str) -> str:
+    return value if value.strip() else value + BLANK
+
+
+def without_blanks(path: str, text: str) -> str:
+    """An empty parameter may not be all of a folder's name, since the path would then be that of the folder above."""
+    is_path = re.search(r"(^|\.)(path|location|base)$", path)
+    if is_path and any(BLANK in name and not name.strip(f" {BLANK}") for name in text.split("/")):
+        raise ConfigError(f"an empty parameter would shorten the path {text.replace(BLANK, '${...}')}; give it a value")
+    return text.replace(BLANK, "")
 
 
 def sql_parameters(step: object) -> set[str]:

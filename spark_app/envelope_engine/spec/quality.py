@@ -28,6 +28,14 @@ class Quality(Model):
     postprocessing: list[Postprocessor] = key(None, "Reports to write once the checks are judged.", [])
     history: AnyPath | None = key("history.path", "The folder of the metric history. Trend checks need it.", None)
     sample_size: Count = key("sampleSize", "How many failing rows a metric with `keyFields` samples.", 10, le=1000)
+    skips_non_numbers: bool = key(
+        "skipNonNumbers",
+        "Number metrics leave out text that is not a number. Otherwise it leaves them no value.",
+        False,
+    )
+    empty_includes_null: bool | None = key(
+        "emptyIncludesNull", "EMPTY_VALUES counts nulls too. Unset, it does in steps that CSV feeds.", None
+    )
     allow_early_publish: bool = key(
         "allowEarlyPublish", "Accept blocking checks that are judged only after some outputs are published.", False
     )

@@ -74,6 +74,11 @@ class StepGraph:
     def no_such_step(self, name: str) -> str:
         return no_such_step(name, self.steps)
 
+    def written_step(self, view: str) -> str | None:
+        """The step that makes a table, perhaps in one iteration of a loop."""
+        looped = (name for body in self.loops().values() for name in body if view.startswith(f"{name}_"))
+        return producer_of(view, self.steps) or max(looped, key=len, default=None)
+
     def files_behind(self, name: str) -> tuple[str | None, str]:
         """The input step that a step takes all its rows from, and that input's path."""
         step = self.steps.get(name)

@@ -50,6 +50,17 @@ def map_text(value: Any, change: Callable[[str, str], Any], path: str = "") -> A
     return value
 
 
+def map_scalars(value: Any, change: Callable[[str, str], Any], path: str = "") -> Any:
+    """As `map_text`, but numbers are shown to `change` too, as text. One that it leaves alone stays a number."""
+    if isinstance(value, dict):
+        return {key: map_scalars(child, change, f"{path}.{key}" if path else key) for key, child in value.items()}
+    if isinstance(value, list):
+        return [map_scalars(child, change, f"{path}[{index}]") for index, child in enumerate(value)]
+    if value is None or isinstance(value, bool):
+        return value
+    return value if (changed := change(path, str(value))) == str(value) else changed
+
+
 def as_text(value: Any) -> Any:
     """A scalar as configuration files spell it."""
     if isinstance(value, bool):

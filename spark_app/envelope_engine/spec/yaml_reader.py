@@ -8,6 +8,7 @@ import yaml
 
 from envelope_engine.spec import limits
 from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.redaction import URL, is_secret_key
 from envelope_engine.spec.tree import Tree
 
 WORDS = {"true": True, "false": False, "null": None, "Null": None, "NULL": None, "~": None, "": None}
@@ -55,7 +56,7 @@ class _Builder:
             raise _at(event, f"nested deeper than the limit of {limits.MAX_DEPTH} levels")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise _at(event, f"the alias *{event.anchor} has no anchor before it")
+                raise _at(event, "this alias has no anchor before it; put a value that starts with * in quotes")
             return self.anchors[event.anchor]
         value: Any
         if isinstance(event, yaml.ScalarEvent):
@@ -63,19 +64,27 @@ class _Builder:
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._build(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
         else:
-            value = self._mapping(depth)
+            value = self._mapping(depth, bool(getattr(event, "flow_style", False)))
         self.anchors[event.anchor] = value
         return value
 
-    def _mapping(self, depth: int) -> Tree:
+    def _mapping(self, depth: int, is_flow: bool) -> Tree:
         own: Tree = {}
         inherited: Tree = {}
+        follows_secret, secret_end = False, None
         for event in self._until(yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise _at(event, "a key must be plain text; put a value that holds { or [ in quotes")
             if event.value in own:
                 raise _at(event, f"the key '{event.value}' appears twice")
-            value = self.next(depth + 1)
+            start = next(self.events)
+            value = self._build(start, depth + 1)
+            is_plain = isinstance(start, yaml.ScalarEvent) and not start.style
+            # In { }, a comma ends a plain value, and an error would name its tail as an unknown key.
+            if follows_secret and (_touches(secret_end, event) or (is_plain and _is_empty(start))):
+                raise _at(event, "a comma ends the value before it; put a password or a URL that holds one in quotes")
+            is_secret = is_secret_key(event.value) or (isinstance(value, str) and ":" in value and URL.match(value))
+            follows_secret, secret_end = bool(is_flow and is_plain and is_secret), start.end_mark
             if event.value != "<<":
                 own[event.value] = value
                 continue
@@ -93,12 +102,21 @@ class _Builder:
             yield event
 
 
+def _touches(end: Any, key: yaml.ScalarEvent) -> bool:
+    """Whether only a comma stands between them, and the key is not a name as ours are."""
+    return bool(key.start_mark and key.start_mark.index == end.index + 1 and not re.fullmatch("[a-z.-]+", key.value))
+
+
+def _is_empty(event: Any) -> bool:
+    return bool(event.start_mark.index == event.end_mark.index)
+
+
 def _scalar(event: yaml.ScalarEvent) -> Any:
     """`no`, `010` and `1.10` stay text: the key that takes them decides what they mean."""
     if event.style or event.tag == "tag:yaml.org,2002:str":
         return event.value
     if event.tag:
-        raise _at(event, f"the tag {event.tag} is not supported")
+        raise _at(event, "a tag is not supported; put a value that starts with ! in quotes")
     return int(event.value) if INTEGER.fullmatch(event.value) else WORDS.get(event.value, event.value)
 
 

@@ -1,10 +1,12 @@
 """A Delta table's log. The runtime reads and writes the data files."""
 
 import json
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable
@@ -14,13 +16,16 @@ from pyspark.sql.types import StructType
 from upath import UPath
 
 from envelope_engine import storage
+from envelope_engine.columns import quoted
 from envelope_engine.errors import RunError
+from envelope_engine.fitting import CHAR_TYPE
 from envelope_engine.hdfs import HdfsPath
 from envelope_engine.runtime.session import Session
 from envelope_engine.storage import Location
 
 # Features that do not change what a data file means.
 PLAIN_FEATURES = {"appendOnly", "invariants", "timestampNtz"}
+UNESCAPED = "/!$&'()+,:;=@"
 
 
 def client_options(folder: Location) -> dict[str, str]:
@@ -30,6 +35,9 @@ def client_options(folder: Location) -> dict[str, str]:
     # delta-rs does not look in profiles, so it is given what the SDK found.
     found = storage.s3_credentials()
     options = {"endpoint_url": s3.endpoint, "region": s3.region, "allow_http": "true", "conditional_put": "etag"}
+    encryption = s3.encryption_of(str(folder))
+    options |= {"server_side_encryption": encryption.get("ServerSideEncryption")}
+    options |= {"sse_kms_key_id": encryption.get("SSEKMSKeyId")}
     return {f"aws_{name}": value for name, value in (options | found).items() if value}
 
 
@@ -38,9 +46,14 @@ class TableVersion(ABC):
     version: int
     schema: StructType
     partition_columns: list[str]
+    properties: Mapping[str, str]
 
     @abstractmethod
     def has_published(self, writer: str, batch: int) -> bool: ...
+
+    @abstractmethod
+    def commit_notes(self) -> list[str]:
+        """The `userMetadata` of the commits that the log still has, the latest first."""
 
     def read(self, session: Session) -> DataFrame:
         session.load_connector("delta")
@@ -54,13 +67,16 @@ def version_of(session: Session, folder: Location, version: int | None = None) -
     log = session.java_class("org.apache.spark.sql.delta.DeltaLog").forTable(session.java_session(), str(folder))
     nothing = session.java_class("scala.Option").empty()
     latest = log.update(False, nothing, nothing)
-    return _InHdfs(folder, latest, version) if latest.version() >= 0 else None
+    return _InHdfs(session, folder, latest, version) if latest.version() >= 0 else None
 
 
 class _InHdfs(TableVersion):
     """Through Delta's Spark connector, since delta-rs does not share the JVM's login."""
 
-    def __init__(self, folder: Location, latest: Any, version: int | None) -> None:
+    def __init__(self, session: Session, folder: Location, latest: Any, version: int | None) -> None:
+        self._session = session
+        as_java = session.java_class("scala.jdk.javaapi.CollectionConverters").asJava
+        self.properties = dict(as_java(latest.metadata().configuration()))
         self.folder, self._latest, self.version = folder, latest, latest.version() if version is None else version
         self.schema = StructType.fromJson(json.loads(latest.schema().json()))
         columns = latest.metadata().partitionColumns()
@@ -70,6 +86,10 @@ class _InHdfs(TableVersion):
         latest = self._latest.transactions().get(app_id(writer))
         return bool(latest.isDefined() and latest.get() >= batch)
 
+    def commit_notes(self) -> list[str]:
+        history = self._session.spark.sql(f"DESCRIBE HISTORY delta.{quoted(str(self.folder))}")
+        return [row.userMetadata or "" for row in history.collect()]
+
 
 class Snapshot(TableVersion):
     """Through delta-rs."""
@@ -78,7 +98,7 @@ class Snapshot(TableVersion):
         self.folder, self.table = folder, table
         self.version = table.version()
         self.schema = StructType.fromJson(json.loads(table.schema().to_json()))
-        self.partition_columns = table.metadata().partition_columns
+        self.partition_columns, self.properties = table.metadata().partition_columns, table.metadata().configuration
 
     @classmethod
     def of(cls, folder: Location, version: int | None = None) -> "Snapshot | None":
@@ -101,7 +121,11 @@ class Snapshot(TableVersion):
             and features <= PLAIN_FEATURES
             and not self.partition_columns
             and '"delta.' not in self.schema.json()
+            # Padding, and lengths within a nested type.
+            and not re.search(rf'{CHAR_TYPE}":"(?!varchar)', self.schema.json())
             and not any(":/" in path or path.startswith("/") for path in self.files.values())
+            # delta-rs removes a file under its own spelling of the path, which must then be the log's.
+            and all(quote(unquote(path), UNESCAPED) == path for path in self.files.values())
         )
 
     @cached_property
@@ -113,6 +137,9 @@ class Snapshot(TableVersion):
     def has_published(self, writer: str, batch: int) -> bool:
         latest = self.table.transaction_version(app_id(writer))
         return latest is not None and latest >= batch
+
+    def commit_notes(self) -> list[str]:
+        return [commit.get("userMetadata") or "" for commit in self.table.history()]
 
     def read(self, session: Session) -> DataFrame:
         return session.read_parquet(list(self.files), self.schema) if self.is_plain else super().read(session)

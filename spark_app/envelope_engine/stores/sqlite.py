@@ -96,7 +96,7 @@ def to_stored(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         raise RunError("SQLite would store NaN as null; replace it with nanvl in a sql step")
     if isinstance(value, datetime):
-        return value.replace(tzinfo=None).isoformat(" ")
+        return _without_zone(value).isoformat(" ")
     if isinstance(value, Decimal):
         return f"{value:f}"
     return value.isoformat() if isinstance(value, date) else value
@@ -139,5 +139,8 @@ def _parser(kind: T.DataType) -> Callable[[Any], Any]:
 
 
 def _in_utc(text: str) -> datetime:
-    moment = datetime.fromisoformat(text)
+    return _without_zone(datetime.fromisoformat(text))
+
+
+def _without_zone(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment

@@ -3,6 +3,7 @@
 stream.json   the stream's id, which keys every publish, and its sources in the order in which Spark knows them
 spark/        Structured Streaming's own checkpoint
 windows/      the messages that are still within a window: <source>/<batch>-<milliseconds>/
+files/        the size, time and digest of each file that was read: <source>/<number>.json
 lock          held by the one driver that may use it
 """
 
@@ -66,6 +67,7 @@ class Checkpoint:
         # Batches count from the start again without Spark's part, and must not be taken for published ones.
         if not self.spark_folder.is_dir():
             storage.remove_tree(self.folder / "windows")
+            storage.remove_tree(self.folder / "files")
             write_whole(
                 file,
                 State(format_version=1, id=secrets.token_hex(16), sources=sources, ticks=ticks)

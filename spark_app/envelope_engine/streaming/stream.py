@@ -16,6 +16,8 @@ from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import StreamReport, now
 from envelope_engine.graph.failures import blaming
 from envelope_engine.inputs.base import StreamInput
+from envelope_engine.inputs.filesystem import FilesystemInput
+from envelope_engine.inputs.read_files import ReadFiles
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.reloading import reloaded
@@ -52,6 +54,7 @@ class Stream:
         is_endless = self.application.trigger == "continuous"
         with self.recorder.report() as report:
             report.stream = StreamReport(is_endless=is_endless)
+            report.reference_time = None
         with self.checkpoint.opened(self.options), _stopping_gently(self.recorder.stop_asked):
             state = self.checkpoint.state
             self.inputs: dict[str, StreamInput[Any]] = {s.step: self.options[s.step].create() for s in state.sources}
@@ -59,6 +62,11 @@ class Stream:
             for name, each in self.inputs.items():
                 with blaming(name, self.session):
                     streams.append(each.open(replace(self.context, step=name), self.checkpoint.is_new))
+            self._read_files = {
+                source.step: ReadFiles(self.checkpoint.folder / "files" / str(index))
+                for index, source in enumerate(state.sources)
+            }
+            self._refuse_changed_files()
             self._watch_repetitions()
             self._load_static(set())
             self.query = Query(self.session, streams, state.ticks)
@@ -82,6 +90,7 @@ class Stream:
         while self.query.is_active and not self.recorder.stop_asked.is_set():
             batch = self.query.next_batch(POLL_SECONDS)
             self._acknowledge()
+            self._refuse_changed_files()
             self._reload(batch is not None)
             if batch:
                 self._handle(batch)
@@ -94,6 +103,11 @@ class Stream:
         self._acknowledge()
         with blaming(self._blamed, self.session):
             self.query.raise_if_failed()
+
+    def _refuse_changed_files(self) -> None:
+        for name, files in self._read_files.items():
+            with blaming(name, self.session):
+                files.refuse_changed()
 
     def _handle(self, batch: Batch) -> None:
         started = time.perf_counter()
@@ -108,6 +122,9 @@ class Stream:
                     one = Pass(self._static.tables, self._static.done, taken.rows, taken.idle, self.checkpoint.confirm)
                     self.run_pass(self.pipeline, replace(context, may_repeat=self._is_first), one)
                     self.recorder.is_repeating = True
+            for name, each in self.inputs.items():
+                if isinstance(each, FilesystemInput):
+                    self._read_files[name].add(batch.number, each.marks_of_batch)
             batch.is_published, self._published, self._is_first = True, batch.number, False
         finally:
             batch.handled.set()

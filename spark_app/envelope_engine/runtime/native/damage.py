@@ -1,17 +1,22 @@
 """Finding damage that Spark would notice and DuckDB would not. Spark then gets the file, and has the last word."""
 
+import os
 import struct
 import zlib
 from array import array
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from envelope_engine import storage
 from envelope_engine.errors import NeedsSpark
+from envelope_engine.runtime.native.database import Database
+from envelope_engine.runtime.native.files import listed
+from envelope_engine.runtime.native.page_headers import pages_add_up
 from envelope_engine.storage import Location
 
 # Arrow is stricter about a page's structure than DuckDB. For so little, decoding twice takes no time.
@@ -38,23 +43,62 @@ def _has_checksums(path: Path, stored: bytes) -> bool:
     return struct.pack(f">{len(found)}I", *found) == stored[8:]
 
 
-def check_parquet(footers: Mapping[Location, Any]) -> None:
-    groups = {path: list(map(footer.row_group, range(footer.num_row_groups))) for path, footer in footers.items()}
-    chunks = {path: [g.column(n) for g in found for n in range(g.num_columns)] for path, found in groups.items()}
-    is_small = sum(chunk.total_compressed_size for found in chunks.values() for chunk in found) <= DECODED_TWICE_BYTES
+class Chunk(NamedTuple):
+    """One column of one row group."""
+
+    group: int
+    group_rows: int
+    column: str
+    compression: str
+    start: int
+    size: int
+    values: int
+    # As text, if the footer has them.
+    least: str | None
+    most: str | None
+
+
+def chunks_of(database: Database, paths: Sequence[Location]) -> dict[Location, list[Chunk]]:
+    """Through DuckDB, because Arrow ends the process at some damage to this part of a footer."""
+    start = "least(nullif(dictionary_page_offset, 0), data_page_offset)"
+    columns = (
+        f"file_name, row_group_id, row_group_num_rows, path_in_schema, compression, {start}, total_compressed_size, "
+        "num_values, stats_min_value, stats_max_value"
+    )
+    by_address: dict[str, list[Chunk]] = {database.address(path): [] for path in paths}
+    query = f"SELECT {columns} FROM parquet_metadata({listed(database, paths)}) ORDER BY row_group_id, column_id"
+    for address, *chunk in database.rows(query) if paths else ():
+        by_address[address].append(Chunk(*chunk))
+    return {path: by_address[database.address(path)] for path in paths}
+
+
+def check_parquet(footers: Mapping[Location, Any], chunks: Mapping[Location, Sequence[Chunk]]) -> None:
+    is_small = sum(chunk.size for found in chunks.values() for chunk in found) <= DECODED_TWICE_BYTES
 
     def check(path: Location) -> None:
-        footer = footers[path]
+        footer, own = footers[path], chunks[path]
         # DuckDB does not look at gzip's checksums.
-        is_decoded = is_small or any(chunk.compression == "GZIP" for chunk in chunks[path])
+        is_decoded = is_small or any(chunk.compression == "GZIP" for chunk in own)
         if (
-            sum(group.num_rows for group in groups[path]) != footer.num_rows
-            or [chunk.path_in_schema for chunk in chunks[path]] != footer.schema.names * len(groups[path])
-            or (is_decoded and not _decodes(path, footer))
+            sum({chunk.group: chunk.group_rows for chunk in own}.values()) != footer.num_rows
+            or [chunk.column for chunk in own] != footer.schema.names * footer.num_row_groups
+            or any(chunk.values != chunk.group_rows for chunk in own)
+            or not (_decodes(path, footer) if is_decoded else _has_whole_pages(path, own))
         ):
             raise NeedsSpark(f"the Parquet file {path.name}, which seems damaged")
 
     storage.each(check, footers)
+
+
+def _has_whole_pages(path: Location, chunks: Sequence[Chunk]) -> bool:
+    with storage.open_bytes(path) as file:
+
+        def read(size: int, offset: int) -> bytes:
+            file.seek(offset)
+            return file.read(size)
+
+        reader = partial(os.pread, file.fileno()) if isinstance(path, Path) else read
+        return all(pages_add_up(reader, chunk.start, chunk.size, chunk.values) for chunk in chunks)
 
 
 def _decodes(path: Location, footer: Any) -> bool:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from upath import UPath
 
 from envelope_engine.runtime import machine
+from envelope_engine.runtime.native.java_digits import java_digits
 from envelope_engine.runtime.native.sql.repeated_sums import needs_one_thread
 from envelope_engine.runtime.native.sql.rules import CAUSE_MARK
 from envelope_engine.storage import Location
@@ -70,7 +71,9 @@ class Database:
         # Each open query, and whether it may go on.
         self._open: dict[duckdb.DuckDBPyConnection, bool] = {}
         self._lock, self._turn = threading.Lock(), threading.Lock()
-        self._has_sha512 = self._has_s3 = False
+        self._has_s3 = False
+        self._connection.create_function("sha512", _sha512, ["VARCHAR"], "VARCHAR")
+        self._connection.create_function("java_digits", java_digits, ["DOUBLE"], "VARCHAR")
 
     def address(self, path: Location) -> str:
         """What DuckDB calls the file. An object store's comes through the driver's own client."""
@@ -84,11 +87,8 @@ class Database:
         return f"s3://{path.path}"
 
     @contextmanager
-    def _cursor(self, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
         with self._lock:
-            if "sha512(" in query and not self._has_sha512:
-                self._connection.create_function("sha512", _sha512, ["VARCHAR"], "VARCHAR")
-                self._has_sha512 = True
             cursor = self._connection.cursor()
             self._open[cursor] = True
         try:
@@ -103,11 +103,11 @@ class Database:
             cursor.close()
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with self._cursor(query) as cursor:
+        with self._cursor() as cursor:
             return self._in_turn(cursor, lambda: self._whole(cursor, query))
 
     def batches(self, query: str) -> Iterator[Any]:
-        with self._cursor(query) as cursor:
+        with self._cursor() as cursor:
             if needs_one_thread(query):  # Other queries take turns with a stream, and would be held to it too.
                 self._in_turn(cursor, partial(self._whole, cursor, f"CREATE TEMP TABLE result AS {query}"))
                 query = "FROM result"

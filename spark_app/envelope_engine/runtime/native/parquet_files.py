@@ -1,8 +1,10 @@
 """Reading Parquet. The footers give Spark's types, and DuckDB only decodes the values."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -10,8 +12,8 @@ from pyspark.sql import types as T
 
 from envelope_engine import storage
 from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native.damage import check_parquet
-from envelope_engine.runtime.native.database import Database
+from envelope_engine.runtime.native.damage import Chunk, check_parquet, chunks_of
+from envelope_engine.runtime.native.database import Database, QueryFailed
 from envelope_engine.runtime.native.files import listed
 from envelope_engine.runtime.native.sql.dates import FARTHEST_MICROS, within_range
 from envelope_engine.runtime.native.sql.rules import let, plain_cast, unless
@@ -52,13 +54,13 @@ Columns = tuple[tuple[str, T.DataType], ...]
 
 
 def read(database: Database, paths: Sequence[Location]) -> Table:
-    by_columns = _by_columns(paths)
+    by_columns = _by_columns(database, paths)
     if len(by_columns) > 1:
         raise NeedsSpark("Parquet files whose columns differ")
-    [(columns, footers)] = by_columns.items()
+    [(columns, files)] = by_columns.items()
     schema = schema_of(*zip(*columns, strict=True)) if columns else T.StructType()
     check_schema(schema)
-    return Table(_select(database, footers, columns, schema, names_files=False), schema)
+    return Table(_select(database, files, columns, schema, names_files=False), schema)
 
 
 def read_table(database: Database, paths: Sequence[Location], declared: T.StructType, names_files: bool) -> Table:
@@ -66,24 +68,26 @@ def read_table(database: Database, paths: Sequence[Location], declared: T.Struct
     check_schema(declared)
     kinds = {field.name: field.dataType for field in declared}
     parts = []
-    for columns, footers in _by_columns(paths).items():
+    for columns, files in _by_columns(database, paths).items():
         for name, kind in columns:
             if kinds.get(name) != kind or len(dict(columns)) < len(columns):
                 raise NeedsSpark(f"a data file whose column '{name}' differs from the table's")
-        parts.append(_select(database, footers, columns, declared, names_files))
+        parts.append(_select(database, files, columns, declared, names_files))
     kinds |= {FILE: STRING} if names_files else {}
     no_rows = f"SELECT {', '.join(projection(plain_cast('NULL', kind).sql for kind in kinds.values()))} WHERE false"
     return Table(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()))
 
 
-def _by_columns(paths: Sequence[Location]) -> dict[Columns, dict[Location, Any]]:
+def _by_columns(database: Database, paths: Sequence[Location]) -> dict[Columns, dict[Location, Sequence[Chunk]]]:
     try:
-        found: dict[Columns, dict[Location, Any]] = defaultdict(dict)
-        for path, footer in zip(paths, storage.each(storage.parquet_footer, paths), strict=True):
-            found[_columns_of(footer)][path] = footer
-        check_parquet({path: footer for footers in found.values() for path, footer in footers.items()})
-    except (pa.ArrowException, OSError, UnicodeError):
+        footers = dict(zip(paths, storage.each(storage.parquet_footer, paths), strict=True))
+        columns = {path: _columns_of(footer) for path, footer in footers.items()}
+        check_parquet(footers, chunks := chunks_of(database, paths))
+    except (pa.ArrowException, OSError, UnicodeError, QueryFailed):
         raise NeedsSpark("a file that does not look like Parquet") from None
+    found: dict[Columns, dict[Location, Sequence[Chunk]]] = defaultdict(dict)
+    for path in paths:
+        found[columns[path]][path] = chunks[path]
     return found
 
 
@@ -124,11 +128,19 @@ def _spark_agrees(noted: bytes, columns: Columns) -> bool:
 
 
 def _select(
-    database: Database, footers: Mapping[Location, Any], columns: Columns, wanted: T.StructType, names_files: bool
+    database: Database,
+    files: Mapping[Location, Sequence[Chunk]],
+    columns: Columns,
+    wanted: T.StructType,
+    names_files: bool,
 ) -> str:
     positions = {name: index for index, (name, _) in enumerate(columns)}
     values = [
-        _value(positions[field.name], field.dataType, list(footers.values()))
+        _value(
+            positions[field.name],
+            field.dataType,
+            chain.from_iterable(own[positions[field.name] :: len(columns)] for own in files.values()),
+        )
         if field.name in positions
         else plain_cast("NULL", field.dataType).sql
         for field in wanted
@@ -137,24 +149,23 @@ def _select(
     values += [f"p.{names[-1]}"] * names_files
     # A writer leaves NaN out of a column's bounds.
     options = "hive_partitioning = false, can_have_nan = true" + f", filename = '{FILE}'" * names_files
-    source = f"read_parquet({listed(database, list(footers))}, {options}) AS p({', '.join(names)})"
+    source = f"read_parquet({listed(database, list(files))}, {options}) AS p({', '.join(names)})"
     return f"SELECT {', '.join(projection(values))} FROM {source}"
 
 
-def _value(position: int, kind: T.DataType, footers: Sequence[Any]) -> str:
+def _value(position: int, kind: T.DataType, chunks: Iterable[Chunk]) -> str:
     stored = f"p.p{position}"
     if kind == TIMESTAMP:
         # epoch_us gives null for infinity.
         micros = f"CASE WHEN isinf({stored}) THEN {FARTHEST_MICROS + 1} ELSE epoch_us({stored}) END"
         return let(within_range, micros)
     days = FARTHEST_MICROS // MICROS_A_DAY
-    if kind == DATE and not all(_lies_within(footer, position, days) for footer in footers):
+    if kind == DATE and not all(map(_has_near_dates, chunks)):
         is_far = f"{stored} NOT BETWEEN DATE '1970-01-01' - {days} AND DATE '1970-01-01' + {days}"
         return unless(is_far, "so distant a date", stored, DATE)
     return plain_cast(stored, kind).sql
 
 
-def _lies_within(footer: Any, position: int, bound: int) -> bool:
+def _has_near_dates(chunk: Chunk) -> bool:
     """Then no check stands between a filter and the row groups that it can skip."""
-    parts = (footer.row_group(index).column(position).statistics for index in range(footer.num_row_groups))
-    return all(part and part.has_min_max and -bound <= part.min_raw <= part.max_raw <= bound for part in parts)
+    return all(re.fullmatch(r"[0-9]{4}-[0-9-]+", bound or "") for bound in (chunk.least, chunk.most))

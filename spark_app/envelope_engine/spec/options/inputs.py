@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from envelope_engine.spec.model import Count, key
+from envelope_engine.spec.model import Count, is_deferred, key
 from envelope_engine.spec.options.schemas import SchemaOptions
 from envelope_engine.spec.options.translators import TranslatorOptions
 from envelope_engine.spec.options.values import AnyPath, Character, Encoding, Separator, check_formats
@@ -14,6 +14,8 @@ from envelope_engine.spec.tree import Tree
 
 class InputOptions(Options):
     kind = "input"
+
+    allow_empty: bool = key("allow-empty", "With no rows, it may empty a table that a later step overwrites.", False)
 
     @property
     def has_errored(self) -> bool:
@@ -57,7 +59,16 @@ class FilesystemInputOptions(InputOptions):
     keep_empty_rows: bool = key("keep-empty-rows", "csv: read a row of bare separators as a row of nulls.", False)
     ignore_leading_ws: bool = key("ignore-leading-ws", "csv: trim white space before values.", False)
     ignore_trailing_ws: bool = key("ignore-trailing-ws", "csv: trim white space after values.", False)
-    null_value: str = key("null-value", "csv: the text that stands for null.", "")
+    null_value: str | list[str] = key("null-value", "csv: the text that stands for null, or a list of such.", "")
+    skip_rows: int | None = key(
+        "skip-rows", "csv: how many lines stand above the header or the rows, in each file.", None, ge=0, le=10**6
+    )
+    decimal_separator: Literal[".", ","] | None = key(
+        "decimal-separator", "csv: what stands before a number's fraction. Unset, a point.", None
+    )
+    thousands_separator: Literal["", ".", ",", " ", "'"] | None = key(
+        "thousands-separator", "csv: what groups digits in threes. Unset, a point if decimals have a comma.", None
+    )
     nan_value: str = key("nan-value", "csv: the text that stands for NaN.", "NaN")
     positive_infinity: str = key("positive-infinity", "csv: the text that stands for infinity.", "Inf")
     negative_infinity: str = key("negative-infinity", "csv: the text that stands for negative infinity.", "-Inf")
@@ -75,6 +86,15 @@ class FilesystemInputOptions(InputOptions):
     def is_stream(self) -> bool:
         return self.stream is True
 
+    @property
+    def null_values(self) -> list[str]:
+        return list(filter(None, [self.null_value] if isinstance(self.null_value, str) else self.null_value))
+
+    @property
+    def thousands(self) -> str:
+        usual = "." if self.decimal_separator == "," else ""
+        return usual if self.thousands_separator is None else self.thousands_separator
+
     @classmethod
     def gather(cls, data: Tree) -> Tree:
         if data.get("format") == "input-format":
@@ -87,6 +107,8 @@ class FilesystemInputOptions(InputOptions):
     @model_validator(mode="after")
     def _options_fit_format(self) -> Self:
         check_formats(self, self.format)
+        if self.thousands == (self.decimal_separator or ".") and not is_deferred(self.thousands):
+            raise ValueError("'thousands-separator' must differ from 'decimal-separator', which is a point unless set")
         if self.is_stream and self.format in ("csv", "json"):
             self.require("with 'stream', so that every micro-batch has the same columns", "declared_schema")
         if self.translator and self.translator.takes_bytes:

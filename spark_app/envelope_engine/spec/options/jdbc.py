@@ -2,7 +2,7 @@
 
 import re
 from typing import Annotated, Self
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from pydantic import AfterValidator, model_validator
 
@@ -11,6 +11,8 @@ from envelope_engine.spec.model import Count, Model, Name, Text, is_deferred, ke
 from envelope_engine.spec.options.inputs import InputOptions
 from envelope_engine.spec.options.outputs import TableOutputOptions
 from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.options.values import from_home
+from envelope_engine.spec.redaction import LOGIN, passwords_in
 from envelope_engine.spec.registry import built_in
 
 # The parameters of PostgreSQL's JDBC driver, as libpq names them.
@@ -35,6 +37,8 @@ def _url(url: str) -> str:
         raise ValueError("expected a URL such as jdbc:postgresql://HOST:5432/DATABASE or jdbc:sqlite:FILE")
     if url.startswith("jdbc:sqlite:") and re.search(r"^jdbc:sqlite:(:|file:)|\?", url):
         raise ValueError("expected jdbc:sqlite: and then a file's path, with no parameters")
+    if url.startswith("jdbc:postgresql:") and LOGIN.search(url):
+        raise ValueError("PostgreSQL's JDBC URLs take no user:password@; set username and password instead")
     return url
 
 
@@ -51,11 +55,11 @@ class Database(Model):
 
     @property
     def sqlite_file(self) -> str | None:
-        return self.url.removeprefix("jdbc:sqlite:") if self.dialect == "sqlite" else None
+        return from_home(self.url.removeprefix("jdbc:sqlite:")) if self.dialect == "sqlite" else None
 
     @property
     def parameters(self) -> dict[str, str]:
-        return dict(parse_qsl(urlsplit(self.url.removeprefix("jdbc:")).query, keep_blank_values=True))
+        return dict(parse_qsl(self.url.partition("?")[2], keep_blank_values=True))
 
     def address_of(self, table: str) -> str:
         """The same for each usual spelling of one table, and free of passwords."""
@@ -70,6 +74,9 @@ class JdbcInputOptions(Database, InputOptions):
     query: Name | None = key(None, "A query in the database's own SQL.", None)
     partition_column: Name | None = key("partition.column", "A number, date or time column to split the read by.", None)
     partitions: Count = key("partition.count", "Into how many parts, each with a connection of its own.", 8, le=1000)
+    is_unchanging: bool = key(
+        "partition.unchanging", "Nothing writes to the table meanwhile, so the parts need not share a snapshot.", False
+    )
 
     def addresses(self) -> list[str]:
         return [self.address_of(self.table or "")]
@@ -93,7 +100,9 @@ class JdbcOutputOptions(Database, TableOutputOptions):
 
     table: Name = key("tablename", "The table, as `name` or `schema.name`. The first run creates it.")
     staging_schema: Name | None = key(
-        "staging.schema", "PostgreSQL: the schema for staging tables and the ledger. Unset, the table's.", None
+        "staging.schema",
+        "The schema for the ledger and, in PostgreSQL, staging tables. Unset, the table's there, and else the user's.",
+        None,
     )
 
     @property
@@ -115,9 +124,13 @@ class JdbcOutputOptions(Database, TableOutputOptions):
             known = [*LIBPQ_NAMES, *TRANSLATED, *TUNING]
             for name in self.parameters:
                 if name not in known and not is_deferred(name):
+                    if any(name in password for password in passwords_in(self.url)):
+                        raise ValueError(
+                            "the URL has an unknown parameter after its password; write an & in a password as %26"
+                        )
                     raise ValueError(
                         f"the URL's parameter '{name}' is not supported in an output{suggest(name, known)}"
                     )
-        elif self.dialect:
+        elif self.dialect == "sqlite":
             self.forbid(f"with {self.dialect}", "staging_schema")
         return self

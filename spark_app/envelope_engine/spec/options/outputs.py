@@ -28,7 +28,8 @@ class Partitioning(Model):
     partition_by: list[Name] = key("partition.by", "The columns to partition by.", [])
     overwrites: Literal["all", "touched"] | None = key(
         "overwrite.partitions",
-        "Which partitions `overwrite` replaces. Unset, all; in Hive, or if Spark's overwrite mode is dynamic, touched.",
+        "Which partitions `overwrite` replaces. Unset, dropping one is refused; in Hive, or if Spark's overwrite mode "
+        "is dynamic, touched.",
         None,
     )
 

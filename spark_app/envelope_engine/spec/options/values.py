@@ -38,7 +38,7 @@ def any_path(path: str) -> str:
 
 def with_base(path: str, base: str | None) -> str:
     """As Hadoop resolves a path with no scheme: an absolute one takes only the base's filesystem."""
-    if base is None or not path.strip() or re.match(r"\$\{|[A-Za-z][A-Za-z0-9+.-]+:/", path):
+    if base is None or not path.strip() or re.match(r"\$\{|~/|[A-Za-z][A-Za-z0-9+.-]+:/", path):
         return any_path(path)
     root, within = re.findall(r"(\w+://[^/]*)(.*)", base, re.DOTALL)[0]
     return any_path(root + posixpath.normpath(posixpath.join(within or "/", path)))
@@ -57,7 +57,11 @@ def _local_path(path: str, instead: str = "a local path or a mounted volume") ->
         return uri[1]
     if scheme := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):/", path):
         raise ValueError(f"'{scheme[1]}:' paths are not supported here; use {instead}")
-    return path
+    return from_home(path)
+
+
+def from_home(path: str) -> str:
+    return posixpath.expanduser(path)
 
 
 def _character(text: str) -> str:

@@ -1,6 +1,6 @@
 """Values as Spark casts them to text."""
 
-from envelope_engine.runtime.native.sql.rules import Value, let, unless, unproven
+from envelope_engine.runtime.native.sql.rules import Value, let
 from envelope_engine.runtime.native.types import DATE, DOUBLE, STRING, TIMESTAMP, decimal_of, is_decimal
 
 SMALLEST_NORMAL = 2.0**-1022
@@ -24,23 +24,27 @@ def as_text(value: Value) -> str:
 
 
 def with_sparks_year(time: str, text: str) -> str:
-    """`text` starts with the year."""
-    early = f"WHEN {time} < DATE '0001-01-01' THEN {unproven('a year before 1 as text', STRING)}"
-    return f"CASE {early} WHEN {time} < DATE '10000-01-01' THEN {text} ELSE '+' || {text} END"
+    """`text` starts with the year. Before the year 1 Spark counts 0, -1 and so on, where DuckDB says BC."""
+    year = f"CASE WHEN year({time}) < 0 THEN '-' ELSE '' END || printf('%04d', abs(year({time})))"
+    early = f"{year} || regexp_replace(replace({text}, ' (BC)', ''), '^-?[0-9]+', '')"
+    return (
+        f"CASE WHEN {time} < DATE '0001-01-01' THEN {early} WHEN {time} < DATE '10000-01-01' THEN {text} "
+        f"ELSE '+' || {text} END"
+    )
 
 
 def _double(number: str) -> str:
     """Java writes 1.0E7 and 1.0E-4 where DuckDB writes 10000000.0 and 0.0001."""
     size, infinity = f"abs({number})", double_literal(float("inf"))
     is_plain = f"{size} = 0 OR ({size} >= {double_literal(1e-3)} AND {size} < {double_literal(1e7)})"
-    # DuckDB writes the fewest digits that tell the double from others. For these, Java before 19 often writes more.
+    # DuckDB writes the fewest digits that tell the double from others. For these, Java 17 often writes more.
     is_power_of_two = f"{size} = pow(2, round(log2({size})))"
-    depends_on_java = (
+    may_differ = (
         f"{size} < {double_literal(SMALLEST_NORMAL)} OR {size} BETWEEN {double_literal(2.0**53)} AND "
         f"{double_literal(1e27)} OR ({size} NOT BETWEEN {double_literal(1e-7)} AND {double_literal(2.0**53)} "
         f"AND {is_power_of_two})"
     )
-    digits = unless(depends_on_java, "the text of so large or small a double", f"CAST({size} AS STRING)", STRING)
+    digits = f"CASE WHEN {may_differ} THEN java_digits({size}) ELSE CAST({size} AS STRING) END"
     sign = f"CASE WHEN {number} < 0 THEN '-' ELSE '' END"
     return (
         f"CASE WHEN {number} IS NULL OR {is_plain} THEN CAST({number} AS STRING) WHEN isnan({number}) THEN 'NaN' "

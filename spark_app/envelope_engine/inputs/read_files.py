@@ -1,0 +1,83 @@
+"""Noticing new content under a name that a file stream has read. Spark goes by the name, and would pass it over."""
+
+import hashlib
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from io import BufferedReader
+from typing import Literal, cast
+
+from pydantic import ValidationError
+from upath import UPath
+
+from envelope_engine import storage
+from envelope_engine.errors import RunError
+from envelope_engine.events.report import Record
+from envelope_engine.outputs.single_file import write_whole
+from envelope_engine.storage import Location
+
+LEAST_PAUSE_SECONDS = 5
+# A look at all the files is followed by a pause of so many times its length.
+PAUSE_FACTOR = 20
+BATCHES_A_FILE = 100
+
+
+class Marks(Record):
+    format_version: Literal[1]
+    # By path: what a listing says of the file, and a digest of its content.
+    files: dict[str, tuple[str, str]]
+
+
+class ReadFiles:
+    def __init__(self, folder: Location) -> None:
+        self.folder, self._next_look = folder, 0.0
+        self._parts: dict[str, dict[str, tuple[str, str]]] = {}
+        for file in storage.sizes_under(folder):
+            try:
+                if file.suffix == ".json":
+                    self._parts[file.name] = Marks.model_validate_json(file.read_bytes()).files
+            except ValidationError:
+                raise RunError(f"{file} is damaged or from a later version") from None
+
+    @staticmethod
+    def marks_of(paths: Iterable[Location]) -> dict[str, tuple[str, str]]:
+        return dict(storage.each(lambda path: (str(path), (_listed(path), _content(path))), paths))
+
+    def add(self, batch: int, marks: Mapping[str, tuple[str, str]]) -> None:
+        """Once they are published. Until then, a file may be mended where it lies."""
+        if marks:
+            self._parts.setdefault(name := f"{batch // BATCHES_A_FILE}.json", {}).update(marks)
+            write_whole(self.folder / name, Marks(format_version=1, files=self._parts[name]).model_dump_json().encode())
+
+    def refuse_changed(self) -> None:
+        if (started := time.monotonic()) < self._next_look:
+            return
+        for part in self._parts.values():
+            storage.each(lambda name: self._check(part, name), list(part))  # noqa: B023
+        self._next_look = time.monotonic() + max(LEAST_PAUSE_SECONDS, PAUSE_FACTOR * (time.monotonic() - started))
+
+    @staticmethod
+    def _check(part: dict[str, tuple[str, str]], name: str) -> None:
+        path, (listed, content) = storage.locate(name), part[name]
+        with suppress(FileNotFoundError):
+            if (now := _listed(path)) != listed:
+                if _content(path) != content:
+                    raise RunError(
+                        f"{name} has changed since this stream read it, and a stream reads each name once; "
+                        "rename it to have all of it read, or move it away"
+                    )
+                part[name] = (now, content)
+
+
+def _listed(path: Location) -> str:
+    if isinstance(path, UPath):
+        return str(path.fs.info(path.path).get("ETag"))
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime}"
+
+
+def _content(path: Location) -> str:
+    if isinstance(path, UPath):
+        return _listed(path)
+    with storage.open_bytes(path) as file:
+        return hashlib.file_digest(cast(BufferedReader, file), "sha1").hexdigest()
