@@ -76,8 +76,8 @@ def test_upsert_and_delete(kudu):
 
 
 def test_an_appended_row_that_is_lost_is_never_silent(kudu):
-    output = kudu.table(["key"], PLAIN)
-    strict = output | {"insert.ignore": False}
+    strict = kudu.table(["key"], PLAIN)
+    output = strict | {"insert.ignore": True}
     for _ in range(2):
         assert succeed(loading(strict, "append", (1, 1, "a")))["warnings"] == []
     assert "already present with other values, such as key = '1'" in fail(loading(strict, "append", (1, 1, "b")))

@@ -1,6 +1,7 @@
 """A run's publish is as atomic as its stores allow, and harms no other writer."""
 
 import json
+import shutil
 from pathlib import Path
 from urllib.parse import quote
 
@@ -121,7 +122,7 @@ def test_a_commit_just_before_deltas_merge_is_planned_for(request, monkeypatch):
 
 
 @pytest.mark.spark
-def test_a_delta_commit_in_s3_never_replaces_another_writers(request, proxy):
+def test_a_delta_commit_in_s3_never_replaces_another_writers(request, proxy, monkeypatch):
     store = Store(request, "s3-partitioned-delta spark")
     store.apply("append", records((1, 1, "a")))
     theirs, name = (
@@ -135,6 +136,7 @@ def test_a_delta_commit_in_s3_never_replaces_another_writers(request, proxy):
 
     proxy.meddle = commit_first
     store.apply("append", records((2, 1, "b")))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", store.s3.endpoint)
     assert (store.s3.get(name), store.rows("key")) == (theirs, [(1,), (2,)])
 
 
@@ -231,6 +233,8 @@ def test_a_file_stream_refuses_new_content_under_an_old_name():
     for text in ("one", "one"):
         Path("in/orders.txt").write_text(text)
         succeed(document)
+    shutil.rmtree(".envelope/checkpoints/test/files")  # The first release's checkpoints have none.
+    succeed(document)
     Path("in/orders.txt").write_text("two")
     assert "orders.txt has changed since this stream read it" in fail(document)
     Path("in/orders.txt").rename("in/orders-2.txt")

@@ -56,7 +56,7 @@ def convert(name: str, text: str, file_format: ConfigFormat, folder: Path, redac
     spec = read_file(None, text, file_format, folder, _Open(variables), warnings)
     for optional in sorted(first.referenced - first.unknown - _paths(whole)):
         warnings.append(f"${{?{optional}}} is taken as unset; to keep it, make it a parameter with a default")
-    spec = {"parameters": variables} | _with_old_partitions(spec, warnings)
+    spec = {"parameters": variables} | _with_old_meanings(spec, warnings)
     for secret in [each for each in variables if SECRET_NAME.search(each)]:
         credentials.replace_variable(secret, variables.pop(secret))
     spec = _with_placeholders(credentials.moved_out(spec))
@@ -75,8 +75,8 @@ def convert(name: str, text: str, file_format: ConfigFormat, folder: Path, redac
     return Converted([pipeline, *targets], credentials.keys, warnings)
 
 
-def _with_old_partitions(spec: Tree, warnings: list[str]) -> Tree:
-    """Writes out what an overwrite of partitions does in Spark, which a manifest does not do unasked."""
+def _with_old_meanings(spec: Tree, warnings: list[str]) -> Tree:
+    """Writes out what Envelope does by default, and a manifest only when asked."""
     settings = flatten(spec.get("application", {})).get("spark.conf.spark.sql.sources.partitionOverwriteMode", "")
     steps = steps_by_name(spec.get("steps", {}))
     for name, step in steps.items():
@@ -86,6 +86,8 @@ def _with_old_partitions(spec: Tree, warnings: list[str]) -> Tree:
         may_have_partitions = kind in ("delta", "iceberg") or ("filesystem" in kind and "output.partition.by" in keys)
         if overwrites and may_have_partitions and str(settings).lower() != "dynamic":
             steps[name] = step | {"output": step.get("output", {}) | {"overwrite.partitions": "all"}}
+        if "kudu" in kind and "output.insert.ignore" not in keys:
+            steps[name] = step | {"output": step.get("output", {}) | {"insert.ignore": True}}
         if re.search(r"[*?\[].*=|=.*[*?\[]", str(keys.get("input.path"))):
             warnings.append(f"steps.{name}: in a manifest, the partition folders that a glob matches become columns")
     return spec | {"steps": steps} if steps else spec

@@ -45,8 +45,11 @@ def given_rows(context: Context, step: DataStep | None, given: Given, folder: Pa
     texts = as_texts(context, given, folder, list(dict.fromkeys(field.name for field in declared)))
     types = {find_field(texts, field.name).name: field.dataType for field in declared}
     is_text = isinstance(source, FilesystemInputOptions) and source.format == "csv" and not source.infer_schema
-    if not is_text and (others := {name: column(name) for name in texts.columns if name not in types}):
-        types |= {name: found.type for name, found in infer(texts, others, conversion.ISO_8601).items()}
+    if not is_text and (others := [name for name in texts.columns if name not in types]):
+        types |= {
+            name: found.type
+            for name, found in infer(context.session, texts, others, lambda text: text, conversion.ISO_8601).items()
+        }
     values = {name: conversion.convert(column(name), types.get(name, T.StringType())) for name in texts.columns}
     misfits = [F.when(conversion.does_not_fit(column(n), value), column(n)) for n, value in values.items()]
     for name, text in zip(values, aggregate(texts, [(F.min, misfit) for misfit in misfits]), strict=True):

@@ -1,15 +1,18 @@
 """`infer-schema` for CSV, in one pass. Unlike Spark's, it keeps leading zeros, long numbers and times of day."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import types as T
 
 from envelope_engine import conversion
 from envelope_engine.columns import aggregate, column
 from envelope_engine.expressions import F
+from envelope_engine.runtime.session import Session
 
 WHOLE = "-?(?:0|[1-9][0-9]*)"
 # A double holds 15 digits of a whole number exactly.
@@ -38,6 +41,11 @@ GAPS = sorted(
     for word in words.split("|")
     for spelt in {word, word.upper(), word.title(), word.capitalize()}
 )
+# Planning a column's expression takes as long as running it on many thousands of rows.
+MOST_SIDE_BY_SIDE = 100
+STACKED = T.StructType().add("place", T.LongType()).add("text", T.StringType())
+# From a value's text to that of its number, as Spark spells it.
+Respell = Callable[[Column], Column]
 LIKE_A_DATE = r"(?:\d{1,4}[-/.]\d{1,2}[-/.]|\d{1,2}[- ][A-Za-z]{3,9}[- ]|[A-Za-z]{3,9} \d{1,2}, )\d{2,4}(?:[ T].*)?"
 
 
@@ -77,12 +85,27 @@ class Inferred:
         return bool(self._first_fit and not self.bits & (NO_GAPS | ONLY_GAPS))
 
 
-def infer(rows: DataFrame, numbers: Mapping[str, Column], formats: conversion.Formats) -> dict[str, Inferred]:
-    """For each column that has values. `numbers` gives its text with numbers respelt."""
-    asked = [(F.bit_and, _fitting_types(column(name), number, formats)) for name, number in numbers.items()]
-    return {
-        name: Inferred(bits) for name, bits in zip(numbers, aggregate(rows, asked), strict=True) if bits is not None
-    }
+def infer(
+    session: Session, rows: DataFrame, names: Sequence[str], number_in: Respell, formats: conversion.Formats
+) -> dict[str, Inferred]:
+    """For each of these columns that has values."""
+    found: Iterable[Sequence[Any]]
+    if len(names) <= MOST_SIDE_BY_SIDE:
+        asked = [(F.bit_and, _fitting_types(column(name), number_in(column(name)), formats)) for name in names]
+        found = enumerate(aggregate(rows, asked))
+    else:
+        values = session.from_batches(STACKED, _stacked(session.batches(rows.select(*map(column, names)))))
+        bits = F.bit_and(_fitting_types(column("text"), number_in(column("text")), formats))
+        found = sorted(values.groupBy("place").agg(bits.alias("bits")).collect())
+    return {names[place]: Inferred(bits) for place, bits in found if bits is not None}
+
+
+def _stacked(batches: Iterable[Any]) -> Iterator[Any]:
+    """Each column's different values below one another, so that one expression serves any number of columns."""
+    for batch in batches:
+        texts = [values.unique().cast(pa.string()) for values in batch.columns]
+        places = [pa.repeat(place, len(values)) for place, values in enumerate(texts)]
+        yield pa.record_batch([pa.concat_arrays(places), pa.concat_arrays(texts)], STACKED.names)
 
 
 def is_gap(text: Column) -> Column:

@@ -21,12 +21,12 @@ def has_own_spellings(options: FilesystemInputOptions) -> bool:
     )
 
 
-def text_of_number(name: str, options: FilesystemInputOptions) -> Column:
-    text = _without_separators(column(name), options)
+def text_of_number(options: FilesystemInputOptions, given: Column) -> Column:
+    text = _without_separators(given, options)
     spellings = {options.nan_value: "NaN", options.positive_infinity: "Inf", options.negative_infinity: "-Inf"}
     for written, usual in spellings.items():
         if written != usual:
-            text = F.when(column(name) == written, usual).otherwise(text)
+            text = F.when(given == written, usual).otherwise(text)
     return text
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 from pyspark.sql import DataFrame
@@ -60,9 +60,10 @@ def _with_types(
     declared: list[T.StructField],
 ) -> DataFrame:
     names = rows.columns[: layout.width]
-    numbers, sample = {name: text_of_number(name, options) for name in names}, rows.limit(SAMPLE_ROWS)
+    sample = rows.limit(SAMPLE_ROWS)
+    infer_in = partial(infer, context.session, number_in=partial(text_of_number, options), formats=_formats(options))
     # A type that the first rows need, and that every row fits, is the one that all the rows would give.
-    first = {} if declared else infer(sample, numbers, _formats(options))
+    first = {} if declared else infer_in(sample, names)
     types = {field.name: field.dataType for field in declared} | {name: found.type for name, found in first.items()}
     for index, name in enumerate(names):
         values = [row[index] for row in layout.sample if index < len(row) and row[index].strip()]
@@ -75,8 +76,8 @@ def _with_types(
         and all(has_usual_values(path, options, layout.separator, in_order) for path in files.paths)
     )
     if not (declared or is_usual):
-        undecided = {name: text for name, text in numbers.items() if not (name in first and first[name].is_text)}
-        whole = infer(rows, undecided, _formats(options)) if undecided else {}
+        undecided = [name for name in names if not (name in first and first[name].is_text)]
+        whole = infer_in(rows, undecided) if undecided else {}
         _refuse_unclear(context, options, rows, whole)
         types = {name: found.type for name, found in whole.items()}
     fractions = [name for name, kind in types.items() if isinstance(kind, T.FractionalType)]
@@ -96,7 +97,7 @@ def _refuse_unclear(
         if found.has_gaps or found.has_separators:
             text = column(name)
             is_separated = conversion.matches(text, SEPARATED) & ~conversion.matches(
-                text_of_number(name, options), REAL
+                text_of_number(options, column(name)), REAL
             )
             [value] = aggregate(rows, [(F.min, F.when(is_gap(text) if found.has_gaps else is_separated, text))])
             cause = (
@@ -182,7 +183,7 @@ def _typed(
 ) -> DataFrame:
     values, misfits = {}, []
     for name, kind in types.items():
-        text = text_of_number(name, options) if isinstance(kind, T.NumericType) else column(name)
+        text = text_of_number(options, column(name)) if isinstance(kind, T.NumericType) else column(name)
         value = conversion.convert(text, kind, _formats(options))
         if options.mode == "FAILFAST":
             problem = F.concat(

@@ -1,11 +1,13 @@
 """Noticing new content under a name that a file stream has read. Spark goes by the name, and would pass it over."""
 
 import hashlib
+import json
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from io import BufferedReader
 from typing import Literal, cast
+from urllib.parse import unquote
 
 from pydantic import ValidationError
 from upath import UPath
@@ -14,6 +16,7 @@ from envelope_engine import storage
 from envelope_engine.errors import RunError
 from envelope_engine.events.report import Record
 from envelope_engine.outputs.single_file import write_whole
+from envelope_engine.spec.options.values import any_path
 from envelope_engine.storage import Location
 
 LEAST_PAUSE_SECONDS = 5
@@ -48,6 +51,16 @@ class ReadFiles:
         if marks:
             self._parts.setdefault(name := f"{batch // BATCHES_A_FILE}.json", {}).update(marks)
             write_whole(self.folder / name, Marks(format_version=1, files=self._parts[name]).model_dump_json().encode())
+
+    def adopt(self, sparks_log: Location, is_last_pending: bool) -> None:
+        """For a checkpoint that has no marks yet: the files that Spark lists count as read as they are now."""
+        if self._parts:
+            return
+        logs = (file for file in storage.sizes_under(sparks_log) if not file.name.startswith("."))
+        entries = [json.loads(line) for file in logs for line in file.read_bytes().splitlines()[1:]]
+        pending = max((entry["batchId"] for entry in entries), default=None) if is_last_pending else None
+        paths = {storage.locate(any_path(unquote(entry["path"]))) for entry in entries if entry["batchId"] != pending}
+        self.add(0, self.marks_of([path for path in paths if path.exists()]))
 
     def refuse_changed(self) -> None:
         if (started := time.monotonic()) < self._next_look:

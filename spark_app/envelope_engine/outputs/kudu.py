@@ -79,8 +79,9 @@ class KuduTable(Table):
         )
         if self._read:
             raise RunError(f"{problem}; the table's primary key must tell the planner's rows apart")
-        if not self.options.ignores_duplicates:
-            raise RunError(problem)
+        ignores = self.options.ignores_duplicates
+        if not (self.context.is_from_old_tool if ignores is None else ignores):
+            raise RunError(f"{problem}; to leave such rows out, set insert.ignore to true")
         self.context.warn(f"step '{self.context.step}': {problem}; 'insert.ignore' lets that pass")
 
     def close(self) -> None:

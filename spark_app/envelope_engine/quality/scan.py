@@ -1,7 +1,7 @@
-"""Collects the aggregates that a step's metrics ask for, and computes each once, all in one scan."""
+"""Collects the aggregates that a step's metrics ask for, and computes each once, in one scan unless they are very many."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,8 @@ from envelope_engine.expressions import F
 Later = Callable[[], Any]
 INFINITY = float("inf")
 MOST_SHOWN = 40
+# Past these, a query takes longer to plan than another scan would. Spark copies each row for each distinct count.
+AGGREGATES_A_SCAN, DISTINCT_COUNTS_A_SCAN = 1000, 25
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,15 @@ class Rules:
     counts_nulls_as_empty: bool = False
 
 
+@dataclass
+class _Part:
+    """The aggregates of one query, and their inputs."""
+
+    keys: list[Hashable] = field(default_factory=list)
+    inputs: set[Hashable] = field(default_factory=set)
+    distinct: int = 0
+
+
 class Scan:
     def __init__(self, context: Context, rows: DataFrame, rules: Rules) -> None:
         self.rules = rules
@@ -49,7 +60,10 @@ class Scan:
         self._inputs: dict[Hashable, tuple[str, Column]] = {}
         self._aggregates: dict[Hashable, Column] = {}
         self._results: dict[Hashable, Any] = {}
+        self._scans = [_Part()]
         self._misfits: dict[Hashable, Later] = {}
+        # On Spark, each part of an expression is a call to the JVM.
+        self.number, self.finite = cache(self._number), cache(self._finite)
 
     def field(self, name: str) -> T.StructField:
         return find_field(self.rows, name)
@@ -61,7 +75,7 @@ class Scan:
         is_text = self.field(name).dataType == T.StringType()
         return self.raw(name) if is_text else self.raw(name).then("text", lambda value: value.cast("string"))
 
-    def number(self, name: str) -> Value:
+    def _number(self, name: str) -> Value:
         """A double, or null for text that is not a number."""
         kind = self.field(name).dataType
         if kind == T.StringType():
@@ -72,7 +86,7 @@ class Scan:
         source = self.text(name) if kind == T.FloatType() else self.raw(name)
         return source.then("number", lambda value: value.cast("double"))
 
-    def finite(self, name: str) -> Value:
+    def _finite(self, name: str) -> Value:
         """Without NaN and infinity, and with 0.0 for -0.0."""
         if isinstance(self.field(name).dataType, T.IntegralType | T.DecimalType):
             return self.number(name)
@@ -82,8 +96,15 @@ class Scan:
         """Each input becomes a column first, so that it is computed once however many aggregates take it."""
         key = (function, *(value.key for value in values), *options.items())
         if key not in self._aggregates:
-            names = (self._inputs.setdefault(v.key, (f"\ue000{len(self._inputs)}", v.column))[0] for v in values)
+            names = [self._inputs.setdefault(v.key, (f"\ue000{len(self._inputs)}", v.column))[0] for v in values]
             self._aggregates[key] = function(*map(F.col, names), **options)
+            is_distinct = function is F.count_distinct
+            scan = self._scans[-1]
+            if len(scan.keys) >= AGGREGATES_A_SCAN or (is_distinct and scan.distinct >= DISTINCT_COUNTS_A_SCAN):
+                self._scans.append(scan := _Part())
+            scan.keys.append(key)
+            scan.inputs.update(value.key for value in values)
+            scan.distinct += is_distinct
         return lambda: self._results[key]
 
     def count(self, value: Value) -> Later:
@@ -109,7 +130,7 @@ class Scan:
         return self.count(Value(("rows",), F.lit(1)))
 
     def run(self) -> None:
-        if self._aggregates:
-            inputs = self.rows.select("*", *(value.alias(name) for name, value in self._inputs.values()))
-            named = (aggregate.alias(f"a{index}") for index, aggregate in enumerate(self._aggregates.values()))
-            self._results = dict(zip(self._aggregates, inputs.agg(*named).collect()[0], strict=True))
+        for part in (part for part in self._scans if part.keys):
+            needed = (value.alias(name) for key, (name, value) in self._inputs.items() if key in part.inputs)
+            named = (self._aggregates[key].alias(f"a{index}") for index, key in enumerate(part.keys))
+            self._results |= zip(part.keys, self.rows.select("*", *needed).agg(*named).collect()[0], strict=True)

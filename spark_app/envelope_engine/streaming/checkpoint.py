@@ -18,6 +18,7 @@ from pyspark.sql import DataFrame
 from envelope_engine import storage
 from envelope_engine.errors import RunError
 from envelope_engine.events.report import Record
+from envelope_engine.inputs.read_files import ReadFiles
 from envelope_engine.outputs.locks import locked
 from envelope_engine.outputs.single_file import write_whole
 from envelope_engine.runtime.session import Session
@@ -85,6 +86,15 @@ class Checkpoint:
                 f"{'with' if state.ticks else 'without'} windows; keep those, or start anew with another path"
             )
         return state
+
+    def read_files(self, source: int) -> ReadFiles:
+        def latest(part: str) -> int:
+            names = (file.name for file in storage.sizes_under(self.spark_folder / part))
+            return max((int(name) for name in names if name.isdecimal()), default=-1)
+
+        files = ReadFiles(self.folder / "files" / str(source))
+        files.adopt(self.spark_folder / "sources" / str(source), is_last_pending=latest("offsets") > latest("commits"))
+        return files
 
     def window(
         self, session: Session, source: int, messages: DataFrame | None, batch: int, millis: int, length: int

@@ -17,7 +17,6 @@ from envelope_engine.events.report import StreamReport, now
 from envelope_engine.graph.failures import blaming
 from envelope_engine.inputs.base import StreamInput
 from envelope_engine.inputs.filesystem import FilesystemInput
-from envelope_engine.inputs.read_files import ReadFiles
 from envelope_engine.spec.errors import ConfigError
 from envelope_engine.spec.pipeline import Pipeline
 from envelope_engine.spec.reloading import reloaded
@@ -63,8 +62,9 @@ class Stream:
                 with blaming(name, self.session):
                     streams.append(each.open(replace(self.context, step=name), self.checkpoint.is_new))
             self._read_files = {
-                source.step: ReadFiles(self.checkpoint.folder / "files" / str(index))
-                for index, source in enumerate(state.sources)
+                name: self.checkpoint.read_files(index)
+                for index, (name, each) in enumerate(self.inputs.items())
+                if isinstance(each, FilesystemInput)
             }
             self._refuse_changed_files()
             self._watch_repetitions()

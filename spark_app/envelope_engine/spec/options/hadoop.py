@@ -39,7 +39,9 @@ class KuduOutputOptions(KuduLocation, TableOutputOptions):
 
     accepts = frozenset(Mutation) - {Mutation.OVERWRITE}
 
-    ignores_duplicates: bool = key("insert.ignore", "An appended row whose key is taken gives only a warning.", True)
+    ignores_duplicates: bool | None = key(
+        "insert.ignore", "An appended row whose key is taken gives only a warning. Unset, so in an Envelope file.", None
+    )
     ignores_missing_columns: bool = key(
         "ignore.missing.columns", "Drop the step's columns that the table lacks.", False
     )
