@@ -646,6 +646,7 @@ spec:
                     message: {description: The same for people., type: string}
                     createdAt: {description: When it became due., type: string}
                     submittedAt: {description: When its attempt was submitted., type: string}
+                    firstSubmittedAt: {description: 'When its first attempt was, if that failed.', type: string}
                     startedAt: {description: When that attempt's driver started., type: string}
                     stopAskedAt: {description: When its stream was asked to stop., type: string}
                     retryAt: {description: When its next attempt starts., type: string}
@@ -692,6 +693,7 @@ spec:
                       message: {description: The same for people., type: string}
                       createdAt: {description: When it became due., type: string}
                       submittedAt: {description: When its attempt was submitted., type: string}
+                      firstSubmittedAt: {description: 'When its first attempt was, if that failed.', type: string}
                       startedAt: {description: When that attempt's driver started., type: string}
                       stopAskedAt: {description: When its stream was asked to stop., type: string}
                       retryAt: {description: When its next attempt starts., type: string}

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from envelope_engine.spec.model import Model
 from envelope_engine.spec.pods import KEYTAB, Pod, SparkPods
+from envelope_engine.spec.runs import FIRST_ATTEMPT
 from envelope_operator.resources import Object, report_name
 
 SPEC_FOLDER, SPEC_KEY = "/etc/envelope/run", "pipeline.yaml"
@@ -29,6 +30,8 @@ class Attempt:
     labels: dict[str, str]
     annotations: dict[str, str]
     accepted: Sequence[str] = ()
+    # Of a retry: when the first attempt was submitted.
+    first_submitted_at: str | None = None
 
     @property
     def arguments(self) -> list[str]:
@@ -42,6 +45,10 @@ class Attempt:
 def driver_template(pods: SparkPods, attempt: Attempt) -> Object:
     template = pod_template(pods, pods.driver, DRIVER, attempt)
     _mount(template, SPEC_VOLUME, {"configMap": {"name": attempt.name}}, SPEC_FOLDER)
+    if attempt.first_submitted_at:
+        _extend(
+            template["spec"]["containers"][0], "env", [{"name": FIRST_ATTEMPT, "value": attempt.first_submitted_at}]
+        )
     if pods.kerberos:
         folder, _, file = KEYTAB.rpartition("/")
         secret = {"secretName": pods.kerberos.keytab.name, "items": [{"key": pods.kerberos.keytab.entry, "path": file}]}

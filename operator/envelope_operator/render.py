@@ -63,6 +63,7 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
         labels,
         metadata["annotations"],
         run.accepted,
+        run.first_submitted_at,
     )
     kind, report = LAUNCHERS[admitted.spec.launcher], resources.report_name(name)
     spec = (launchers.job if kind == JOBS else launchers.spark_application)(admitted.spec, attempt, settings)

@@ -152,6 +152,7 @@ class Progress:
         if not self._may_retry():
             self._end("Failed", REASONS["Failed"], run.message.partition(": ")[2])
         elif (due := deadline(run, self.policy)) and due <= self.now:
+            run.first_submitted_at = run.first_submitted_at or run.submitted_at
             run.attempt, run.events_seen, run.events_posted, run.retry_at = run.attempt + 1, 0, 0, None
             run.enter("Queued", REASONS["Queued"], "")
             if run is self.status.run:

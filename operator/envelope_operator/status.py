@@ -96,6 +96,7 @@ class RunStatus(Part):
     message: str = about("The same for people.", "")
     created_at: str = about("When it became due.", ...)
     submitted_at: str | None = about("When its attempt was submitted.")
+    first_submitted_at: str | None = about("When its first attempt was, if that failed.")
     started_at: str | None = about("When that attempt's driver started.")
     stop_asked_at: str | None = about("When its stream was asked to stop.")
     retry_at: str | None = about("When its next attempt starts.")

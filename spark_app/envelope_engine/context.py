@@ -46,6 +46,8 @@ class Context:
     is_from_old_tool: bool = False
     # With a reference date that is given, the instant at which that date ends.
     end_of_date: datetime | None = None
+    # In a retry that is known to be one, when the first attempt started.
+    first_started_at: datetime | None = None
 
     @property
     def reference_time(self) -> datetime:

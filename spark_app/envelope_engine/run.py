@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
 
 from envelope_engine import storage
 from envelope_engine.context import Context
@@ -41,9 +42,10 @@ class Run:
         recorder: Recorder,
         echo: Callable[[str], None],
         on_batch: Callable[[], None] = lambda: None,
+        first_started_at: datetime | None = None,
     ) -> None:
         """`on_batch` is called after each micro-batch of a stream."""
-        self._on_batch = on_batch
+        self._on_batch, self._first_started_at = on_batch, first_started_at
         self.pipeline = pipeline
         self.choice = choice
         self.recorder = recorder
@@ -185,6 +187,7 @@ class Run:
             self._print,
             is_from_old_tool=self.pipeline.is_from_old_tool,
             end_of_date=self.pipeline.end_of_date,
+            first_started_at=self._first_started_at,
         )
         with recorder.report() as report:
             report.reference_time = None if report.stream else context.reference_time

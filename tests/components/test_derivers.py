@@ -140,6 +140,8 @@ def test_parse_json():
         1,
         {"n": 1, "s": "x"},
     )
+    shouting = {"a": values("j, id", """('{"N": 1}', 1)""")}
+    assert "the field 'n' is in another letter case" in fail(deriving("parse-json", shouting, **options))
     assert "Malformed records" in fail(deriving("parse-json", bad, **options))
     assert derived("parse-json", bad, **options, option={"mode": "PERMISSIVE"}) == [(1, None, None)]
     assert "two columns named 'id'" in fail(deriving("parse-json", good, field="j", schema=flat(id="int")))

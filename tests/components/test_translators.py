@@ -110,6 +110,22 @@ def test_json():
     assert (good, [value for value, _ in bad]) == ([(1, "é"), (None, None)], lines[2:])
 
 
+def test_json_that_would_be_misread_is_set_aside():
+    lines = [
+        '{"n": 1, "d": 1.50, "x": {"N": 1.234}}',
+        '{"N": 1}',
+        '{"n": 2, "d": 1.505}',
+        '{"d": "1e-3"}',
+        '{"d": 2.500}',
+    ]
+    good, bad = from_lines(lines, type="json", schema=flat(n="int", d="decimal(5,2)"))
+    assert good == [(1, Decimal("1.50")), (None, Decimal("2.50"))]
+    assert [cause for _, cause in bad] == [
+        "the key of the field 'n' is in another letter case",
+        *["a number has more decimals than its field's type"] * 2,
+    ]
+
+
 def test_raw():
     assert from_lines(["a", ""], type="raw") == ([("a",), ("",)], [])
 

@@ -8,8 +8,10 @@ from lupa import lua51
 
 from envelope_engine.events.report import RunReport
 from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.pods import SparkPods
 from envelope_engine.spec.runs import RunPolicy
 from envelope_operator import pipeline_decisions, target_decisions, triggers
+from envelope_operator.pods import Attempt, driver_template
 from envelope_operator.run_decisions import Progress, RunView
 from envelope_operator.status import PipelineStatus, Success, TargetStatus, moment, timestamp
 from support.invalid import ONE, PRINT
@@ -288,3 +290,31 @@ def test_a_laptop_gives_the_same_logical_parameters():
     steps = {"a": sql("SELECT '${logical_date}' AS day, '${logical_time}' AS time") | write()}
     succeed(pipeline(steps, schedule="@daily", timeZone="Europe/Rome"), day="2026-07-01")
     assert rows() == [("2026-07-01", "2026-07-01T00:00:00+02:00")]
+
+
+def test_a_retry_knows_when_its_first_attempt_was_submitted():
+    timeline = Timeline(retries=2)
+    timeline.look()
+    first = timeline.status.run.submitted_at
+    for _ in range(2):
+        timeline.end(1)
+        timeline.see(None, hours=1)
+        timeline.look()
+    run = timeline.status.run
+    assert (run.attempt, run.first_submitted_at, run.submitted_at > first) == (3, first, True)
+    attempt = Attempt("n", run.name, run.attempt_name, START, {}, {}, (), run.first_submitted_at)
+    [container] = driver_template(SparkPods(), attempt)["spec"]["containers"]
+    assert container["env"] == [{"name": "ENVELOPE_FIRST_ATTEMPT", "value": first}]
+
+
+def test_accepted_checks_hold_for_one_run_and_a_repeat_is_told():
+    timeline = Timeline(schedule="@hourly")
+    asked = {"envelope.dev/run-now": "1", "envelope.dev/accept": "usual, fresh"}
+    timeline.resource["metadata"]["annotations"] = asked
+    timeline.look()
+    report = RunReport(run_id="r", already_published=["load"])
+    report.finish(0, None)
+    run = timeline.see(report=report)
+    assert (run.accepted, "already published load" in run.message) == (["usual", "fresh"], True)
+    timeline.look(hours=1)
+    assert (timeline.status.run.trigger, timeline.status.run.accepted) == ("Schedule", [])

@@ -1,5 +1,6 @@
 """DataQuality's own configuration files."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -68,17 +69,20 @@ def test_a_file_runs_as_it_is(mailpit, monkeypatch):
     assert {name: result["status"] for name, result in report["checks"].items()} == {
         "there": "Success",
         "BASIC_NUMERIC:snapshot:sum:1.0,GT": "Success",
-        "steady": "Failure",
+        "steady": "NotJudged",
     }
     assert 'failing rows: [{""id"":""2""}]' in Path("dq/COLUMNAR-METRICS.csv").read_text()
     assert {path.name: path.read_text() for path in Path("reports").iterdir()} == {
-        "rich.csv": "id,shop,amount,sum,steady,by\n1,01,7.5,2.0,Failure,Zoë\n",
+        "rich.csv": "id,shop,amount,sum,steady,by\n1,01,7.5,2.0,NotJudged,Zoë\n",
         "neat.csv": "by|amount|id\nZoë|7.50|001\n",
         "long.csv": "id,KEY,VALUE\n001,by,Zoë\n001,amount,7.50\n",
         "wide.csv": '"KEY_1","VALUE_1","KEY_2","VALUE_2","amount","id"\n"by","Zoë","","","7.50","001"\n',
     }
+    assert (mailpit.messages(), Path(".envelope/history/sales/2024-03-01.json").exists()) == ([], True)
+    shutil.copy("sales-20240301.csv", "sales-20240302.csv")
+    wider = saved(SOURCES + REST.replace("amount > 5.0", "true"))
+    assert succeed(wider, day="2024-03-02")["checks"]["steady"]["status"] == "Failure"
     assert [mail["To"] for mail in mailpit.messages()] == ["team@example.com"]
-    assert Path(".envelope/history/sales/2024-03-01.json").exists()
 
 
 @pytest.mark.parametrize(

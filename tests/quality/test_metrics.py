@@ -123,7 +123,8 @@ def test_rows_that_cannot_be_computed_fail_the_run_and_not_just_a_metric(runtime
 
 @pytest.mark.spark
 def test_all_plain_aggregates_of_a_step_share_one_scan():
-    own_scan = ("TOP_N", "DUPLICATE_VALUES", "REFERENTIAL_INTEGRITY")
+    # FRESHNESS scans again only to name a value that is no time, as these are.
+    own_scan = ("TOP_N", "DUPLICATE_VALUES", "REFERENTIAL_INTEGRITY", "FRESHNESS")
     metrics = [each for each in every_metric("spark") if each["name"] not in own_scan]
     java = spark_context("tests", {})._jsc.sc()
 
@@ -136,7 +137,7 @@ def test_all_plain_aggregates_of_a_step_share_one_scan():
         }
 
     before = max(records_read(), default=-1)
-    assert len(measured({"x": ["1"] * 1000, "y": ["2"] * 1000}, metrics, "spark")["metrics"]) > 40
+    assert len(measured({"x": ["1"] * 1000, "y": ["2"] * 1000}, metrics, "spark")["metrics"]) >= 40
     assert sum(records for stage, records in records_read().items() if stage > before) == 1000
 
 

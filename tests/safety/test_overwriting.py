@@ -110,7 +110,7 @@ def test_an_envelope_file_drops_partitions_as_spark_does_and_convert_says_so():
             f'steps.a {{ deriver {{ type = sql, query.literal = "{query}" }}, planner.type = overwrite, {output} }}',
         )
         succeed("old.conf")
-    assert rows() == [(3, "tue")]
+    assert (rows(), [path.name for path in Path("out").glob("day=*")]) == ([(3,)], ["day=tue"])
     converted = yaml.safe_load(command("convert", "old.conf").stdout)
     assert converted["spec"]["steps"]["a"]["output"]["overwrite.partitions"] == "all"
 

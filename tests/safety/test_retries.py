@@ -170,3 +170,28 @@ def test_what_the_first_release_stored_opens_whole(runtime):
     in_delta = sorted(tuple(row.values()) for row in delta_rows())
     assert sorted(rows("log")) == in_delta == in_sqlite == [("ink", 4), ("pen", 4)]
     assert (text_of("latest"), report["checks"]["usual"]["status"]) == ("item,amount\npen,4\n", "Success")
+
+
+@pytest.mark.parametrize("told_by", ["note", "variable"])
+def test_a_retry_of_an_attempt_that_published_nothing_does_not_undo_a_later_run(monkeypatch, told_by):
+    document = pipeline({"a": read("in.csv") | write()})
+    first = run(document, run_id="monday")
+    given(2)
+    succeed(document, run_id="tuesday")
+    if told_by == "variable":
+        shutil.rmtree(".envelope/unfinished")
+        monkeypatch.setenv("ENVELOPE_FIRST_ATTEMPT", first["startedAt"])
+    given(1)
+    assert "did not publish 'a', and publishing that now could undo a later run" in fail(document, run_id="monday")
+    assert rows() == [("2", "x")]
+
+
+def test_a_retry_replaces_an_earlier_run_and_leaves_no_note():
+    document = pipeline({"a": read("in.csv") | write()})
+    given(1)
+    succeed(document, run_id="monday")
+    Path("in.csv").unlink()
+    fail(document, run_id="tuesday")
+    given(2)
+    succeed(document, run_id="tuesday")
+    assert (rows(), Path(".envelope/unfinished").exists()) == ([("2", "x")], False)

@@ -135,7 +135,8 @@ def test_racing_processes_lose_no_update(request, name):
         subprocess.Popen([BIN / "envelope", "run", file, "--runtime", "native"], stderr=subprocess.PIPE)
         for file in files
     ]
-    assert [(writer.communicate()[1], writer.returncode)[1] for writer in writers] == [0] * 4
+    said = [writer.communicate()[1] for writer in writers]
+    assert [writer.returncode for writer in writers] == [0] * 4, said
     assert {key for [key] in store.rows("key")} == set(range(5))
     if planner is HISTORY:
         assert store.rows("key", "time", "end")[:4] == [(0, 1, 1), (0, 2, 2), (0, 3, 3), (0, 4, NEVER)]

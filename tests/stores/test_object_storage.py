@@ -91,7 +91,7 @@ def test_a_store_that_cannot_be_used_is_named(s3, monkeypatch, refusing_port, fa
     if fault in wrong:
         monkeypatch.setenv(*wrong[fault])
     done = envelope("run", save(pipeline({"a": ONE | write("s3://nowhere/out" if fault == "bucket" else s3 / "out")})))
-    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
     assert "step 'a': S3 at http://127.0.0.1" in done.stderr
 
 

@@ -77,7 +77,7 @@ def test_an_overwrite_says_which_partitions_it_replaces(kind):
         ("('a', 1), ('b', 1)", {}, {}, [("a", 1), ("b", 1)], "all its partitions"),
         ("('b', 2), ('c', 2)", {"overwrite.partitions": "touched"}, {}, [("a", 1), ("b", 2), ("c", 2)], "only the"),
         ("('c', 3)", {}, dynamic, [("a", 1), ("b", 2), ("c", 3)], "only the partitions that it wrote"),
-        ("('c', 4)", {}, {}, [("c", 4)], "all its partitions"),
+        ("('c', 4)", {"overwrite.partitions": "all"}, {}, [("c", 4)], "all its partitions"),
     ]:
         step = sql(f"SELECT * FROM VALUES {values} t(p, n)") | {"planner.type": "overwrite", "output": output | more}
         [event] = events_of(succeed(pipeline({"a": step}, application=application)), "DATA_STEP_WRITTEN_TO_OUTPUT")

@@ -58,6 +58,7 @@ def expected(xs, ys):
     texts = [x for x in xs if x is not None]
     numbers = sorted(n for n in map(number, texts) if n is not None)
     lengths, days = [len(text) for text in texts], [d for d in map(day, texts) if d]
+    are_days = len(days) == sum(bool(text.strip(" ")) for text in texts)
     both = [(x, y) for x, y in zip(xs, ys, strict=True) if None not in (x, y)]
     pairs = [pair for pair in ((number(x), number(y)) for x, y in both) if None not in pair]
     means = [statistics.mean(side) for side in zip(*pairs, strict=True)]
@@ -79,7 +80,7 @@ def expected(xs, ys):
         "APPROXIMATE_DISTINCT_VALUES": len(set(texts)),
         "DUPLICATE_VALUES": len(xs) - len(set(xs)),
         "REFERENTIAL_INTEGRITY": sum(text not in ys for text in texts),
-        "FRESHNESS": of(lambda found: (NOW.date() - max(found)).days * 24, days),
+        "FRESHNESS": of(lambda found: (NOW.date() - max(found)).days * 24, days if are_days else []),
         "CUSTOM_SQL": sum(x == y for x, y in both),
         "MIN_NUMBER": of(min),
         "MAX_NUMBER": of(max),

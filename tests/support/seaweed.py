@@ -64,7 +64,9 @@ class Seaweed:
             *("-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=100MiB"),
             *(f"-{name}={port}" for name, port in ports.items()),
         ]
-        self.process = start(command, self.folder / "log", cwd=self.folder)
+        # It would make the user in AWS_ACCESS_KEY_ID an administrator.
+        without_keys = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        self.process = start(command, self.folder / "log", cwd=self.folder, env=without_keys)
         self.endpoint = f"http://{self.host}:{ports['s3.port']}"
         self.client = botocore.session.Session().create_client(
             "s3", "us-east-1", endpoint_url=self.endpoint, aws_access_key_id="admin", aws_secret_access_key=SECRET

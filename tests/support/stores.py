@@ -86,6 +86,7 @@ class Store:
     def empty(self, table):
         step = self.step("overwrite", table[:0])
         step["input"]["allow-empty"] = True
+        step["output"] |= {"overwrite.partitions": "all"} if "partition.by" in step["output"] else {}
         assert run(pipeline({"load": step}), runtime=self.runtime)["error"] is None
 
     def attempt(self, planner, rows, run_id=None, **more):

@@ -2,12 +2,15 @@
 
 from pyspark.sql import DataFrame
 
-from envelope_engine.columns import column, find_field, refuse_clashes
+from envelope_engine.columns import column, find_field, raise_in_step, refuse_clashes
 from envelope_engine.context import Context
 from envelope_engine.derivers.base import Deriver
 from envelope_engine.expressions import F
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.options.derivers import ParseJsonOptions
+from envelope_engine.translators.json_fit import misreading
+
+MESSAGE = "\ue000message"
 
 
 class ParseJSONDeriver(Deriver[ParseJsonOptions]):
@@ -19,7 +22,15 @@ class ParseJSONDeriver(Deriver[ParseJsonOptions]):
         spark_options = options.spark_options | ({} if lenient else {"mode": "FAILFAST"})
         struct = options.struct_field or "\ue000parsed"
         refuse_clashes([*others, *([struct] if options.as_struct else schema.names)], "use as-struct with a new name")
-        parsed = rows.select(*map(column, others), F.from_json(column(field.name), schema, spark_options).alias(struct))
+        message = column(field.name)
+        parsed = rows.select(
+            *map(column, others), message.alias(MESSAGE), F.from_json(message, schema, spark_options).alias(struct)
+        )
+        if not (lenient or context.is_from_old_tool):
+            cause = misreading(column(MESSAGE), column(struct), schema, spark_options)
+            refusal = raise_in_step(context.step, F.concat(F.lit(f"in the column '{field.name}', "), cause))
+            parsed = parsed.withColumn(struct, F.when(cause.isNull(), column(struct)).otherwise(refusal))
+        parsed = parsed.drop(MESSAGE)
         if options.as_struct:
             return parsed
         return parsed.select(*map(column, others), *(column(struct)[name].alias(name) for name in schema.names))

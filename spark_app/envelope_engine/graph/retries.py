@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from envelope_engine.context import Context
 from envelope_engine.errors import RunError
@@ -20,7 +21,7 @@ class Retry:
         self.context, self.sources = context, sources
         self._publishes_early = bool(pipeline.graph.after_early_publish())
         self._own = Receipt(
-            context.started_at.isoformat(timespec="microseconds"),
+            _stamp(context.started_at),
             pipeline.date.isoformat(),
             digest(pipeline.name),
             digest(context.run_id),
@@ -51,8 +52,9 @@ class Retry:
             for step, staged in effective.items()
             if step not in self.published and (staged.rows != 0 or staged.replaces != "nothing")
         }
-        if remaining and self.published:
+        if self.published or self.context.first_started_at:
             self._refuse_undoing(remaining)
+        if remaining and self.published:
             self._settle_changed(due, list(remaining))
         self._has_new |= bool(remaining)
 
@@ -71,7 +73,8 @@ class Retry:
         self._is_overtaken |= bool(self._later_runs(staged))
 
     def _later_runs(self, staged: Staged) -> list[Receipt]:
-        since = min(receipt.started_at for receipt in self.published.values())
+        first = [_stamp(self.context.first_started_at)] if self.context.first_started_at else []
+        since = min(*first, *(receipt.started_at for receipt in self.published.values()), self._own.started_at)
         return [
             receipt
             for receipt in staged.receipts()
@@ -87,9 +90,10 @@ class Retry:
             if staged.replaces == "partitions":
                 later = [receipt for receipt in later if receipt.date == self._own.date]
             if later or (self._is_overtaken and not staged.keeps_receipts):
+                done = f"published {_listed(self.published)} but not" if self.published else "did not publish"
                 raise RunError(
-                    f"an earlier attempt published {_listed(self.published)} but not '{step}', and publishing that "
-                    f"now could undo a later run's changes to {staged.location}; {CURE}"
+                    f"an earlier attempt {done} '{step}', and publishing that now could undo a later run's changes "
+                    f"to {staged.location}; {CURE}"
                 )
 
     def _settle_changed(self, due: Mapping[str, Staged], remaining: list[str]) -> None:
@@ -111,6 +115,10 @@ class Retry:
         """An overwrite is, while nothing else has been published there since."""
         since = self.published[step].started_at
         return staged.replaces == "all" and sum(receipt.started_at >= since for receipt in staged.receipts()) == 1
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def _listed(steps: Mapping[str, object] | list[str]) -> str:

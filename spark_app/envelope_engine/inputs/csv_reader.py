@@ -100,6 +100,8 @@ def _refuse_unclear(
                 text_of_number(options, column(name)), REAL
             )
             [value] = aggregate(rows, [(F.min, F.when(is_gap(text) if found.has_gaps else is_separated, text))])
+            if value is None:  # Plain numbers that no one type holds stay text.
+                continue
             cause = (
                 "stands among typed values; if it means that one is missing, add it to null-value"
                 if found.has_gaps

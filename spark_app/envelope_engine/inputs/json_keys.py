@@ -12,6 +12,7 @@ from envelope_engine.errors import RunError
 from envelope_engine.inputs import text_files
 from envelope_engine.runtime.session import Session
 from envelope_engine.storage import Location
+from envelope_engine.translators.json_fit import field_names
 
 # A field's place in the schema: the names that lead to it, in lower case.
 Place = tuple[str, ...]
@@ -69,15 +70,6 @@ def _keys(value: Any, kind: T.DataType, place: Place) -> Iterator[tuple[Place, s
             yield from _keys(value[key], kinds[key.lower()], (*place, key.lower()))
 
 
-def _names(kind: T.DataType) -> Iterator[str]:
-    if isinstance(kind, T.StructType):
-        for field in kind:
-            yield field.name
-            yield from _names(field.dataType)
-    elif isinstance(kind, T.ArrayType | T.MapType):
-        yield from _names(kind.elementType if isinstance(kind, T.ArrayType) else kind.valueType)
-
-
 def _other_spellings(schema: T.StructType) -> list[str]:
     """Patterns over bytes, for a key that differs from one of the names in the case of some letter."""
 
@@ -87,7 +79,7 @@ def _other_spellings(schema: T.StructType) -> list[str]:
 
     groups: list[list[str]] = [[]]
     letters = 0
-    for name in sorted(set(_names(schema))):
+    for name in sorted(set(field_names(schema))):
         if letters > LETTERS_A_PATTERN:
             groups, letters = [*groups, []], 0
         letters += len(name)

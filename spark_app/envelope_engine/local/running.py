@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from envelope_engine.errors import RunError
 from envelope_engine.events.recorder import Recorder
 from envelope_engine.events.report import INVALID, now
+from envelope_engine.local import first_attempts
 from envelope_engine.local.request import Request
 from envelope_engine.runtime.choice import Choice, choose
 from envelope_engine.spec.errors import ConfigError
@@ -24,7 +25,7 @@ RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 class LocalRun:
     def __init__(self, request: Request, run_id: str | None, html: Path | None = None) -> None:
-        self.request, self.html = request, html
+        self.request, self.html, self._may_be_retried = request, html, bool(run_id)
         self.recorder = Recorder(run_id or f"{now():%Y%m%dT%H%M%S}-{secrets.token_hex(3)}", Redactor())
         self.recorder.counts_rows = html is not None
         # Unless the files are invalid.
@@ -39,6 +40,7 @@ class LocalRun:
             loaded = request.load(recorder.redact, targets)
             pipeline = request.one_of(loaded)
             choice = Choice("spark", "a session was given", spark=spark) if spark else choose(pipeline, request.runtime)
+            first_started_at = first_attempts.as_the_scheduler_says()
         except ConfigError as error:
             with recorder.report() as report:
                 report.finish(INVALID, recorder.redact(str(error)))
@@ -52,8 +54,13 @@ class LocalRun:
         from envelope_engine.run import Run
 
         on_batch = alerts_while_streaming(pipeline, recorder) if targets is None else lambda: None
-        self.pipeline, self._run = pipeline, Run(pipeline, choice, recorder, print, on_batch)
+        unfinished = first_attempts.UnfinishedRun(pipeline.name, recorder.run_id)
+        if self._may_be_retried and targets is None:
+            first_started_at = first_started_at or unfinished.first_started_at(recorder.started_at)
+        self.pipeline, self._run = pipeline, Run(pipeline, choice, recorder, print, on_batch, first_started_at)
         self._run.to_the_end()
+        if self._may_be_retried and not recorder.snapshot().exit_code:
+            unfinished.finish()
 
     def send_alerts(self) -> None:
         if self.pipeline:

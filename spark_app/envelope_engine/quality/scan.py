@@ -1,4 +1,4 @@
-"""Collects the aggregates that a step's metrics ask for, and computes each once, in one scan unless they are very many."""
+"""Computes each aggregate that a step's metrics ask for once, and all in one scan unless they are very many."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field

@@ -21,6 +21,8 @@ SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+# The variable that tells a retry when its first attempt was submitted.
+FIRST_ATTEMPT = "ENVELOPE_FIRST_ATTEMPT"
 
 
 def logical_parameters(moment: datetime) -> dict[str, str]:

@@ -8,6 +8,7 @@ from envelope_engine.expressions import F
 from envelope_engine.schemas.base import struct_of
 from envelope_engine.spec.options.translators import JsonTranslatorOptions
 from envelope_engine.translators.base import Translation, Translator
+from envelope_engine.translators.json_fit import misreading
 
 MALFORMED = "\ue000malformed"
 
@@ -16,10 +17,14 @@ class JsonTranslator(Translator[JsonTranslatorOptions]):
     def parse(self, context: Context, message: Column) -> Column:
         self.schema = struct_of(self.options.declared_schema, context)
         with_verdict = StructType([*self.schema, StructField(MALFORMED, StringType())])
-        return F.from_json(message, with_verdict, {"mode": "PERMISSIVE", "columnNameOfCorruptRecord": MALFORMED})
+        fields = F.from_json(message, with_verdict, {"mode": "PERMISSIVE", "columnNameOfCorruptRecord": MALFORMED})
+        return F.struct(fields.alias("fields"), message.alias("message"))
 
     def translate(self, context: Context, parsed: Column) -> Translation:
-        error = F.when(parsed.isNull(), "the message is empty").when(
-            parsed[MALFORMED].isNotNull(), "the message is not a JSON object that fits the schema"
+        fields = parsed["fields"]
+        error = (
+            F.when(fields.isNull(), "the message is empty")
+            .when(fields[MALFORMED].isNotNull(), "the message is not a JSON object that fits the schema")
+            .otherwise(misreading(parsed["message"], fields, self.schema, {}))
         )
-        return Translation({name: parsed[name] for name in self.schema.names}, error)
+        return Translation({name: fields[name] for name in self.schema.names}, error)
