@@ -34,7 +34,7 @@ COPY README.md /source/
 COPY spark_app /source/spark_app
 COPY operator /source/operator
 ARG ENVELOPE_MAVEN_MIRROR
-RUN pip install --no-deps /source && python -c 'from envelope_engine.runtime.jars import install_all; install_all()'
+RUN pip install --no-deps /source && python -c 'from envelope_engine.runtime.jvm.jars import install_all; install_all()'
 COPY spark_app/driver.py spark_app/entrypoint.sh /opt/envelope/
 USER 185
 WORKDIR /opt/envelope/work

@@ -15,8 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from timing import check_same_rows, median, print_heading, print_row, race, ratio
 from whole_process import ROOT, steps
 
-from envelope_engine.spec.pods import SparkPods
-from envelope_operator.pods import Attempt, pod_template
+from envelope_engine.spec.model.pods import SparkPods
+from envelope_operator.render.pods import Attempt, pod_template
 
 sys.path.append(str(ROOT / "tests"))
 

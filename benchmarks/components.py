@@ -12,15 +12,17 @@ from google.protobuf import descriptor_pb2
 from pyspark.sql import DataFrame, SparkSession
 from timing import check_same_rows, median, print_heading, print_row, race, ratio
 
-from envelope_engine.events.recorder import Recorder
-from envelope_engine.run import Run
+from envelope_engine.engine.events.recorder import Recorder
+from envelope_engine.engine.run import Run
+from envelope_engine.fs.storage import Storage
 from envelope_engine.runtime.choice import choose
-from envelope_engine.runtime.spark import JvmSession
-from envelope_engine.spec.application import Application
-from envelope_engine.spec.manifests import PIPELINE_KIND, Manifest
-from envelope_engine.spec.pipeline import Surroundings, read_pipeline
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.runtime.spark.session import JvmSession
+from envelope_engine.spec.formats.redaction import Redactor
+from envelope_engine.spec.loading.pipelines import read_pipeline
+from envelope_engine.spec.model.manifests import PIPELINE_KIND, Manifest
+from envelope_engine.spec.model.pipeline import Surroundings
 
+ONE_ROW = {"deriver": {"type": "sql", "query.literal": "SELECT 1"}, "print.data.enabled": True}
 ROWS = 5_000_000
 SCHEMA = {"type": "flat", "field.names": ["a", "b", "c"], "field.types": ["long", "string", "double"]}
 AVRO = json.dumps(
@@ -175,7 +177,10 @@ def run_by_hand(spark: SparkSession, folder: Path, case: Case) -> None:
 
 
 def components(folder: Path, only: list[str]) -> None:
-    session = JvmSession("bench", Application())
+    session = JvmSession(
+        read_pipeline(Manifest(PIPELINE_KIND, "bench", {"steps": {"a": ONE_ROW}}), Surroundings({}), Redactor()),
+        Storage(),
+    )
     spark = session.spark
     session.load_connector("avro")
     session.load_connector("protobuf")

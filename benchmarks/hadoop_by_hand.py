@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-from envelope_engine.runtime import jars, java_sources
+from envelope_engine.runtime.jvm import jars, java_sources
 
 INSERTS = """
 import java.util.Iterator;

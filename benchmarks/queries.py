@@ -9,8 +9,8 @@ from pathlib import Path
 from timing import Process, check_same_rows, median, print_heading, print_row, race, ratio
 from whole_process import ENVELOPE, ROOT
 
-from envelope_engine.runtime import jars
-from envelope_engine.spec.queries import tables_read
+from envelope_engine.runtime.jvm import jars
+from envelope_engine.spec.formats.queries import tables_read
 
 sys.path.append(str(ROOT / "tests"))
 

@@ -1,6 +1,7 @@
 """Prints the tables of docs/performance.md: [WITHOUT=RIVAL,...] run.py [SUITE [CASE...]]."""
 
 import compileall
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -32,6 +33,8 @@ SUITES = {
     "components": lambda folder: components(folder, sys.argv[2:]),
 }
 
+# Runs on Spark are timed as on a machine that has run a dozen.
+os.environ["ENVELOPE_CLASS_ARCHIVE"] = "on"
 # As in any installation by pip.
 compileall.compile_dir(Path(__file__).parents[1] / "spark_app", quiet=1)
 # `pods` needs the real node, and `hadoop` its servers, so they run only when named.

@@ -6,7 +6,7 @@ import sys
 from pyspark.sql import SparkSession, Window
 from pyspark.sql import functions as F
 
-from envelope_engine.runtime import jars
+from envelope_engine.runtime.jvm import jars
 
 job, source, destination = sys.argv[1:]
 builder = (

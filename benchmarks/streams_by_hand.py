@@ -8,7 +8,7 @@ import psycopg
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from envelope_engine.runtime import jars
+from envelope_engine.runtime.jvm import jars
 
 brokers, topic, per_batch, outputs, jdbc, dsn = sys.argv[1:]
 spark = (

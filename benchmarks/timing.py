@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 import psutil
 
-from envelope_engine.runtime import class_archive
+from envelope_engine.runtime import machine
 
 # The rivals to leave out, by their names in the suite.
 WITHOUT = os.environ.get("WITHOUT", "").split(",")
@@ -52,19 +52,22 @@ def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, l
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():
-            if isinstance(work, Process):
-                work.prepare()
-            _await_class_archive()
-            started = time.perf_counter()
-            work()
-            seconds[name].append(time.perf_counter() - started)
+            seconds[name].append(_timed(work))
     return seconds
 
 
-def _await_class_archive() -> None:
-    """A run on Spark may leave the archive being built, which would slow the next rival."""
-    while any(class_archive.__file__ in (each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"])):
-        time.sleep(0.5)
+def _timed(work: Callable[[], object]) -> float:
+    """A run that ends by building Spark's class archive, as only a first one does, is repeated."""
+    if isinstance(work, Process):
+        work.prepare()
+    before, started = _class_archives(), time.perf_counter()
+    work()
+    seconds = time.perf_counter() - started
+    return seconds if _class_archives() == before else _timed(work)
+
+
+def _class_archives() -> dict[Path, float]:
+    return {path: path.stat().st_mtime for path in (machine.cache_folder() / "classes").glob("*/classes.list")}
 
 
 def ratio(over: list[float], under: list[float]) -> str:

@@ -24,6 +24,7 @@ def isolated(request, tmp_path, monkeypatch, refusing_port):
         monkeypatch.delenv(name)
     for name, value in seaweed.environment(f"http://127.0.0.1:{refusing_port}").items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("ENVELOPE_CLASS_ARCHIVE", "off")
     monkeypatch.setenv("KUBECONFIG", os.devnull)
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     if request.node.get_closest_marker("spark"):

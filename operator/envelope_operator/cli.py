@@ -13,18 +13,18 @@ from pythonjsonlogger.json import JsonFormatter
 
 from envelope_engine.alerts.delivery import Alerter
 from envelope_engine.alerts.smtp import DeliveryError, Mailer
-from envelope_engine.events.report import INVALID
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.loading import inlined, of_kind, read_sources, same_namespace
-from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND
-from envelope_engine.spec.pipeline import read_target
-from envelope_engine.spec.yaml_writer import as_yaml
-from envelope_operator.admission import admit
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.core.report import INVALID
+from envelope_engine.spec.formats.yaml_writer import as_yaml
+from envelope_engine.spec.loading.files import inlined, of_kind, read_sources, same_namespace
+from envelope_engine.spec.loading.pipelines import read_target
+from envelope_engine.spec.model.manifests import PIPELINE_KIND, TARGET_KIND
+from envelope_operator.admission.rules import admit
 from envelope_operator.crds import definitions
-from envelope_operator.render import render_run
-from envelope_operator.resources import run_name
-from envelope_operator.settings import DEFAULT_IMAGE, DEFAULT_SERVICE_ACCOUNT, Settings
-from envelope_operator.status import RunStatus
+from envelope_operator.model.resources import run_name
+from envelope_operator.model.settings import DEFAULT_IMAGE, DEFAULT_SERVICE_ACCOUNT, Settings
+from envelope_operator.model.status import RunStatus
+from envelope_operator.render.objects import render_run
 
 app = typer.Typer(
     help="The Kubernetes operator for EnvelopePipelines and DQTargets.",
@@ -61,8 +61,8 @@ def run(
     log_level: Annotated[Literal["DEBUG", "INFO", "WARNING"], _setting("LOG_LEVEL", "The least to log.")] = "INFO",
 ) -> None:
     """Watch the cluster and run its pipelines. Mail goes through ENVELOPE_SMTP_URL."""
-    from envelope_operator.api import ApiError
     from envelope_operator.handlers import Replica, run_operator
+    from envelope_operator.kube.api import ApiError
 
     _log_as_json(log_level)
     accounts, watched = (tuple(text.replace(",", " ").split()) for text in (allowed_accounts, namespaces))

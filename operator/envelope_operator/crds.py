@@ -4,12 +4,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from envelope_engine.spec.model import choices_of
-from envelope_engine.spec.pipeline import PipelineSpec
-from envelope_engine.spec.runs import POLICY_KEYS
-from envelope_engine.spec.targets import ADDRESS, TargetSpec, TargetType
-from envelope_operator.resources import PIPELINES, TARGETS, Kind, Object
-from envelope_operator.status import PipelineStatus, TargetStatus
+from envelope_engine.spec.model.pipeline import PipelineSpec
+from envelope_engine.spec.model.run_policy import POLICY_KEYS
+from envelope_engine.spec.model.targets import ADDRESS, TargetSpec, TargetType
+from envelope_engine.spec.options.base import choices_of
+from envelope_operator.model.resources import PIPELINES, TARGETS, Kind, Object
+from envelope_operator.model.status import PipelineStatus, TargetStatus
 
 CONSTRAINTS = ("type", "enum", "minimum", "maximum", "maxLength", "maxItems", "items")
 DURATION = r"^([0-9]+(\.[0-9]+)? *[a-z]+ *)+$"

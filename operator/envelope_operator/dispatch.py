@@ -6,17 +6,25 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from envelope_engine.alerts.delivery import Alerter
-from envelope_operator.api import Api, ApiError
-from envelope_operator.cache import Cache
-from envelope_operator.cluster import Cluster
-from envelope_operator.pipeline_controller import PipelineController
-from envelope_operator.pipeline_decisions import queue_of
-from envelope_operator.resources import OWNED_SELECTOR, PIPELINE_ANNOTATION, PIPELINES, TARGETS, WATCHED, Kind, Object
-from envelope_operator.settings import Settings
-from envelope_operator.target_controller import TargetController
-from envelope_operator.target_decisions import stream_news
-from envelope_operator.verdicts import Verdicts, binds
-from envelope_operator.work_queue import WorkQueue
+from envelope_operator.admission.validation_cache import Verdicts, binds
+from envelope_operator.kube.api import Api, ApiError
+from envelope_operator.kube.cache import Cache
+from envelope_operator.kube.cluster import Cluster
+from envelope_operator.kube.work_queue import WorkQueue
+from envelope_operator.model.resources import (
+    OWNED_SELECTOR,
+    PIPELINE_ANNOTATION,
+    PIPELINES,
+    TARGETS,
+    WATCHED,
+    Kind,
+    Object,
+)
+from envelope_operator.model.settings import Settings
+from envelope_operator.pipeline.controller import PipelineController
+from envelope_operator.pipeline.decisions import queue_of
+from envelope_operator.target.controller import TargetController
+from envelope_operator.target.decisions import stream_news
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ import kopf
 import prometheus_client
 
 from envelope_engine.alerts.delivery import Alerter
-from envelope_operator import metrics
 from envelope_operator.dispatch import Dispatcher
-from envelope_operator.leadership import Leadership
-from envelope_operator.resources import OWNED_SELECTOR, PIPELINES, TARGETS, WATCHED, Kind
-from envelope_operator.settings import Settings
+from envelope_operator.kube import metrics
+from envelope_operator.kube.leadership import Leadership
+from envelope_operator.model.resources import OWNED_SELECTOR, PIPELINES, TARGETS, WATCHED, Kind
+from envelope_operator.model.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envelope_engine.events.report import RunReport
-from envelope_engine.local.request import Request
-from envelope_engine.local.running import LocalRun
-from envelope_engine.spec.application import RuntimeName
-from envelope_engine.spec.model import choices_of
-from envelope_engine.spec.tree import as_text
+from envelope_engine.core.report import RunReport
+from envelope_engine.engine.local.request import Request
+from envelope_engine.engine.local.run import LocalRun
+from envelope_engine.spec.formats.tree import as_text
+from envelope_engine.spec.model.application import RuntimeName
+from envelope_engine.spec.options.base import choices_of
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

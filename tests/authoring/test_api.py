@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from envelope_engine.api import PipelineFailed, run
-from envelope_engine.runtime import jvm
+from envelope_engine.runtime.spark import launching
 from support.invalid import ONE
 from support.pipelines import ROOT, check, metric, pipeline, rows, save, sql, write
 
@@ -36,7 +36,9 @@ def test_a_blocked_or_invalid_run_raises():
 
 @pytest.mark.spark
 def test_the_callers_session_is_used_and_left_as_it_was():
-    spark = jvm.new_session(jvm.spark_context("caller", {}), {"spark.sql.ansi.enabled": "false"}, False, False)
+    spark = launching.new_session(
+        launching.spark_context("caller", {}), {"spark.sql.ansi.enabled": "false"}, False, False
+    )
     spark.range(3).createTempView("mine")
     report = run(save(pipeline({"total": sql("SELECT sum(id) AS n FROM mine") | write()})), spark=spark)
     assert (report.runtime, rows()) == ("spark", [(3,)])

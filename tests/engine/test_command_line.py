@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from envelope_engine.runtime.spark.class_archive import ClassArchive
 from support.invalid import ONE, PRINT
 from support.pipelines import ROOT, pipeline, rows, save, sql, succeed, write
 from support.processes import BIN, envelope, eventually, kill, start
@@ -119,15 +120,31 @@ def test_a_second_run_starts_from_the_class_archive(tmp_path):
     cache = tmp_path / "my cache"
     arguments = ("run", save(pipeline({"a": ONE | write()})), "--runtime", "spark")
     environment = os.environ | {"XDG_CACHE_HOME": str(cache), "ENVELOPE_CLASS_ARCHIVE": "on"}
-    assert envelope(*arguments, env=environment).returncode == 0
-    eventually(lambda: list(cache.rglob("classes.jsa")), 240)
+    first = envelope(*arguments, env=environment)
+    assert (first.returncode, "Archiving Spark's classes" in first.stderr) == (0, True)
+    assert not [each for each in psutil.process_iter(["environ"]) if str(cache) in str(each.info["environ"])]
     logging = {"SPARK_SUBMIT_OPTS": "-Xlog:class+load:file=classes.log"}
     assert envelope(*arguments, env=environment | logging).returncode == 0
     assert "org.apache.spark.SparkContext source: shared objects file" in Path("classes.log").read_text()
     assert list(cache.rglob("*.loaded")) == []
 
-    # Java would refuse that archive for another class path, and with it the JDK's own.
-    save(pipeline({"a": ONE | write()}, application={"spark.conf.spark.driver.extraClassPath": str(tmp_path)}))
-    assert envelope(*arguments, env=environment | logging).returncode == 0
-    assert "java.lang.Object source: shared objects file" in Path("classes.log").read_text()
-    eventually(lambda: not any(str(cache) in str(p.info["cmdline"]) for p in psutil.process_iter(["cmdline"])), 120)
+
+def test_an_archive_is_built_only_once_it_pays(tmp_path, monkeypatch):
+    monkeypatch.delenv("ENVELOPE_CLASS_ARCHIVE")
+    builds = []
+    for number in range(12):
+        archive = ClassArchive(tmp_path, "java", [])
+        monkeypatch.setattr(archive, "_build", lambda _, number=number: builds.append(number))
+        archive.options()
+        archive.loaded.write_text("".join(f"Class{n}\n" for n in range(2000)))
+        archive.update("", may_build=True)
+    assert builds == [11]
+
+
+def test_an_archive_serves_one_class_path(tmp_path, monkeypatch):
+    """Java would refuse it for another, and with it the JDK's own."""
+    monkeypatch.delenv("ENVELOPE_CLASS_ARCHIVE")
+    archives = [ClassArchive(tmp_path, "java", [Path(name)]) for name in ("one.jar", "other.jar")]
+    archives[0].options()
+    (archives[0].folder / "classes.jsa").touch()
+    assert ["SharedArchiveFile" in " ".join(each.options()) for each in archives] == [True, False]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.spec.errors import ConfigError
+from envelope_engine.core.errors import ConfigError
 from support.invalid import ONE, PRINT
 from support.pipelines import check, derive, fail, loaded, metric, pipeline, read, rows, run, sql, succeed, table, write
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.inputs.csv_patterns import DATE
+from envelope_engine.connectors.filesystem.csv_patterns import DATE
 from support.pipelines import fail, flat, pipeline, read, rows, succeed, table, text_of, write
 
 CLEAN = 'id,name,note\n007,Zoë,"a, ""b"""\n8,Al,\n9,Bo,c\\d\n'
@@ -209,7 +209,7 @@ def test_inference_says_why_dates_in_other_spellings_stay_text():
 
 @pytest.mark.parametrize("line", [2, 100, 200])
 def test_a_ragged_row_is_found_in_whichever_chunk_it_lies(line, monkeypatch):
-    monkeypatch.setattr("envelope_engine.inputs.text_files.CHUNK_BYTES", 64)
+    monkeypatch.setattr("envelope_engine.fs.text_files.CHUNK_BYTES", 64)
     lines = ["a,b\n", *["1,2\n"] * 199]
     lines[line - 1] = "1,2,3\n"
     assert f"line {line}: the row has 3 fields" in fail(reading("".join(lines)))

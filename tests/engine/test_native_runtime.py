@@ -16,9 +16,8 @@ import pytest
 from envelope_engine import api
 from envelope_engine.runtime import machine
 from envelope_engine.runtime.native import database
-from envelope_engine.runtime.native.session import NativeSession
-from envelope_engine.runtime.session import FileSet
-from support.parity import moments
+from envelope_engine.runtime.native.file_access import NativeFileAccess
+from support.parity import file_set, moments, native_session
 from support.pipelines import check, metric, pipeline, read, run, save, sql, succeed, write
 from support.processes import BIN, envelope, eventually
 
@@ -31,7 +30,7 @@ def numbers(count):
 
 
 def test_a_run_opens_no_port_and_changes_no_variable(s3, monkeypatch):
-    seen, publish = [], NativeSession.write
+    seen, publish = [], NativeFileAccess.write
 
     def looking(*arguments):
         listening = {each.laddr for each in psutil.Process().net_connections() if each.status == "LISTEN"}
@@ -39,7 +38,7 @@ def test_a_run_opens_no_port_and_changes_no_variable(s3, monkeypatch):
         return publish(*arguments)
 
     before = dict(os.environ), {each.laddr for each in psutil.Process().net_connections() if each.status == "LISTEN"}
-    monkeypatch.setattr(NativeSession, "write", looking)
+    monkeypatch.setattr(NativeFileAccess, "write", looking)
     assert (
         api.run(save(pipeline(numbers(3) | {"b": sql("SELECT n FROM a", "a") | write(s3 / "out")}))).runtime == "native"
     )
@@ -61,15 +60,15 @@ def test_the_machines_zone_and_locale_change_no_time():
 
 
 def test_no_extension_is_loaded_or_fetched():
-    with closing(NativeSession()) as session, pytest.raises(database.QueryFailed, match="extension"):
+    with closing(native_session()) as session, pytest.raises(database.QueryFailed, match="extension"):
         session.database.rows("SELECT excel_text(1, '0')")
 
 
 def test_a_failure_late_in_a_stream_of_rows_is_raised():
     numbers(2_000_000)
-    with closing(NativeSession()) as session:
-        session.register("a", session.read("parquet", FileSet([Path("in.parquet")]), None, {}))
-        batches = session.batches(session.sql("SELECT 1 / (1999999 - n) AS x FROM a"))
+    with closing(native_session()) as session:
+        session.register("a", session.files.read("parquet", file_set("in.parquet"), None, {}))
+        batches = session.transfer.batches(session.sql("SELECT 1 / (1999999 - n) AS x FROM a"))
         assert next(batches).num_rows
         with pytest.raises(database.QueryFailed, match=r"^division by zero$"):
             list(batches)
@@ -78,7 +77,7 @@ def test_a_failure_late_in_a_stream_of_rows_is_raised():
 @pytest.mark.parametrize("method", ["write", "agg"])
 def test_our_own_exception_fails_the_run_without_spark(monkeypatch, method):
     monkeypatch.setattr(machine, "java", lambda: "java")
-    owner = "session.NativeSession" if method == "write" else "frames.Frame"
+    owner = "file_access.NativeFileAccess" if method == "write" else "frames.Frame"
     monkeypatch.setattr(f"envelope_engine.runtime.native.{owner}.{method}", lambda: None)
     report = run(pipeline({"a": numbers(3)["a"] | write()}, quality={"metrics": [metric("m", "ROW_COUNT", "a")]}))
     assert (report["exitCode"], report["runtime"]) == (1, "native")

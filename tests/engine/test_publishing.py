@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.outputs import folder as folder_module
-from envelope_engine.outputs.folder import Folder, Transaction
+from envelope_engine.fs.storage import Storage
+from envelope_engine.sdk.folders import folder as folder_module
+from envelope_engine.sdk.folders.folder import Folder, FolderTransaction
 from support.invalid import ONE
 from support.pipelines import check, fail, metric, pipeline, read, rows, run, sql, succeed, table, write
 
@@ -118,9 +119,9 @@ def publish(run_id, overwrite, crash_at=None, can_exchange=True):
         for name in ("rename", "replace", "unlink", "rmdir"):
             setattr(os, name, dying(getattr(os, name)))
         folder_module._exchange = dying(folder_module._exchange) if can_exchange else lambda *_: False
-    transaction = Transaction(Folder("out"), f"{run_id}x")
+    transaction = FolderTransaction(Folder(Storage().locate("out")), f"{run_id}x")
     for part in range(3):
-        file = transaction.staging / "written" / f"p={part}" / "part.txt"
+        file = transaction.staging.local / "written" / f"p={part}" / "part.txt"
         file.parent.mkdir(parents=True)
         file.write_text(run_id)
     transaction.add(transaction.staging / "written")
@@ -150,7 +151,7 @@ def test_after_a_crash_at_any_point_the_next_run_finds_old_or_new_data_whole(ove
         crashed.join()
         if overwrite and can_exchange:
             assert contents() in (old, new)
-        Folder("out").repair()
+        Folder(Storage().locate("out")).repair()
         outcomes.append(contents())
         assert outcomes[-1] in (old, new)
         assert not list(Path().glob(".out.envelope/*/*"))
@@ -164,7 +165,7 @@ def test_after_a_crash_at_any_point_the_next_run_finds_old_or_new_data_whole(ove
 def test_concurrent_appends_all_land():
     def several(writer):
         for number in range(10):
-            Folder("out").repair()
+            Folder(Storage().locate("out")).repair()
             publish(f"{writer}-{number}", overwrite=False)
 
     writers = [in_a_process(several, writer) for writer in range(4)]

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from kazoo.client import KazooClient
 
-from envelope_engine.runtime import jvm
+from envelope_engine.runtime.spark import launching
 from support.hbase import HBase, ZooKeeper
 from support.pipelines import fail, flat, pipeline, rows, sql, succeed, write
 from support.processes import eventually
@@ -69,7 +69,7 @@ def test_hbase(zookeeper, tmp_path):
     columns = {"k": ("rowkey", "string"), "n": ("rowkey", "int"), "v": ("f", "double"), "w": ("f", "string")}
     output = {"type": "hbase", "zookeeper": zookeeper.servers, "table.name": "t", "mapping.rowkey.columns": ["k", "n"]}
     output["mapping.columns"] = {name: {"cf": cf, "col": name, "type": kind} for name, (cf, kind) in columns.items()}
-    hbase = jvm.spark_context("test", {})._jvm.org.apache.hadoop.hbase
+    hbase = launching.spark_context("test", {})._jvm.org.apache.hadoop.hbase
     with HBase(tmp_path, zookeeper):
         conf, name = hbase.HBaseConfiguration.create(), hbase.TableName.valueOf("t")
         conf.set("hbase.zookeeper.quorum", zookeeper.servers)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from envelope_engine.runtime import jars
+from envelope_engine.runtime.jvm import jars
 from support.hdfs import Hdfs
 from support.kudu import Kudu
 from support.pipelines import ROOT, check, flat, metric, pipeline, read, rows, save, sql, target, write

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as F
 
-from envelope_engine.stores.kudu import Kudu as Client
+from envelope_engine.connectors.kudu.client import Kudu as Client
 from support.invalid import ONE, PRINT
 from support.kudu import Kudu
 from support.pipelines import ROOT, fail, pipeline, read, rows, run, sql, succeed, table, write

@@ -7,12 +7,12 @@ import pytest
 import yaml
 from kubeflow_spark_api.models import SparkV1beta2SparkApplication
 
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.manifests import read_manifest
-from envelope_operator.admission import admit
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.spec.model.manifests import read_manifest
+from envelope_operator.admission.rules import admit
 from envelope_operator.crds import definitions
-from envelope_operator.resources import run_name
-from envelope_operator.settings import Settings
+from envelope_operator.model.resources import run_name
+from envelope_operator.model.settings import Settings
 from support.installation import CHART, on_a_volume
 from support.invalid import ONE, PRINT
 from support.pipelines import ROOT, manifest, pipeline, read, save, target, write

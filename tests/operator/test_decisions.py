@@ -6,14 +6,15 @@ import pytest
 import yaml
 from lupa import lua51
 
-from envelope_engine.events.report import RunReport
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.pods import SparkPods
-from envelope_engine.spec.runs import RunPolicy
-from envelope_operator import pipeline_decisions, target_decisions, triggers
-from envelope_operator.pods import Attempt, driver_template
-from envelope_operator.run_decisions import Progress, RunView
-from envelope_operator.status import PipelineStatus, Success, TargetStatus, moment, timestamp
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.core.report import RunReport
+from envelope_engine.spec.model.pods import SparkPods
+from envelope_engine.spec.model.run_policy import RunPolicy
+from envelope_operator.model.status import PipelineStatus, Success, TargetStatus, moment, timestamp
+from envelope_operator.pipeline import decisions, triggers
+from envelope_operator.pipeline.run_decisions import RunProgression, RunView
+from envelope_operator.render.pods import Attempt, driver_template
+from envelope_operator.target import decisions as target_decisions
 from support.invalid import ONE, PRINT
 from support.pipelines import ROOT, loaded, pipeline, rows, sql, succeed, write
 
@@ -36,12 +37,12 @@ class Timeline:
         )
         for run in self.status.active:
             if run.phase == "Queued":
-                Progress(self.status, run, self.policy, self.now).launch(self.hash, "job")
+                RunProgression(self.status, run, self.policy, self.now).launch(self.hash, "job")
         return [notice.reason for notice in notices]
 
     def see(self, workload=JOB, report=None, pods=(), events=(), **later):
         self.now += timedelta(**later)
-        Progress(self.status, self.status.active[0], self.policy, self.now).follow(
+        RunProgression(self.status, self.status.active[0], self.policy, self.now).follow(
             RunView(workload, report, pods, events)
         )
         return self.status.run
@@ -59,9 +60,7 @@ class Timeline:
         return [run.logical_time[5:] for run in self.status.runs]
 
     def conclude(self, problem=None):
-        pipeline_decisions.conclude(
-            self.status, pipeline_decisions.Situation(1, self.policy, problem, self.hash), self.now
-        )
+        decisions.conclude(self.status, decisions.Situation(1, self.policy, problem, self.hash), self.now)
         return self.status.as_object()
 
 
@@ -224,7 +223,7 @@ def test_a_stopped_run_ends_only_when_its_pods_have():
 def test_a_run_is_kept_until_every_target_has_seen_it():
     timeline = Timeline(schedule="@hourly", successfulRunsHistoryLimit=1)
     timeline.ticks(5)
-    assert [run.sequence for run in pipeline_decisions.expired_runs(timeline.status, timeline.policy, 2)] == [2, 1]
+    assert [run.sequence for run in decisions.expired_runs(timeline.status, timeline.policy, 2)] == [2, 1]
     resource = {"metadata": {"name": "p", "uid": "u"}, "status": timeline.conclude()}
     late = target_decisions.new_binding({"metadata": {"creationTimestamp": "2026-03-28T15:30:00Z"}}, resource)
     assert [run.sequence for run in target_decisions.runs_to_look_at(late, resource)] == [4, 5]

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.events.report import MAX_REPORT_BYTES, CheckResult, ReportedEvent, RunReport, StepReport, now
-from envelope_engine.events.report_channel import bounded
-from envelope_engine.spec.runs import RunPolicy
-from envelope_operator.reports import read_report
-from envelope_operator.run_decisions import Progress, RunView
-from envelope_operator.status import PipelineStatus, RunStatus
+from envelope_engine.core.report import MAX_REPORT_BYTES, CheckResult, ReportedEvent, RunReport, StepReport, now
+from envelope_engine.engine.events.report_channel import bounded
+from envelope_engine.spec.model.run_policy import RunPolicy
+from envelope_operator.model.reports import read_report
+from envelope_operator.model.status import PipelineStatus, RunStatus
+from envelope_operator.pipeline.run_decisions import RunProgression, RunView
 
 STORED = Path(__file__).parent / "report-v1.json"
 
@@ -24,7 +24,7 @@ def follow(text, state="RUNNING"):
         application | {"status": {"applicationState": {"state": state}}},
         read_report({"data": {"report.json": text}}, "r1"),
     )
-    return status, Progress(status, status.run, RunPolicy(), now()).follow(view)
+    return status, RunProgression(status, status.run, RunPolicy(), now()).follow(view)
 
 
 def test_a_report_of_format_1_still_opens():

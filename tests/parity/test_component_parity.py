@@ -15,15 +15,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from envelope_engine.expressions import F, Window
-from envelope_engine.planners import records
 from envelope_engine.runtime import allow_list
+from envelope_engine.runtime.expressions import F, Window
 from envelope_engine.runtime.native import frames, functions
-from envelope_engine.runtime.native.session import NativeSession
-from envelope_engine.runtime.session import FileSet
-from envelope_engine.spec.model import Model
-from envelope_engine.spec.registry import Options
-from support.parity import arrow_of, comparable, hostile_table, moments, spark_session
+from envelope_engine.spec.options.base import Model
+from envelope_engine.spec.options.registry import BUILT_IN, Options
+from envelope_engine.transforms.planners import records
+from support.parity import arrow_of, comparable, file_set, hostile_table, moments, native_session, spark_session
 from support.pipelines import derive, flat, loaded, pipeline, read, sql, succeed, text_of, write
 from support.stores import BITEMPORAL, DELETE, HISTORY, LATEST, UPSERT, delta_rows
 
@@ -111,7 +109,9 @@ def test_everything_on_the_allow_list_has_a_case():
             used.update(entries_used(model))
     # The separator's default is written too, and no other value stands for it.
     used.add((("output", "filesystem"), "separator", repr(",")))
-    for owner, options in (allow_list.COMPONENTS | {"step": allow_list.DATA_STEP}).items():
+    declared = {(kind, name): entry.native for kind in BUILT_IN for name, entry in BUILT_IN[kind].items()}
+    native = {owner: options for owner, options in declared.items() if options is not None}
+    for owner, options in (native | {"step": allow_list.DATA_STEP}).items():
         wanted = {(owner,), *((owner, name) for name in options)}
         wanted |= {(owner, name, repr(value)) for name, values in options.items() for value in values or ()}
         assert wanted - used == set()
@@ -232,9 +232,9 @@ def test_every_function_and_method_has_a_case():
 def test_a_dataframe_call_gives_the_same(name):
     pq.write_table(hostile_table().append_column("id", pa.array(range(len(hostile_table())))), "in.parquet")
     found = []
-    for start in (spark_session, NativeSession):
+    for start in (spark_session, native_session):
         with closing(start()) as session:
-            rows = CALLS[name](session.read("parquet", FileSet([Path("in.parquet").absolute()]), None, {}))
+            rows = CALLS[name](session.files.read("parquet", file_set("in.parquet"), None, {}))
             found.append(comparable(arrow_of(session, rows), digits=12))
     assert found[0] == found[1]
     assert found[0][2]

@@ -11,21 +11,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime import allow_list
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native import damage
 from envelope_engine.runtime.native.database import QueryFailed
-from envelope_engine.runtime.native.session import NativeSession
 from envelope_engine.runtime.native.sql.regex import portable
-from envelope_engine.runtime.session import FileSet
-from envelope_engine.spec.metrics import METRIC_NEEDS
+from envelope_engine.spec.model.metric_kinds import METRIC_KINDS
+from envelope_engine.spec.options.registry import BUILT_IN
 from support import file_cases
 from support.metric_oracle import PARAMS
-from support.parity import STRINGS, comparable, hostile_table
+from support.parity import STRINGS, comparable, file_set, hostile_table, native_session
 from support.pipelines import fail, flat, metric, pipeline, read, sql, succeed, table, text_of, write
 
 pytestmark = pytest.mark.spark
-SEPARATORS = sorted(allow_list.COMPONENTS["output", "filesystem"]["separator"])
+SEPARATORS = sorted(BUILT_IN["output"]["filesystem"].native["separator"])
 
 
 def on_both(steps, result=lambda: comparable(table())):
@@ -225,11 +223,11 @@ def test_damage_that_changes_rows_is_noticed_in_a_file_too_large_to_decode_twice
     table = pa.table({"s": [None if n % 5 == 1 else "abc"[n % 3] * 3 for n in range(40)]})
     pq.write_table(table, "whole.parquet", store_schema=False, compression="none", **options)
     whole, wrong = Path("whole.parquet").read_bytes(), []
-    with closing(NativeSession()) as session:
+    with closing(native_session()) as session:
         for at, mask in itertools.product(range(len(whole)), (2, 255)):
             Path("in.parquet").write_bytes(whole[:at] + bytes([whole[at] ^ mask]) + whole[at + 1 :])
             with suppress(NeedsSpark, QueryFailed):
-                found = session.read("parquet", FileSet([Path("in.parquet")]), None, {}).collect()
+                found = session.files.read("parquet", file_set("in.parquet"), None, {}).collect()
                 try:
                     pq.ParquetFile("in.parquet").read()
                 except (OSError, pa.ArrowException):
@@ -249,13 +247,17 @@ def test_a_shared_step_gives_the_same_rows():
 @pytest.mark.parametrize("names", [["d", "s", "l", "m", "tiny"], ["r", "n", "f", "b", "ds", "day", "ts"]])
 def test_metrics_agree_on_every_type(names):
     pq.write_table(hostile_table(), "in.parquet")
-    kinds = {kind: PARAMS.get(kind, {}) for kind in allow_list.METRICS - {"ROW_COUNT", "REFERENTIAL_INTEGRITY"}}
+    kinds = {
+        kind: PARAMS.get(kind, {})
+        for kind in {name for name, kind in METRIC_KINDS.items() if kind.is_native}
+        - {"ROW_COUNT", "REFERENTIAL_INTEGRITY"}
+    }
     metrics = [
         metric(
             f"{kind} {name}",
             kind,
             "a",
-            *[name, "f"][: max(1, METRIC_NEEDS[kind].columns)],
+            *[name, "f"][: max(1, METRIC_KINDS[kind].columns)],
             keys=["d", "s"] * (name == "s"),
             **params,
         )

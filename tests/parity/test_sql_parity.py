@@ -9,14 +9,12 @@ import pyarrow.parquet as pq
 import pytest
 from sqlglot import exp
 
-from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native.session import NativeSession
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql import engine_only
 from envelope_engine.runtime.native.sql.letter_case import NEW_LETTERS
 from envelope_engine.runtime.native.sql.rules import RULES
-from envelope_engine.runtime.session import FileSet
 from support import differential, query_shapes
-from support.parity import arrow_of, comparable, hostile_table, spark_session
+from support.parity import arrow_of, comparable, file_set, hostile_table, native_session, spark_session
 
 FAILS = "fails"
 EXPRESSIONS = [
@@ -102,19 +100,19 @@ def select_each(expressions):
 def data(tmp_path_factory):
     path = tmp_path_factory.mktemp("parity") / "hostile.parquet"
     pq.write_table(hostile_table(), path)
-    return FileSet([path])
+    return file_set(path)
 
 
 def outcomes(session, data, queries, ordered=False):
     found = []
     with closing(session):
-        session.register("t", session.read("parquet", data, None, {}))
+        session.register("t", session.files.read("parquet", data, None, {}))
         for query in queries:
             try:
                 digits = 12 if "SUM" in query or "AVG" in query else 17
                 rows = session.sql(query)
                 found.append(
-                    [tuple(row) for row in session.as_text(rows)]
+                    [tuple(row) for row in session.transfer.as_text(rows)]
                     if ordered
                     else comparable(arrow_of(session, rows), digits)
                 )
@@ -128,7 +126,7 @@ def outcomes(session, data, queries, ordered=False):
 
 def on_both(data, query, ordered=False):
     [spark] = outcomes(spark_session(), data, [query], ordered)
-    [native] = outcomes(NativeSession(), data, [query], ordered)
+    [native] = outcomes(native_session(), data, [query], ordered)
     return spark, native
 
 
@@ -192,7 +190,7 @@ def test_failures_agree(data, expression):
     ids=lambda query: query[:50],
 )
 def test_anything_else_is_left_to_spark(data, query):
-    assert isinstance(outcomes(NativeSession(), data, [query])[0], NeedsSpark)
+    assert isinstance(outcomes(native_session(), data, [query])[0], NeedsSpark)
 
 
 @pytest.mark.spark
@@ -242,10 +240,10 @@ def test_mistyped_text_is_cast_alike_or_left_to_spark(kind, tmp_path):
             text[:at] + chance.choice(["", *"0123456789 +-.:_eETZ\t\n\0\u0663"]) + text[at + chance.randrange(2) :]
         )
     pq.write_table(pa.table({"s": texts}), tmp_path / "texts.parquet")
-    data, cast = FileSet([tmp_path / "texts.parquet"]), f"CAST(TRY_CAST(s AS {kind}) AS STRING)"
+    data, cast = file_set(tmp_path / "texts.parquet"), f"CAST(TRY_CAST(s AS {kind}) AS STRING)"
     [spark] = outcomes(spark_session(), data, [f"SELECT s, COALESCE({cast}, 'null') AS x FROM t"], ordered=True)
-    with closing(NativeSession()) as session:
-        session.register("t", session.read("parquet", data, None, {}))
+    with closing(native_session()) as session:
+        session.register("t", session.files.read("parquet", data, None, {}))
         query = session.sql(f"SELECT COALESCE({cast}, 'null') AS x, s FROM t").table.text
         # DuckDB's TRY gives null for the rows that would hand the run to Spark.
         native = session.database.rows(query.replace("SELECT ", "SELECT TRY(", 1).replace(" AS c0", ") AS c0", 1))
@@ -261,5 +259,5 @@ def test_the_case_of_every_letter_agrees_or_is_left_to_spark(tmp_path):
     texts = [f"{each}a{each}" for each in letters if not re.match(f"[{NEW_LETTERS}]", each)]
     pq.write_table(pa.table({"s": [*texts, "aΣ", "aΣa", "Σ", "a.Σ", "aΣ."]}), tmp_path / "letters.parquet")
     query = "SELECT s, UPPER(s) AS u, LOWER(s) AS l FROM t WHERE UPPER(s) <> LOWER(s)"
-    spark, native = on_both(FileSet([tmp_path / "letters.parquet"]), query)
+    spark, native = on_both(file_set(tmp_path / "letters.parquet"), query)
     assert set(native[2]) ^ set(spark[2]) == set()

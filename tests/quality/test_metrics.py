@@ -7,10 +7,9 @@ import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from envelope_engine.quality import measuring
-from envelope_engine.runtime import allow_list
-from envelope_engine.runtime.jvm import spark_context
-from envelope_engine.spec.metrics import MANY, METRIC_NEEDS
+from envelope_engine.quality.metrics.planning import function_of
+from envelope_engine.runtime.spark.launching import spark_context
+from envelope_engine.spec.model.metric_kinds import MANY, METRIC_KINDS
 from support import metric_oracle
 from support.pipelines import fail, metric, pipeline, read, sql, succeed
 
@@ -25,7 +24,10 @@ ROWS = st.lists(st.tuples(NUMBERS | OTHERS, NUMBERS | OTHERS), min_size=8, max_s
 
 def every_metric(runtime):
     # On text, the decimal metrics are Spark's alone. The parity tests have them on decimals.
-    native = allow_list.METRICS - {"SUM_DECIMAL_NUMBER", "AVG_DECIMAL_NUMBER"}
+    native = {name for name, kind in METRIC_KINDS.items() if kind.is_native} - {
+        "SUM_DECIMAL_NUMBER",
+        "AVG_DECIMAL_NUMBER",
+    }
     return [
         metric(
             name,
@@ -34,16 +36,16 @@ def every_metric(runtime):
             *["x", "y"][: 1 if needs.columns == MANY else needs.columns],
             **metric_oracle.PARAMS.get(name, {}),
         )
-        for name, needs in METRIC_NEEDS.items()
+        for name, needs in METRIC_KINDS.items()
         if runtime == "spark" or name in native
     ]
 
 
 def test_every_metric_is_implemented_and_has_an_oracle():
-    assert measuring.METRICS.keys() == METRIC_NEEDS.keys()
+    assert all(callable(function_of(name)) for name in METRIC_KINDS)
     assert {
         name.removesuffix("_1").removesuffix("_2") for name in metric_oracle.expected([], [])
-    } == METRIC_NEEDS.keys()
+    } == METRIC_KINDS.keys()
 
 
 @settings(max_examples=10, phases=[Phase.explicit, Phase.generate])

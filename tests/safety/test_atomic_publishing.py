@@ -10,12 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from envelope_engine import storage
-from envelope_engine.outputs import leases
-from envelope_engine.outputs.locks import locked
-from envelope_engine.outputs.merging import MergedTable
+from envelope_engine.fs import leases
+from envelope_engine.fs.storage import Storage
+from envelope_engine.sdk.merging import MergedTable
 from support.invalid import ONE
-from support.pipelines import fail, pipeline, read, rows, sql, succeed, write
+from support.pipelines import fail, loaded, pipeline, read, rows, sql, succeed, write
 from support.planner_model import NEVER
 from support.processes import eventually
 from support.stores import DELETE, HISTORY, UPSERT, Store, delta_rows, records
@@ -187,16 +186,15 @@ def test_published_objects_are_encrypted_as_hadoops_keys_say(s3, proxy):
 
 def test_a_buckets_own_kms_key_comes_first():
     keys = {"encryption.algorithm": "SSE-KMS", "encryption.key": "all", "bucket.lake.encryption.key": "own"}
-    storage.configure({f"spark.hadoop.fs.s3a.{key}": value for key, value in keys.items()})
-    found = [storage.locate(f"s3a://{bucket}/x").fs.s3_additional_kwargs for bucket in ("lake", "other")]
-    storage.configure({})
+    conf = {f"spark.hadoop.fs.s3a.{key}": value for key, value in keys.items()}
+    storage = Storage(loaded(pipeline({"a": sql("SELECT 1") | write()}, application={"spark.conf": conf})))
+    found = [storage.locate(f"s3a://{bucket}/x").client().s3_additional_kwargs for bucket in ("lake", "other")]
     assert found == [{"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key} for key in ("own", "all")]
 
 
 @pytest.mark.parametrize("error", [(500, "InternalError"), (409, "ConditionalRequestConflict")])
 def test_a_lease_outlives_a_lost_answer_and_a_conflict(s3, proxy, monkeypatch, error):
     monkeypatch.setattr(leases, "RENEW_SECONDS", 0.05)
-    storage.configure({})
     puts = []
 
     def disturb(method, _, forward):
@@ -206,7 +204,7 @@ def test_a_lease_outlives_a_lost_answer_and_a_conflict(s3, proxy, monkeypatch, e
         return None
 
     proxy.meddle = disturb
-    with locked(storage.locate((s3 / "lock").replace("s3:", "s3a:"))) as confirm:
+    with Storage().locate((s3 / "lock").replace("s3:", "s3a:")).locked() as confirm:
         eventually(lambda: len(puts) > 4, 20)
         confirm()
     assert s3.files() == []
@@ -215,15 +213,14 @@ def test_a_lease_outlives_a_lost_answer_and_a_conflict(s3, proxy, monkeypatch, e
 def test_a_lease_that_is_held_for_long_is_renewed_seldom_and_still_respected(s3, proxy, monkeypatch):
     for name, value in {"RENEW_SECONDS": 0.05, "EXPIRY_SECONDS": 0, "HELD_A_RENEWAL": 0.001}.items():
         monkeypatch.setattr(leases, name, value)
-    storage.configure({})
-    path = storage.locate((s3 / "lock").replace("s3:", "s3a:"))
-    with locked(path) as confirm:
+    path = Storage().locate((s3 / "lock").replace("s3:", "s3a:"))
+    with path.locked() as confirm:
         eventually(lambda: s3.get("lock").split()[1] == b"30")
         proxy.requests.clear()
         for _ in range(5):
             confirm()
         assert "PUT" not in [method for method, _, _ in proxy.requests]
-        assert leases.S3Lease(path)._look()[1] < -80
+        assert leases.S3Lease(path, path._call)._look()[1] < -80
 
 
 @pytest.mark.spark

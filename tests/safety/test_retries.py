@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.graph.publisher import Publisher
+from envelope_engine.engine.publishing.publisher import Publisher
 from support.pipelines import (
     check,
     events_of,

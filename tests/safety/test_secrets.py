@@ -20,8 +20,8 @@ from typer.testing import CliRunner
 
 from envelope_engine import api
 from envelope_engine.cli.main import app
-from envelope_engine.graph.publisher import Publisher
-from envelope_engine.outputs.sql_table import SqlTable
+from envelope_engine.connectors.jdbc.sql_table import SqlTable
+from envelope_engine.engine.publishing.publisher import Publisher
 from support import seaweed
 from support.invalid import ONE
 from support.parity import spark_session

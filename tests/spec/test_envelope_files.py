@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.spec.errors import ConfigError
+from envelope_engine.core.errors import ConfigError
 from support.invalid import ONE, PRINT
 from support.pipelines import fail, loaded, manifest, pipeline, read, rows, succeed, write
 from support.processes import envelope

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.formulas import evaluate, references_of
-from envelope_engine.spec.placeholders import fill_sql
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.spec.formats.formulas import evaluate, references_of
+from envelope_engine.spec.formats.placeholders import fill_sql
 from support.pipelines import ROOT, command, save
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))

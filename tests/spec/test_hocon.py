@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.runtime import jars
-from envelope_engine.runtime.jvm import spark_context
-from envelope_engine.spec.config_files import read_config
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.files import format_of
-from envelope_engine.spec.layers import Layers
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.runtime.jvm import jars
+from envelope_engine.runtime.spark.launching import spark_context
+from envelope_engine.spec.formats.config_files import read_config
+from envelope_engine.spec.formats.redaction import Redactor
+from envelope_engine.spec.formats.substitution import Layers
+from envelope_engine.spec.formats.text_files import format_of
 from support.tools import TOOLS
 
 TYPESAFE = jars.Jar(

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.placeholders import fill_sql
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.spec.formats.placeholders import fill_sql
+from envelope_engine.spec.formats.redaction import Redactor
 from support.invalid import PRINT
 from support.pipelines import fail, loaded, pipeline, read, rows, sql, succeed, write
 

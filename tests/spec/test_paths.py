@@ -2,8 +2,8 @@
 
 import pytest
 
+from envelope_engine.core.errors import ConfigError
 from envelope_engine.runtime.choice import choose
-from envelope_engine.spec.errors import ConfigError
 from support.invalid import ONE
 from support.pipelines import command, loaded, pipeline, save, target, write
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.spec.errors import ConfigError
+from envelope_engine.core.errors import ConfigError
 from support.invalid import INVALID, ONE, PRINT
 from support.pipelines import check, loaded, manifest, metric, pipeline, read, run, sql, target, write
 

@@ -1,6 +1,6 @@
 import pytest
 
-from envelope_engine.planners import records
+from envelope_engine.transforms.planners import records
 from support.stores import EVERY_STORE, Store
 
 

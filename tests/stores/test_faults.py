@@ -6,17 +6,21 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.graph.publisher import Publisher
-from envelope_engine.outputs import leases
+from envelope_engine.engine.publishing.publisher import Publisher
+from envelope_engine.fs import leases
 from support.dying import run_until
 from support.pipelines import check, fail, metric, pipeline, read, rows, run, save, sql, succeed, write
 from support.planner_model import NEVER
 from support.processes import BIN
 from support.stores import HISTORY, UPSERT, Store, iceberg_table, records
 
-SQL = ["outputs.sql_table:SqlTable._claim", "outputs.sql_table:SqlTable._apply", "graph.publisher:Publisher._announce"]
-DELTA = [f"outputs.delta_files:DeltaFiles.{name}" for name in ("_write", "_commit")]
-MERGE = ["outputs.merging:MergedTable.apply"]
+SQL = [
+    "connectors.jdbc.sql_table:SqlTable._claim",
+    "connectors.jdbc.sql_table:SqlTable._apply",
+    "engine.publishing.publisher:Publisher._announce",
+]
+DELTA = [f"connectors.delta.by_file:DeltaFiles.{name}" for name in ("_write", "_commit")]
+MERGE = ["sdk.merging:MergedTable.apply"]
 
 
 def leftovers(store):
@@ -43,8 +47,10 @@ def leftovers(store):
         ("delta native", DELTA),
         ("s3-delta native", DELTA),
         ("sqlite native", SQL),
-        ("postgres native", ["stores.postgres:copy_in", *SQL]),
-        pytest.param("iceberg spark", [*MERGE, "outputs.iceberg:IcebergTable._commit"], marks=pytest.mark.spark),
+        ("postgres native", ["connectors.jdbc.postgres:copy_in", *SQL]),
+        pytest.param(
+            "iceberg spark", [*MERGE, "connectors.iceberg.output:IcebergTable._commit"], marks=pytest.mark.spark
+        ),
         pytest.param("partitioned-delta spark", MERGE, marks=pytest.mark.spark),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -75,7 +81,11 @@ def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_read
     old = [(-1,)]
     for point in itertools.count():
         writer = pipeline({"a": sql(f"SELECT {point} AS n") | write(s3 / "out")})
-        functions = ["outputs.folder:write_whole", "outputs.folder:Folder._move_in", "outputs.folder:Folder._complete"]
+        functions = [
+            "fs.s3:S3Location.write_whole",
+            "sdk.folders.folder:Folder._move_in",
+            "sdk.folders.folder:Folder._complete",
+        ]
         if not run_until(point, functions, "run", save(writer), "--run-id", f"r{point}"):
             break
         succeed(pipeline({"a": read(s3 / "out", "parquet") | write()}))

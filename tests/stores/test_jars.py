@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from envelope_engine.errors import RunError
-from envelope_engine.runtime import jars
+from envelope_engine.core.errors import RunError
+from envelope_engine.runtime.jvm import jars
 
 CONTENT = b"not really a jar"
 JAR = jars.Jar("com.example", "thing", "1.0", hashlib.sha256(CONTENT).hexdigest())

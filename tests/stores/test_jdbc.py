@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.options.jdbc import Database
-from envelope_engine.stores.postgres import connection_info
+from envelope_engine.connectors.jdbc.postgres import connection_info
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.spec.options.stores.jdbc import JdbcConnection
 from support.invalid import ONE
 from support.parity import comparable, hostile_table
 from support.pipelines import fail, loaded, pipeline, read, rows, sql, succeed, table, write
@@ -141,7 +141,7 @@ def test_a_wrong_password_is_named_but_never_shown(postgres, monkeypatch, side):
 
 def test_jdbc_urls_become_libpq_settings():
     url = "jdbc:postgresql://a.example.com:5433,[2001:db8::1]/my%20db?ssl=true&currentSchema=x&user=u"
-    info = connection_info(Database.read({"url": url, "password": "p w"}))
+    info = connection_info(JdbcConnection.read({"url": url, "password": "p w"}))
     for part in ["host=a.example.com,2001:db8::1", "port=5433,5432", "dbname='my db'", "sslmode=verify-full", "path=x"]:
         assert part in info
     with pytest.raises(ConfigError, match="parameter 'sslMode' is not supported in an output; did you mean 'sslmode'"):

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from envelope_engine import storage
-from envelope_engine.outputs import leases
-from envelope_engine.outputs.locks import locked
+from envelope_engine.fs import leases
+from envelope_engine.fs.parallel import in_parallel
+from envelope_engine.fs.storage import Storage
 from support import seaweed
 from support.invalid import ONE
 from support.pipelines import check, fail, metric, pipeline, read, rows, save, sql, succeed, target, write
@@ -96,21 +96,20 @@ def test_a_store_that_cannot_be_used_is_named(s3, monkeypatch, refusing_port, fa
 
 
 def test_a_lock_has_one_holder_and_a_stalled_one_finds_out(s3, monkeypatch):
-    storage.configure({})
     monkeypatch.setattr(leases, "RENEW_SECONDS", 0.1)
-    path, inside, most = storage.locate((s3 / "lock").replace("s3:", "s3a:")), [], []
+    path, inside, most = Storage().locate((s3 / "lock").replace("s3:", "s3a:")), [], []
 
     def work():
-        with locked(path):
+        with path.locked():
             inside.append(1)
             time.sleep(0.05)
             most.append(len(inside))
             inside.pop()
 
-    storage.each(lambda _: work(), range(8))
+    in_parallel(lambda _: work(), range(8))
     assert (most, s3.files()) == ([1] * 8, [])
-    with locked(path) as confirm:
-        with pytest.raises(BlockingIOError), locked(path, wait=False):
+    with path.locked() as confirm:
+        with pytest.raises(BlockingIOError), path.locked(wait=False):
             pass
         s3.put("lock", b"another holder")
         with pytest.raises(OSError, match="another run took it"):

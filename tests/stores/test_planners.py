@@ -9,7 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from envelope_engine.spec.errors import ConfigError
+from envelope_engine.core.errors import ConfigError
 from support import planner_model as model
 from support.invalid import ONE
 from support.parity import NEGATIVE_NAN, comparable, hostile_table

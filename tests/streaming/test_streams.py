@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.spec.errors import ConfigError
+from envelope_engine.core.errors import ConfigError
 from support.invalid import ONE, PRINT
 from support.pipelines import (
     ROOT,

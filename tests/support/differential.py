@@ -18,13 +18,11 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native.session import NativeSession
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql import rewrite
 from envelope_engine.runtime.native.sql.rules import RULES
-from envelope_engine.runtime.native.sql.tables import Table
-from envelope_engine.runtime.session import FileSet
-from support.parity import Findings, arrow_of, plain_columns, random_table, spark_session
+from envelope_engine.runtime.native.sql.tables import Relation
+from support.parity import Findings, arrow_of, file_set, native_session, plain_columns, random_table, spark_session
 
 TABLES, PER_QUERY, MAX_LENGTH = 12, 40, 260
 LITERALS = ["0", "1", "-1", "2", "7", "100", "3000000000", "0.5", "-2.25", "0.07", "NULL", "'a'", "''", "'12'", "TRUE"]
@@ -67,7 +65,7 @@ def query_of(cases):
 
 class Generator:
     def __init__(self, chance, schema):
-        self.chance, self.tables = chance, {"t": Table("t", schema)}
+        self.chance, self.tables = chance, {"t": Relation("t", schema)}
         self.leaves, self.made, self.fitting = defaultdict(list), defaultdict(list), defaultdict(list)
         for name in schema.names:
             self.leaves[schema[name].dataType.typeName()].append(name)
@@ -142,7 +140,7 @@ def agree(case, native, spark):
 
 
 def use_table(session, file):
-    session.register("t", session.read("parquet", FileSet([file]), None, {}))
+    session.register("t", session.files.read("parquet", file_set(file), None, {}))
 
 
 def compare(count, seed, folder):
@@ -154,7 +152,7 @@ def compare(count, seed, folder):
     forms += [(form, form) for form in QUERY_FORMS]
     chance.shuffle(forms)
     natively, forms, worked = {}, cycle(forms), set()
-    with closing(NativeSession()) as session:
+    with closing(native_session()) as session:
         for table, file in enumerate(files):
             use_table(session, file)
             generator.made = defaultdict(list)

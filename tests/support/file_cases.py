@@ -13,7 +13,7 @@ import sys
 import tempfile
 from contextlib import closing
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from unittest import mock
 
@@ -23,14 +23,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import write_deltalake
 
-from envelope_engine.context import Context
-from envelope_engine.errors import RunError
-from envelope_engine.outputs.filesystem import spark_options
+from envelope_engine.connectors.filesystem.output import spark_options
+from envelope_engine.core.errors import RunError
+from envelope_engine.fs.local import LocalLocation
 from envelope_engine.runtime.native import damage
-from envelope_engine.runtime.native.session import NativeSession
-from envelope_engine.spec.options.inputs import FilesystemInputOptions
-from envelope_engine.spec.options.outputs import FilesystemOutputOptions
-from support.parity import STRINGS, Findings, arrow_of, plain_columns, random_table, spark_session
+from envelope_engine.sdk.context import AttemptInfo, Context, RunInfo
+from envelope_engine.spec.options.stores.filesystem import FilesystemInputOptions, FilesystemOutputOptions
+from support.parity import STRINGS, Findings, arrow_of, native_session, plain_columns, random_table, spark_session
 from support.pipelines import flat, read, text_of, write
 
 LONG_TEXTS = ["m", "m", "m" * 70 + "a", "m" * 70 + "b", "é" * 5000, "z" * 5000, "\x00", "\x1f\x7f", "a\rb", "\u2028"]
@@ -196,9 +195,8 @@ WRITERS = ["pyarrow", "pyarrow", "pandas", "duckdb", "delta_rs", "spark_sql", "c
 
 def outcome(session, case):
     """Types and rows, or why there are none."""
-    context = Context(
-        session, "test", "run", datetime.now(UTC), date(2025, 1, 1), "t", print_nothing, str, print_nothing
-    )
+    started = datetime.now(UTC)
+    context = Context(session, RunInfo("p", "r", started.date()), AttemptInfo(started), lambda _: None, str, step="t")
     try:
         session.register("t", FilesystemInputOptions.read(case.input).create().read(context))
         rows = session.sql(case.query)
@@ -206,7 +204,7 @@ def outcome(session, case):
             return rows.dtypes, sorted(map(repr, zip(*plain_columns(arrow_of(session, rows)), strict=True)))
         folder = Path(f"{case.input['path']}-{session.runtime}")
         options = spark_options(FilesystemOutputOptions.read(write(folder, case.output)["output"]), len(rows.columns))
-        count = session.write(rows, case.output, folder, options, [])
+        count = session.files.write(rows, case.output, LocalLocation(folder), options, [])
     except Exception as error:
         if (cause := str(error) if isinstance(error, RunError) else session.explain(error)) is None:
             raise
@@ -226,7 +224,7 @@ def on_spark(session, case):
     found = outcome(session, case)
     if isinstance(found, str) and "Unsupported encoding: BYTE_STREAM_SPLIT" in found:
         shutil.rmtree(f"{case.input['path']}-spark", ignore_errors=True)
-        with session.settings({"spark.sql.parquet.enableVectorizedReader": "false"}):
+        with session.jvm.settings({"spark.sql.parquet.enableVectorizedReader": "false"}):
             return outcome(session, case)
     return found
 
@@ -243,7 +241,7 @@ def compare(count, seed, folder):
         spark.spark.conf.set("spark.sql.shuffle.partitions", "1")
         writers = Writers(random.Random(seed), spark)
         cases = [writers.case(number, folder / str(number)) for number in range(count)]
-        with closing(NativeSession()) as session:
+        with closing(native_session()) as session:
             natively = [outcome(session, case) for case in cases[: count // 2]]
             with mock.patch.object(damage, "DECODED_TWICE_BYTES", 0):  # As large files are read.
                 natively += [outcome(session, case) for case in cases[count // 2 :]]

@@ -3,7 +3,8 @@
 import os
 import socket
 
-from envelope_engine.runtime import jars, machine
+from envelope_engine.runtime import machine
+from envelope_engine.runtime.jvm import jars
 from support import tools
 from support.hdfs import write_site
 from support.processes import eventually, free_port, kill, start

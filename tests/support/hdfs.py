@@ -4,7 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from envelope_engine.runtime import jars, machine
+from envelope_engine.runtime import machine
+from envelope_engine.runtime.jvm import jars
 from support import tools
 from support.kdc import REALM
 from support.processes import eventually, free_port, kill, start

@@ -2,7 +2,8 @@
 
 import socket
 
-from envelope_engine.runtime import jars, machine
+from envelope_engine.runtime import machine
+from envelope_engine.runtime.jvm import jars
 from support.processes import eventually, free_port, kill, start
 
 

@@ -10,9 +10,9 @@ import sys
 
 from envelope_engine.alerts.smtp import Mailer
 from envelope_operator import handlers  # noqa: F401  (imported once, for all lives)
-from envelope_operator.api import Api
 from envelope_operator.cli import app
-from envelope_operator.resources import LEASES
+from envelope_operator.kube.api import Api
+from envelope_operator.model.resources import LEASES
 
 IDLE_SECONDS = 3
 

@@ -8,15 +8,21 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import cycle, islice
+from pathlib import Path
 
 import pyarrow as pa
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from envelope_engine.fs.local import LocalLocation
+from envelope_engine.fs.storage import Storage
+from envelope_engine.runtime.file_access import FileSet
+from envelope_engine.runtime.native.session import NativeSession
 from envelope_engine.runtime.native.types import sql_name
-from envelope_engine.runtime.spark import JvmSession
-from envelope_engine.spec.manifests import read_manifest
-from envelope_engine.spec.pipeline import Surroundings, read_pipeline
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.runtime.spark.session import JvmSession
+from envelope_engine.spec.formats.redaction import Redactor
+from envelope_engine.spec.loading.pipelines import read_pipeline
+from envelope_engine.spec.model.manifests import read_manifest
+from envelope_engine.spec.model.pipeline import Surroundings
 from support.invalid import ONE, PRINT
 from support.pipelines import pipeline
 
@@ -125,7 +131,15 @@ def random_table(chance, extreme, rows=12):
 
 def spark_session():
     manifest = read_manifest(pipeline({"a": ONE | PRINT}))
-    return JvmSession(read_pipeline(manifest, Surroundings({}), Redactor()))
+    return JvmSession(read_pipeline(manifest, Surroundings({}), Redactor()), Storage())
+
+
+def native_session():
+    return NativeSession(Storage())
+
+
+def file_set(path):
+    return FileSet([LocalLocation(Path(path).absolute())])
 
 
 def arrow_of(session, rows):
@@ -135,7 +149,7 @@ def arrow_of(session, rows):
     stated = ", ".join(f"CAST(NULL AS {sql_name(each.dataType)})" for each in rows.schema)
     own, wanted = (session.database.rows(f"DESCRIBE {query}") for query in (rows.table.text, f"SELECT {stated}"))
     assert [row[1] for row in own[: len(wanted)]] == [row[1] for row in wanted], rows.table.text
-    return pa.Table.from_batches(session.batches(rows), to_arrow_schema(rows.schema.toNullable()))
+    return pa.Table.from_batches(session.transfer.batches(rows), to_arrow_schema(rows.schema.toNullable()))
 
 
 def plain_columns(table):

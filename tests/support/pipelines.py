@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 
 from envelope_engine.cli.main import app
 from envelope_engine.cli.run_command import run_command
-from envelope_engine.local.request import Request
-from envelope_engine.spec.loading import load, read_sources
-from envelope_engine.spec.pipeline import Surroundings
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.engine.local.request import Request
+from envelope_engine.spec.formats.redaction import Redactor
+from envelope_engine.spec.loading.files import load, read_sources
+from envelope_engine.spec.model.pipeline import Surroundings
 
 ROOT = Path(__file__).parents[2]
 SHARED_DATA = ROOT.parent / "shared" / "data"

@@ -18,10 +18,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from envelope_engine.errors import NeedsSpark
-from envelope_engine.runtime.native.session import NativeSession
-from envelope_engine.runtime.session import FileSet
-from support.parity import Findings, arrow_of, spark_session
+from envelope_engine.core.errors import NeedsSpark
+from support.parity import Findings, arrow_of, file_set, native_session, spark_session
 
 VALUES = {"int": [0, 1, 1, 2, 3, 7], "text": ["a", "b", "b", "", "é"], "real": [0.25, 1.0, 1.0, -2.5, 7.0]}
 VALUES["money"] = [Decimal("1.00"), Decimal("2.50"), Decimal("-0.75")]
@@ -241,7 +239,7 @@ def write_tables(chance, folder):
 
 def use_tables(session, folder):
     for name in ROWS:
-        session.register(name, session.read("parquet", FileSet([folder / f"{name}.parquet"]), None, {}))
+        session.register(name, session.files.read("parquet", file_set(folder / f"{name}.parquet"), None, {}))
 
 
 def arranged(case, table):
@@ -254,7 +252,7 @@ def on_runtime(session, case):
     try:
         for name, text, is_pinned in case.steps:
             rows = session.sql(text)
-            session.register(name, session.pin(rows) if is_pinned else rows)
+            session.register(name, session.pinning.pin(rows) if is_pinned else rows)
         rows = session.sql(case.query.text)
         return rows.dtypes, arranged(case, arrow_of(session, rows))
     except Exception as error:
@@ -287,7 +285,7 @@ def compare(cases, judged, seed, folder):
     generator = Generator(chance)
     for start in range(0, cases, CASES_A_DATA_SET):
         data = write_tables(chance, folder / str(start))
-        with closing(NativeSession()) as session, plain_duckdb(data) as oracle:
+        with closing(native_session()) as session, plain_duckdb(data) as oracle:
             use_tables(session, data)
             done = start
             while done < min(cases, start + CASES_A_DATA_SET):
@@ -310,7 +308,7 @@ def compare(cases, judged, seed, folder):
         for data, found in for_spark.items():
             use_tables(session, data)
             for case, native, is_confirmed in found:
-                with session.keeping_nothing():
+                with session.pinning.keeping_nothing():
                     spark = on_runtime(session, case)
                 # Spark's analyser sometimes loses track of a column in a valid query that reads one table twice.
                 if is_confirmed and "[MISSING_ATTRIBUTES." in spark:

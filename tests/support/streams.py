@@ -7,8 +7,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from envelope_engine.events.recorder import Recorder
-from envelope_engine.local import running
+from envelope_engine.engine.events.recorder import Recorder
+from envelope_engine.engine.local import run as running
 from support.pipelines import flat, pipeline, run, save
 from support.processes import BIN, start
 

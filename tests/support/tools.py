@@ -58,7 +58,8 @@ def ensure_java():
 
 def class_path(group):
     """A server with its dependencies, from Maven Central."""
-    from envelope_engine.runtime import jars, machine
+    from envelope_engine.runtime import machine
+    from envelope_engine.runtime.jvm import jars
 
     folder = TOOLS / f"{group}-{ARTIFACTS[group][0].split(':')[2]}"
     if not (folder / "ready").exists():
@@ -84,9 +85,9 @@ def _dependency(group, name, version, classifier=None):
 
 def fetch_jars():
     """The tests share one JVM, which takes its class path when it starts."""
-    from envelope_engine.runtime import jars
+    from envelope_engine.runtime.jvm import jars
 
-    jars.provide(jars.CONNECTORS)
+    jars.provide(jars.pinned())
 
 
 if __name__ == "__main__":

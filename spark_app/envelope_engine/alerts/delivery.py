@@ -8,8 +8,8 @@ from envelope_engine.alerts import mail, webhook
 from envelope_engine.alerts.policy import AlertState, Reason, fingerprint, reason_to_alert
 from envelope_engine.alerts.smtp import URL_VARIABLE, DeliveryError, Mailer
 from envelope_engine.alerts.wording import Wording
-from envelope_engine.events.report import RunReport
-from envelope_engine.spec.targets import Target, TargetSpec
+from envelope_engine.core.report import RunReport
+from envelope_engine.spec.model.targets import Target, TargetSpec
 
 DOMAINS_VARIABLE = "ENVELOPE_SMTP_ALLOWED_DOMAINS"
 

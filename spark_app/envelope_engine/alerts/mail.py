@@ -7,8 +7,8 @@ from html import escape
 
 from envelope_engine.alerts.results import as_csv, result_table
 from envelope_engine.alerts.wording import Wording
-from envelope_engine.events.report import RunReport, now
-from envelope_engine.spec.targets import Target
+from envelope_engine.core.report import RunReport, now
+from envelope_engine.spec.model.targets import Target
 
 CELL = 'style="padding:6px 12px;border-bottom:1px solid #ddd;text-align:left;vertical-align:top"'
 

@@ -7,15 +7,16 @@ from typing import Literal
 from pydantic import AwareDatetime, Field
 
 from envelope_engine.alerts.results import watched_checks
-from envelope_engine.events.report import Record, RunReport
-from envelope_engine.spec.targets import TargetSpec
+from envelope_engine.core.report import RunReport
+from envelope_engine.core.stored_model import StoredModel
+from envelope_engine.spec.model.targets import TargetSpec
 
 Reason = Literal["failing", "still failing", "recovered"]
 # So a stream that keeps crashing alerts once, and not at each start.
 STREAM_STEADY = timedelta(minutes=10)
 
 
-class AlertState(Record):
+class AlertState(StoredModel):
     """What a target's people were last told about one pipeline."""
 
     format_version: Literal[1] = Field(default=1, description="The version of this record.")

@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from envelope_engine.events.report import CheckResult, MetricDetails, RunReport
-from envelope_engine.spec.targets import ResultFile, TargetSpec
+from envelope_engine.core.report import CheckResult, MetricDetails, RunReport
+from envelope_engine.spec.model.targets import ResultFile, TargetSpec
 
 Row = Sequence[object]
 

@@ -11,7 +11,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from envelope_engine.alerts.smtp import TIMEOUT_SECONDS, DeliveryError
 from envelope_engine.alerts.wording import Wording
-from envelope_engine.spec.targets import Webhook
+from envelope_engine.spec.model.targets import Webhook
 
 PREFIX = "ENVELOPE_WEBHOOK_"
 

@@ -7,8 +7,8 @@ from typing import Self
 
 from envelope_engine.alerts.policy import Reason, failing_checks
 from envelope_engine.alerts.results import watched_checks
-from envelope_engine.events.report import CheckResult, RunReport
-from envelope_engine.spec.targets import Target
+from envelope_engine.core.report import CheckResult, RunReport
+from envelope_engine.spec.model.targets import Target
 
 MAX_LISTED = 50
 

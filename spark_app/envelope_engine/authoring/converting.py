@@ -8,17 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from envelope_engine.authoring.credentials import Credentials
-from envelope_engine.spec.config_files import read_config
-from envelope_engine.spec.envelope_files import SECTIONS, read_file
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.files import ConfigFormat
-from envelope_engine.spec.layers import Layers
-from envelope_engine.spec.manifests import PIPELINE_KIND, TARGET_KIND, Manifest, resource_name
-from envelope_engine.spec.pipeline import Surroundings, read_pipeline
-from envelope_engine.spec.placeholders import CLOSE, OPEN, PLACEHOLDER, SQL_REGION, reference, sql_parameters
-from envelope_engine.spec.redaction import SECRET_NAME, Redactor
-from envelope_engine.spec.step_trees import loops_around_steps, steps_by_name
-from envelope_engine.spec.tree import Tree, flatten, map_text
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.spec.formats.config_files import read_config
+from envelope_engine.spec.formats.placeholders import CLOSE, OPEN, PLACEHOLDER, SQL_REGION, reference, sql_parameters
+from envelope_engine.spec.formats.redaction import SECRET_NAME, Redactor
+from envelope_engine.spec.formats.substitution import Layers
+from envelope_engine.spec.formats.text_files import ConfigFormat
+from envelope_engine.spec.formats.tree import Tree, flatten, map_text
+from envelope_engine.spec.loading.envelope_files import SECTIONS, read_file
+from envelope_engine.spec.loading.pipelines import bind_targets, read_pipeline
+from envelope_engine.spec.loading.step_trees import loops_around_steps, steps_by_name
+from envelope_engine.spec.model.manifests import PIPELINE_KIND, TARGET_KIND, Manifest, resource_name
+from envelope_engine.spec.model.pipeline import Surroundings
+from envelope_engine.spec.options.outputs import OutputOptions
+from envelope_engine.spec.options.registry import built_in_named
 
 # HOCON's values are all text. Those of these keys read better without quotes.
 SWITCH = re.compile(r"(enabled|header|blocking|infer-schema|small|stream|result|manage)$")
@@ -69,7 +72,7 @@ def convert(name: str, text: str, file_format: ConfigFormat, folder: Path, redac
         {"spark": {"env": env}} if env else {}
     )
     pipeline = Manifest(PIPELINE_KIND, name, spec)
-    read_pipeline(pipeline, Surroundings(environment=None), Redactor()).bind(targets)
+    bind_targets(read_pipeline(pipeline, Surroundings(environment=None), Redactor()), targets)
     for needed in sorted(first.unknown - credentials.renamed.keys()):
         warnings.append(f"${{{needed}}} has no value in the file; pass -p {needed}=VALUE, or add it to 'parameters'")
     return Converted([pipeline, *targets], credentials.keys, warnings)
@@ -81,13 +84,12 @@ def _with_old_meanings(spec: Tree, warnings: list[str]) -> Tree:
     steps = steps_by_name(spec.get("steps", {}))
     for name, step in steps.items():
         keys = flatten(step) if isinstance(step, dict) else {}
-        overwrites = "overwrite" in str(keys.get("planner.type")).lower() and "output.overwrite.partitions" not in keys
-        kind = str(keys.get("output.type")).lower()
-        may_have_partitions = kind in ("delta", "iceberg") or ("filesystem" in kind and "output.partition.by" in keys)
-        if overwrites and may_have_partitions and str(settings).lower() != "dynamic":
-            steps[name] = step | {"output": step.get("output", {}) | {"overwrite.partitions": "all"}}
-        if "kudu" in kind and "output.insert.ignore" not in keys:
-            steps[name] = step | {"output": step.get("output", {}) | {"insert.ignore": True}}
+        drops_partitions = "overwrite" in str(keys.get("planner.type")).lower() and str(settings).lower() != "dynamic"
+        written = {key.removeprefix("output."): value for key, value in keys.items() if key.startswith("output.")}
+        if (entry := built_in_named("output", str(written.get("type")))) and issubclass(entry.options, OutputOptions):
+            defaults = entry.options.envelope_defaults(written, drops_partitions)
+            if added := {key: value for key, value in defaults.items() if key not in written}:
+                steps[name] = step | {"output": step.get("output", {}) | added}
         if re.search(r"[*?\[].*=|=.*[*?\[]", str(keys.get("input.path"))):
             warnings.append(f"steps.{name}: in a manifest, the partition folders that a glob matches become columns")
     return spec | {"steps": steps} if steps else spec

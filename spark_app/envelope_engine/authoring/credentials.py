@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from envelope_engine.spec.placeholders import CLOSE, OPEN, reference
-from envelope_engine.spec.redaction import SECRET_NAME, URL_PASSWORD, is_secret_key
-from envelope_engine.spec.tree import map_text
+from envelope_engine.spec.formats.placeholders import CLOSE, OPEN, reference
+from envelope_engine.spec.formats.redaction import SECRET_NAME, URL_PASSWORD, is_secret_key
+from envelope_engine.spec.formats.tree import map_text
 
 REFERENCE = re.compile(f"{OPEN}(.*?){CLOSE}")
 # In a URL, or in quotes as in Kafka's JAAS settings.

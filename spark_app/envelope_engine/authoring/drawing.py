@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from envelope_engine.spec.pipeline import Pipeline
-from envelope_engine.spec.redaction import Redactor
-from envelope_engine.spec.registry import Options
-from envelope_engine.spec.steps import DataStep, LoopStep, Step, TaskStep
+from envelope_engine.spec.formats.redaction import Redactor
+from envelope_engine.spec.model.pipeline import Pipeline
+from envelope_engine.spec.model.steps import DataStep, LoopStep, Step, TaskStep
+from envelope_engine.spec.options.registry import Options
 
 
 def describe(step: Step, redact: Redactor) -> str:

@@ -6,17 +6,17 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from envelope_engine import conversion
-from envelope_engine.columns import aggregate, column, find_field
-from envelope_engine.context import Context
-from envelope_engine.errors import RunError
-from envelope_engine.expressions import F
-from envelope_engine.inputs.csv_inference import infer
-from envelope_engine.schemas.base import struct_of
-from envelope_engine.spec.cases import Given, Rows
-from envelope_engine.spec.options.inputs import FilesystemInputOptions
+from envelope_engine.connectors.filesystem.csv_inference import infer
+from envelope_engine.core.errors import RunError
+from envelope_engine.runtime.expressions import F
+from envelope_engine.sdk import conversion
+from envelope_engine.sdk.columns import aggregate, column, find_field
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.schemas import struct_of
+from envelope_engine.spec.model.cases import Given, Rows
+from envelope_engine.spec.model.steps import DataStep
 from envelope_engine.spec.options.schemas import SchemaOptions
-from envelope_engine.spec.steps import DataStep
+from envelope_engine.spec.options.stores.filesystem import FilesystemInputOptions
 
 
 def as_texts(context: Context, rows: Rows, folder: Path, more: list[str]) -> DataFrame:
@@ -30,7 +30,9 @@ def as_texts(context: Context, rows: Rows, folder: Path, more: list[str]) -> Dat
         if not names:
             raise RunError("its rows have no columns; name them in 'types'")
         batch = pa.record_batch([pa.array([row.get(n) for row in rows.rows or ()], pa.string()) for n in names], names)
-        found = context.session.from_batches(T.StructType([T.StructField(n, T.StringType()) for n in names]), [batch])
+        found = context.session.transfer.from_batches(
+            T.StructType([T.StructField(n, T.StringType()) for n in names]), [batch]
+        )
     known = {name.lower() for name in found.columns}
     return found.select("*", *(F.lit(None).cast("string").alias(n) for n in more if n.lower() not in known))
 
@@ -57,4 +59,4 @@ def given_rows(context: Context, step: DataStep | None, given: Given, folder: Pa
             raise RunError(
                 f"the given value '{text}' of the column '{name}' is not of type {types[name].simpleString()}"
             )
-    return context.session.pin(texts.select(*(value.alias(name) for name, value in values.items())))
+    return context.session.pinning.pin(texts.select(*(value.alias(name) for name, value in values.items())))

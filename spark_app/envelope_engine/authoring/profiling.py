@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from envelope_engine.columns import column
-from envelope_engine.context import Context
 from envelope_engine.quality.measuring import measure
-from envelope_engine.quality.scan import Rules
-from envelope_engine.spec.metrics import Metric
-from envelope_engine.spec.tree import Tree
+from envelope_engine.quality.metrics.scan import MetricSettings
+from envelope_engine.sdk.columns import column
+from envelope_engine.sdk.context import Context
+from envelope_engine.spec.formats.tree import Tree
+from envelope_engine.spec.model.metrics import Metric
 
 # A column of so few values, each so often on average, is taken for a fixed list.
 MAX_DOMAIN, ROWS_A_VALUE = 12, 5
@@ -42,7 +42,7 @@ def profile(context: Context, step: str, rows: DataFrame) -> Profile:
     fields = [field for field in rows.schema if isinstance(field.dataType, T.AtomicType)][:MAX_COLUMNS]
     asked = [(None, "ROW_COUNT"), *((field.name, name) for field in fields for name in _worth_measuring(field))]
     metrics = [Metric.read(_metric(str(n), name, step, field)) for n, (field, name) in enumerate(asked)]
-    measured = measure(context, rows, metrics, Rules())
+    measured = measure(context, rows, metrics, MetricSettings())
     values: dict[str | None, dict[str, float | None]] = {}
     for n, (field_name, name) in enumerate(asked):
         values.setdefault(field_name, {})[name] = measured[str(n)].value
@@ -55,7 +55,7 @@ def profile(context: Context, step: str, rows: DataFrame) -> Profile:
             domain = sorted(value for [value] in present.distinct().collect())
         elif isinstance(field.dataType, T.StringType | T.IntegralType) and distinct > 0.95 * count and filled == count:
             repeated = Metric.read(_metric("repeated", "DUPLICATE_VALUES", step, field.name))
-            own["DUPLICATE_VALUES"] = measure(context, rows, [repeated], Rules())["repeated"].value
+            own["DUPLICATE_VALUES"] = measure(context, rows, [repeated], MetricSettings())["repeated"].value
         columns.append(ColumnProfile(field.name, field.dataType, own, domain))
     return Profile(step, count, columns)
 

@@ -7,23 +7,24 @@ from pathlib import Path
 from pyspark.sql.types import DoubleType
 
 from envelope_engine.authoring.differences import Difference, differences, meaning
+from envelope_engine.authoring.dry_run import DryRunScope, dry_run, table_of, written_step
 from envelope_engine.authoring.fixtures import as_texts, given_rows
-from envelope_engine.authoring.rehearsal import Rehearsal, Scope, Trial, written_step
-from envelope_engine.columns import find_field
-from envelope_engine.errors import RunError
-from envelope_engine.graph.failures import blaming
+from envelope_engine.core.errors import ConfigError, RunError
+from envelope_engine.core.suggestions import suggest
+from envelope_engine.engine.graph.state import GraphState
 from envelope_engine.quality.checks import show
-from envelope_engine.runtime.choice import Choice
-from envelope_engine.spec.cases import Case, Expected
-from envelope_engine.spec.errors import ConfigError, suggest
-from envelope_engine.spec.pipeline import Pipeline
-from envelope_engine.spec.steps import DataStep
+from envelope_engine.runtime.choice import RuntimeChoice
+from envelope_engine.sdk.columns import find_field
+from envelope_engine.sdk.failures import blaming
+from envelope_engine.spec.model.cases import Case, Expected
+from envelope_engine.spec.model.pipeline import Pipeline
+from envelope_engine.spec.model.steps import DataStep
 
 MAX_ROWS = 100_000
 
 
 @dataclass
-class Verdict:
+class CaseResult:
     problems: list[str] = field(default_factory=list)
     # By step, the columns that were compared and the rows that differ.
     tables: dict[str, tuple[list[str], list[Difference]]] = field(default_factory=dict)
@@ -33,18 +34,18 @@ class Verdict:
         return not (self.problems or self.tables)
 
 
-def judge(pipeline: Pipeline, choice: Choice, case: Case, folder: Path) -> Verdict:
+def judge(pipeline: Pipeline, choice: RuntimeChoice, case: Case, folder: Path) -> CaseResult:
     """Raises ConfigError if the case does not fit the pipeline."""
     scope = _scope(pipeline, case, folder)
     try:
-        verdict = Trial(pipeline, choice, scope, partial(_compare, case, folder)).result()
+        verdict = dry_run(pipeline, choice, scope, partial(_compare, case, folder))
     except RunError as error:
         is_expected = case.error is not None and case.error in str(error)
-        return Verdict([] if is_expected else [pipeline.redactor(str(error))])
-    return Verdict([f"expected an error with '{case.error}', and there was none"]) if case.error else verdict
+        return CaseResult([] if is_expected else [pipeline.redactor(str(error))])
+    return CaseResult([f"expected an error with '{case.error}', and there was none"]) if case.error else verdict
 
 
-def _scope(pipeline: Pipeline, case: Case, folder: Path) -> Scope:
+def _scope(pipeline: Pipeline, case: Case, folder: Path) -> DryRunScope:
     graph, quality = pipeline.graph, pipeline.spec.quality
     steps_by_check = {check.id: quality.steps_of(check) for check in quality.checks}
     steps_by_check |= {check.id: [check.source] for check in quality.load_checks}
@@ -71,19 +72,19 @@ def _scope(pipeline: Pipeline, case: Case, folder: Path) -> Scope:
     given = {
         view: partial(given_rows, step=data.get(view), given=rows, folder=folder) for view, rows in case.given.items()
     }
-    scope = Scope(list(graph.steps) if case.error else wanted, given, bool(case.metrics or case.checks))
+    scope = DryRunScope(list(graph.steps) if case.error else wanted, given, bool(case.metrics or case.checks))
     for name in sorted(scope.steps(graph) & data.keys() - given.keys()):
         source = data[name].input
-        if source and (source.type != "filesystem" or any("://" in path for path in source.files().values())):
+        if source and not source.reads_only_local_files:
             raise ConfigError(f"given: a test reads no {source.type} input but local files; give rows for '{name}'")
     return scope
 
 
-def _compare(case: Case, folder: Path, done: Rehearsal) -> Verdict:
-    verdict = Verdict()
+def _compare(case: Case, folder: Path, done: GraphState) -> CaseResult:
+    verdict = CaseResult()
     for name, rows in done.tables.items() if case.error else ():
         with blaming(name, done.session, done.queries):
-            sum(1 for _ in done.session.as_text(rows, MAX_ROWS))
+            sum(1 for _ in done.session.transfer.as_text(rows, MAX_ROWS))
     for view, expected in case.expect.items():
         with blaming(view, done.session, done.queries):
             names, found = _table(done, view, expected, folder)
@@ -103,13 +104,13 @@ def _compare(case: Case, folder: Path, done: Rehearsal) -> Verdict:
     return verdict
 
 
-def _table(done: Rehearsal, view: str, expected: Expected, folder: Path) -> tuple[list[str], list[Difference]]:
-    rows, session = done.rows_of(view), done.session
-    wanted = as_texts(done.base_context, expected, folder, rows.columns if expected.rows == [] else [])
+def _table(done: GraphState, view: str, expected: Expected, folder: Path) -> tuple[list[str], list[Difference]]:
+    rows, session = table_of(done, view), done.session
+    wanted = as_texts(done.context, expected, folder, rows.columns if expected.rows == [] else [])
     fields = [find_field(rows, name) for name in wanted.columns]
     places = [rows.columns.index(each.name) for each in fields]
-    found = [[row[place] for place in places] for row in session.as_text(rows, MAX_ROWS + 1)]
+    found = [[row[place] for place in places] for row in session.transfer.as_text(rows, MAX_ROWS + 1)]
     if len(found) > MAX_ROWS:
         raise RunError(f"it has more than the limit of {MAX_ROWS:,} rows for a test")
-    written = [list(row) for row in session.as_text(wanted)]
+    written = [list(row) for row in session.transfer.as_text(wanted)]
     return [f.name for f in fields], differences(written, found, [f.dataType for f in fields], expected.ordered)

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from envelope_engine.cli.summary import coloured, rows_of
-from envelope_engine.events.recorder import Recorder
+from envelope_engine.engine.events.recorder import Recorder
 
 MAX_ROWS = 12
 FIRST = {"Running": 0, "Failed": 1, "Pending": 2}

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from envelope_engine import debugging
+from envelope_engine.core import debugging
 
 if TYPE_CHECKING:
-    from envelope_engine.local.request import Request
+    from envelope_engine.engine.local.request import Request
 
 app = typer.Typer(
     help="Write, check and run declarative data pipelines. Start with `envelope init`.",
@@ -56,7 +56,7 @@ Debug = Annotated[
 
 
 def _request(files: list[str] | None, parameters: list[str] | None, *more: Any) -> "Request":
-    from envelope_engine.local.request import Request
+    from envelope_engine.engine.local.request import Request
 
     return Request(files or ["."], parameters or [], *more)
 
@@ -64,7 +64,7 @@ def _request(files: list[str] | None, parameters: list[str] | None, *more: Any) 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Unset, this one.", show_default=False)] = Path()) -> None:
     """Write a small working project."""
-    from envelope_engine.cli.writing_commands import init_command
+    from envelope_engine.cli.init_and_convert import init_command
 
     init_command(folder)
 
@@ -125,7 +125,7 @@ def plan(
     debug: Debug = False,
 ) -> None:
     """Show the graph, and which runtime it will get and why."""
-    from envelope_engine.cli.looking_commands import plan_command
+    from envelope_engine.cli.plan_and_preview import plan_command
 
     plan_command(_request(files, parameters, runtime, date, pipeline), mermaid)
 
@@ -142,7 +142,7 @@ def preview(
     debug: Debug = False,
 ) -> None:
     """Show a step's columns and first rows. It writes nothing."""
-    from envelope_engine.cli.looking_commands import preview_command
+    from envelope_engine.cli.plan_and_preview import preview_command
 
     preview_command(_request(files, parameters, runtime, date, pipeline), step, limit)
 
@@ -187,7 +187,7 @@ def profile(
 @app.command()
 def convert(file: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)]) -> None:
     """Print an Envelope or DataQuality file as manifests, with its passwords as references to a Secret."""
-    from envelope_engine.cli.writing_commands import convert_command
+    from envelope_engine.cli.init_and_convert import convert_command
 
     convert_command(file)
 
@@ -199,7 +199,7 @@ def schema(
     ] = "manifest",
 ) -> None:
     """Print a JSON Schema for editors."""
-    from envelope_engine.cli.writing_commands import schema_text
+    from envelope_engine.cli.init_and_convert import schema_text
 
     print(schema_text(of), end="")
 

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 
 import typer
 
-from envelope_engine.debugging import log_traceback
-from envelope_engine.errors import RunError
-from envelope_engine.events.report import FAILED, INVALID
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.core.debugging import log_traceback
+from envelope_engine.core.errors import ConfigError, RunError
+from envelope_engine.core.report import FAILED, INVALID
+from envelope_engine.spec.formats.redaction import Redactor
 
 
 def print_error(text: str) -> None:

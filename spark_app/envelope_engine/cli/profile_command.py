@@ -4,21 +4,24 @@ import os
 import re
 from pathlib import PurePath
 
+from envelope_engine.authoring.dry_run import DryRunScope, dry_run, table_of
 from envelope_engine.authoring.profiling import Profile, profile, proposal
-from envelope_engine.authoring.rehearsal import Rehearsal, Scope, Trial
 from envelope_engine.cli.output import exiting_on_errors, print_manifests, print_warning
-from envelope_engine.inputs.listing import list_files
-from envelope_engine.local.request import Request
-from envelope_engine.printing import printable
+from envelope_engine.connectors.filesystem.listing import list_files
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.core.printing import printable
+from envelope_engine.engine.graph.state import GraphState
+from envelope_engine.engine.local.request import Request
+from envelope_engine.fs.storage import Storage
 from envelope_engine.quality.checks import show
 from envelope_engine.runtime.choice import choose
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.manifests import PIPELINE_KIND, Manifest, resource_name
+from envelope_engine.spec.formats.placeholders import as_written
+from envelope_engine.spec.formats.tree import Tree
+from envelope_engine.spec.formats.yaml_writer import as_yaml
+from envelope_engine.spec.loading.pipelines import read_pipeline
+from envelope_engine.spec.model.manifests import PIPELINE_KIND, Manifest, resource_name
+from envelope_engine.spec.model.pipeline import Surroundings
 from envelope_engine.spec.options.values import any_path
-from envelope_engine.spec.pipeline import Surroundings, read_pipeline
-from envelope_engine.spec.placeholders import as_written
-from envelope_engine.spec.tree import Tree
-from envelope_engine.spec.yaml_writer import as_yaml
 
 FORMATS = {"tsv": "csv", "txt": "csv", "jsonl": "json", "ndjson": "json"}
 FORMATS |= {name: name for name in ("csv", "json", "parquet", "orc", "avro")}
@@ -36,10 +39,10 @@ def profile_command(request: Request, step: str | None, file_format: str | None)
             bare = {"steps": steps, "quality": proposal(Profile(name, 0, []))}
             pipeline = read_pipeline(Manifest(PIPELINE_KIND, stem, bare), Surroundings(os.environ), redact)
 
-        def look(done: Rehearsal) -> Profile:
-            return profile(done.base_context, name, done.rows_of(name))
+        def look(done: GraphState) -> Profile:
+            return profile(done.context, name, table_of(done, name))
 
-        found = Trial(pipeline, choose(pipeline, request.runtime), Scope([name]), look, name).result()
+        found = dry_run(pipeline, choose(pipeline, request.runtime), DryRunScope([name]), look, name)
     lines = [f"{found.rows:,} rows. They pass these checks; review each before you rely on it.", *_statistics(found)]
     quality = {"quality": as_written(proposal(found))}
     document = quality if step else Manifest(PIPELINE_KIND, stem, {"steps": steps} | quality).document()
@@ -51,7 +54,7 @@ def _reading(path: str, file_format: str | None) -> Tree:
         return {"type": "delta", "path": path}
     if not file_format:
         try:
-            files = list_files(any_path(path), print_warning).paths
+            files = list_files(Storage(is_read_only=True), any_path(path), print_warning).paths
         except ValueError as error:
             raise ConfigError(f"{path}: {error}") from None
         endings = {FORMATS.get(ending[1:].lower()) for file in files for ending in file.suffixes} - {None}

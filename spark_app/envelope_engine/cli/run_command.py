@@ -6,11 +6,11 @@ from pathlib import Path
 from envelope_engine.cli.live import showing_progress
 from envelope_engine.cli.output import print_error
 from envelope_engine.cli.summary import print_summary
-from envelope_engine.errors import RunError
-from envelope_engine.events.report import FAILED
-from envelope_engine.local.request import Request
-from envelope_engine.local.running import LocalRun, save
-from envelope_engine.spec.manifests import Manifest
+from envelope_engine.core.errors import RunError
+from envelope_engine.core.report import FAILED
+from envelope_engine.engine.local.request import Request
+from envelope_engine.engine.local.run import LocalRun, save
+from envelope_engine.spec.model.manifests import Manifest
 
 
 def run_command(request: Request, run_id: str | None, report: Path | None, html: Path | None = None) -> int:
@@ -30,7 +30,7 @@ def run_command(request: Request, run_id: str | None, report: Path | None, html:
 
 def run_as_driver(request: Request, run_id: str | None, configmap: str) -> int:
     """The operator sends the mail, since it alone holds the credentials."""
-    from envelope_engine.events.report_channel import ChannelError, ReportChannel
+    from envelope_engine.engine.events.report_channel import ChannelError, ReportChannel
 
     local = LocalRun(request, run_id)
     try:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from envelope_engine.events.report import RunReport, StepReport
+from envelope_engine.core.report import RunReport, StepReport
 from envelope_engine.quality.checks import show
 
 COLOURS = {"Succeeded": "green", "Success": "green", "Failed": "red", "Failure": "red", "Blocked": "yellow"}

@@ -14,13 +14,13 @@ from envelope_engine.authoring.differences import MAX_SHOWN, Difference
 from envelope_engine.authoring.testing import judge
 from envelope_engine.cli.output import exiting_on_errors
 from envelope_engine.cli.summary import plain_console
-from envelope_engine.events.report import FAILED
-from envelope_engine.local.request import Request
-from envelope_engine.printing import printable
+from envelope_engine.core.errors import ConfigError
+from envelope_engine.core.printing import printable
+from envelope_engine.core.report import FAILED
+from envelope_engine.engine.local.request import Request
 from envelope_engine.runtime.choice import choose
-from envelope_engine.spec.cases import read_cases
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.spec.redaction import Redactor
+from envelope_engine.spec.formats.redaction import Redactor
+from envelope_engine.spec.loading.cases import read_cases
 
 
 def test_command(request: Request, paths: Sequence[Path]) -> None:
@@ -38,7 +38,7 @@ def test_command(request: Request, paths: Sequence[Path]) -> None:
             )
             pipeline = own.one_of(own.load(redact))
             choice = choose(pipeline, request.runtime)
-            with each.blaming():
+            with each.naming_the_file():
                 verdict = judge(pipeline, choice, case, each.path.parent)
             failures += not verdict.passed
             mark = Text("passed", "green") if verdict.passed else Text("FAILED", "red")

@@ -1,9 +1,9 @@
 """`envelope validate`."""
 
 from envelope_engine.cli.output import exiting_on_errors, print_warning
-from envelope_engine.local.request import Request
+from envelope_engine.core.errors import ConfigError, collecting
+from envelope_engine.engine.local.request import Request
 from envelope_engine.runtime.choice import choose
-from envelope_engine.spec.errors import ConfigError, collecting
 
 
 def validate_command(request: Request, deep: bool) -> None:
@@ -13,7 +13,7 @@ def validate_command(request: Request, deep: bool) -> None:
             with collecting(problems), source.blaming():
                 choice = choose(pipeline, request.runtime)
                 if deep:
-                    from envelope_engine.authoring.resolving import problems_of
+                    from envelope_engine.authoring.deep_validation import problems_of
 
                     if found := problems_of(pipeline, choice):
                         raise ConfigError(*found)

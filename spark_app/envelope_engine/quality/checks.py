@@ -3,9 +3,9 @@
 import operator
 from collections.abc import Callable, Mapping
 
-from envelope_engine.events.report import CheckResult, verdict
+from envelope_engine.core.report import CheckResult, verdict
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.spec.checks import Check
+from envelope_engine.spec.model.checks import Check
 
 COMPARISONS: dict[str, tuple[Callable[[float, float], bool], str]] = {
     "GREATER_THAN": (operator.gt, "greater than"),

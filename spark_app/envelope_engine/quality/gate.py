@@ -1,37 +1,40 @@
 """Collects a run's measurements, judges its checks, and decides whether its outputs may be published."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from envelope_engine.context import Context
-from envelope_engine.errors import Blocked, RunError
-from envelope_engine.events.report import CheckResult
-from envelope_engine.graph.failures import blaming
-from envelope_engine.graph.live_graph import LiveGraph
+from envelope_engine.core.errors import Blocked, RunError
+from envelope_engine.core.report import CheckResult
+from envelope_engine.fs.storage import Storage
 from envelope_engine.quality import checks, load_checks
 from envelope_engine.quality.history import History
 from envelope_engine.quality.measurement import Measurement
 from envelope_engine.quality.measuring import measure, query_count
-from envelope_engine.quality.scan import Rules
+from envelope_engine.quality.metrics.scan import MetricSettings
 from envelope_engine.quality.trends import judge_trend
-from envelope_engine.spec.checks import Check, LoadCheck
-from envelope_engine.spec.formulas import evaluate
-from envelope_engine.spec.metrics import ComposedMetric, Metric
-from envelope_engine.spec.pipeline import Pipeline
-from envelope_engine.spec.steps import ERRORED
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.failures import blaming
+from envelope_engine.spec.formats.formulas import evaluate
+from envelope_engine.spec.model.checks import Check, LoadCheck
+from envelope_engine.spec.model.metrics import ComposedMetric, Metric
+from envelope_engine.spec.model.pipeline import Pipeline
+from envelope_engine.spec.model.step_graph import StepGraph
+from envelope_engine.spec.model.steps import ERRORED
 
 Measurements = dict[str, Measurement]
 
 
 class Gate:
-    def __init__(self, pipeline: Pipeline) -> None:
+    """The audit in write-audit-publish. Steps are measured as they run, and checks are judged before any publish."""
+
+    def __init__(self, pipeline: Pipeline, storage: Storage) -> None:
         self.quality = quality = pipeline.spec.quality
         self.graph = pipeline.graph
         self.date = pipeline.date
-        self.history = History(quality.history, pipeline.name, pipeline.manifest.namespace) if quality.history else None
+        self.history = History.of(pipeline, storage)
         self.accepted = pipeline.surroundings.accepted
         self.load_results: dict[str, CheckResult] = {}
         self._measured: dict[str, Measurement] = {}
@@ -52,13 +55,15 @@ class Gate:
         """Roughly how many times quality reads the step."""
         views = (step, step + ERRORED)
         metrics = [metric for view in views for metric in self._by_step.get(view, [])]
-        own_scans = sum(m.name in ("TOP_N", "DUPLICATE_VALUES") or bool(m.config.key_fields) for m in metrics)
+        own_scans = sum(m.kind.has_own_scan or bool(m.config.key_fields) for m in metrics)
         late = [view for metric in self._late for view in metric.steps] + [c.config.source for c in self.quality.checks]
         reports = [each.config.source for each in self.quality.postprocessing]
         return sum(map(self.measures, views)) + own_scans + sum(view in views for view in late + reports)
 
     def measure(self, context: Context, view: str) -> None:
-        rules = Rules(self.quality.sample_size, self.quality.skips_non_numbers, self._counts_nulls_as_empty(view))
+        rules = MetricSettings(
+            self.quality.sample_size, self.quality.skips_non_numbers, self._counts_nulls_as_empty(view)
+        )
         self._measured.update(measure(context, context.steps[view], self._by_step[view], rules))
 
     def _counts_nulls_as_empty(self, view: str) -> bool:
@@ -84,7 +89,12 @@ class Gate:
             if metric.id not in self._measured and has_run(metric.steps):
                 with blaming(metric.config.file, context.session):
                     self._measured.update(
-                        measure(context, context.steps[metric.config.file], [metric], Rules(self.quality.sample_size))
+                        measure(
+                            context,
+                            context.steps[metric.config.file],
+                            [metric],
+                            MetricSettings(self.quality.sample_size),
+                        )
                     )
         for check in self.quality.checks:
             if check.config.query and check.id not in self._queried and has_run(self.quality.steps_of(check)):
@@ -98,11 +108,11 @@ class Gate:
                 self.load_results[check.id] = load_checks.check_files(check, context, pattern)
         self._stop_for(dict(self.load_results))
 
-    def check_files_behind(self, context: Context, graph: LiveGraph) -> None:
+    def check_files_behind(self, context: Context, unrolled: Callable[[], StepGraph]) -> None:
         """For a step that a loop has made, whose files are known only then."""
         for check in self.quality.load_checks:
             if check.is_about_files and check.source == context.step and check.id not in self.load_results:
-                step, pattern = graph.as_it_stands().files_behind(check.source)
+                step, pattern = unrolled().files_behind(check.source)
                 self.load_results[check.id] = (
                     load_checks.check_files(check, context, pattern)
                     if step
@@ -110,13 +120,13 @@ class Gate:
                 )
                 self._stop_for(dict(self.load_results))
 
-    def note_absent(self, graph: LiveGraph, tables: Collection[str]) -> None:
+    def note_absent(self, steps: Set[str], tables: Collection[str]) -> None:
         """Once all steps have run. A check on a misspelt iteration must not pass for one that was skipped."""
         views = {view for metric in self.quality.metrics for view in metric.steps}
         views |= {check.config.source for check in self.quality.checks if check.config.source}
         for view in views | {check.source for check in self.quality.load_checks}:
             names = {view, view.removesuffix(ERRORED), self.graph.written_step(view)}
-            if view not in tables and not names & graph.nodes.keys():
+            if view not in tables and not names & steps:
                 self._absent.add(view)
 
     def check_columns(self, view: str, rows: DataFrame) -> None:

@@ -6,32 +6,32 @@ from contextlib import suppress
 from datetime import date
 from functools import cache
 from itertools import islice
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import ValidationError
 
-from envelope_engine.errors import RunError
-from envelope_engine.events.report import Record
-from envelope_engine.outputs.single_file import replace_file
+from envelope_engine.core.errors import ConfigError, RunError
+from envelope_engine.core.stored_model import StoredModel
+from envelope_engine.fs.location import Location
+from envelope_engine.fs.storage import Storage
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.spec.errors import ConfigError
-from envelope_engine.storage import Location, locate, sizes_under
+from envelope_engine.spec.model.pipeline import Pipeline
 
 FILE_NAME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.json")
 # Runs on a laptop may name no namespace.
 DAYS_ASKED_FOR_AN_OWNER = 10
 
 
-class Stored(Record):
+class StoredMetric(StoredModel):
     value: float | None
     # The value that a rank of TOP_N stands for.
     label: str | None = None
 
 
-class Day(Record):
+class StoredDay(StoredModel):
     format_version: Literal[1]
     run_id: str
-    metrics: dict[str, Stored]
+    metrics: dict[str, StoredMetric]
     namespace: str | None = None
     # Only then is it part of a trend's baseline.
     published: bool = True
@@ -40,23 +40,30 @@ class Day(Record):
 
 
 class History:
-    def __init__(self, path: str, pipeline: str, namespace: str | None = None) -> None:
-        self.folder, self.namespace = locate(path) / pipeline, namespace
+    """One pipeline's past metrics, for trend checks and charts."""
+
+    def __init__(self, folder: Location, namespace: str | None) -> None:
+        self.folder, self.namespace = folder, namespace
         self._read = cache(_read)
 
-    def baseline(self, check: str, first: date, last: date) -> Iterator[Mapping[str, Stored]]:
+    @classmethod
+    def of(cls, pipeline: Pipeline, storage: Storage) -> Self | None:
+        path = pipeline.spec.quality.history
+        return cls(storage.locate(path) / pipeline.name, pipeline.manifest.namespace) if path else None
+
+    def baseline(self, check: str, first: date, last: date) -> Iterator[Mapping[str, StoredMetric]]:
         for _, day in self._days(first, last):
             if day.published:
                 yield day.metrics
                 if check in day.accepted:
                     return
 
-    def dated(self, first: date, last: date) -> Iterator[tuple[str, Mapping[str, Stored]]]:
+    def dated(self, first: date, last: date) -> Iterator[tuple[str, Mapping[str, StoredMetric]]]:
         return ((name, day.metrics) for name, day in self._days(first, last))
 
-    def _days(self, first: date, last: date) -> Iterator[tuple[str, Day]]:
+    def _days(self, first: date, last: date) -> Iterator[tuple[str, StoredDay]]:
         """Newest first. A file is read only when it is reached."""
-        names = (path.name for path in sizes_under(self.folder) if FILE_NAME.fullmatch(path.name))
+        names = (path.name for path in self.folder.sizes_under() if FILE_NAME.fullmatch(path.name))
         for name in sorted(names, reverse=True):
             if first.isoformat() <= name.removesuffix(".json") <= last.isoformat():
                 yield name.removesuffix(".json"), self._read(self.folder / name)
@@ -72,7 +79,7 @@ class History:
                 f"'{owner}'; give each its own path"
             )
 
-    def _stored(self, day: date) -> Day | None:
+    def _stored(self, day: date) -> StoredDay | None:
         with suppress(RunError):
             return _read(self._path(day))
         return None
@@ -80,13 +87,13 @@ class History:
     def _path(self, day: date) -> Location:
         return self.folder / f"{day.isoformat()}.json"
 
-    def record(self, day: date, run_id: str, measurements: Mapping[str, Measurement], accepted: list[str]) -> Day:
+    def record(self, day: date, run_id: str, measurements: Mapping[str, Measurement], accepted: list[str]) -> StoredDay:
         """Before publishing, so as yet unpublished. It never takes the place of a run that was."""
         stored = self._stored(day)
         # A rerun of the day on which a new level was accepted may pass by then, and still starts the baseline.
         accepted = sorted({*accepted, *(stored.accepted if stored and stored.published else ())})
-        metrics = {name: Stored(value=found.value, label=found.label) for name, found in measurements.items()}
-        own = Day(
+        metrics = {name: StoredMetric(value=found.value, label=found.label) for name, found in measurements.items()}
+        own = StoredDay(
             format_version=1,
             run_id=run_id,
             metrics=metrics,
@@ -98,7 +105,7 @@ class History:
             self._write(day, own)
         return own
 
-    def mark_published(self, day: date, record: Day) -> None:
+    def mark_published(self, day: date, record: StoredDay) -> None:
         self._write(day, record.model_copy(update={"published": True}))
 
     def complete(self, day: date, run_id: str) -> None:
@@ -106,12 +113,12 @@ class History:
         if (stored := self._stored(day)) and stored.run_id == run_id and not stored.published:
             self.mark_published(day, stored)
 
-    def _write(self, day: date, record: Day) -> None:
-        replace_file(self._path(day), record.model_dump_json(indent=1).encode(), "quality.history.path")
+    def _write(self, day: date, record: StoredDay) -> None:
+        self._path(day).save(record.model_dump_json(indent=1).encode(), "quality.history.path")
 
 
-def _read(path: Location) -> Day:
+def _read(path: Location) -> StoredDay:
     try:
-        return Day.model_validate_json(path.read_bytes())
+        return StoredDay.model_validate_json(path.read_bytes())
     except (ValidationError, OSError):
         raise RunError(f"the history file {path} is damaged, unreadable or from a later version") from None

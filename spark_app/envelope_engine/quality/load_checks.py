@@ -3,20 +3,21 @@
 import codecs
 from collections import deque
 
-from envelope_engine.context import Context
-from envelope_engine.errors import NeedsSpark, RunError
-from envelope_engine.events.report import CheckResult, verdict
-from envelope_engine.inputs import text_files
-from envelope_engine.inputs.listing import list_files
-from envelope_engine.spec.checks import LoadCheck
-from envelope_engine.storage import Location
+from envelope_engine.connectors.filesystem import text_lines
+from envelope_engine.connectors.filesystem.listing import list_files
+from envelope_engine.core.errors import NeedsSpark, RunError
+from envelope_engine.core.report import CheckResult, verdict
+from envelope_engine.fs import text_files
+from envelope_engine.fs.location import Location
+from envelope_engine.sdk.context import Context
+from envelope_engine.spec.model.checks import LoadCheck
 
 MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro", b"ORC": "orc"}
 
 
 def check_files(check: LoadCheck, context: Context, pattern: str) -> CheckResult:
     try:
-        paths = list_files(pattern, context.warn).paths
+        paths = list_files(context.storage, pattern, context.warn).paths
     except RunError:
         paths = []
     if check.type == "EXIST" or not paths:
@@ -26,7 +27,7 @@ def check_files(check: LoadCheck, context: Context, pattern: str) -> CheckResult
         for path in paths:
             with text_files.reading(path, check.option, "it has other bytes"):
                 if check.type == "ENCODING":
-                    deque(text_files.lines(context.session, path, check.option), maxlen=0)
+                    deque(text_lines.lines(context.session, path, check.option), maxlen=0)
                 elif check.option.lower() not in (found := _formats_of(context, path)):
                     raise RunError(f"{path} looks like {found[0]}, not {check.option}")
     except NeedsSpark:
@@ -57,7 +58,7 @@ def result_of(check: LoadCheck, passed: bool | None, message: str) -> CheckResul
 def _formats_of(context: Context, path: Location) -> list[str]:
     """What the file's start could be."""
     if path.suffix in text_files.HADOOP_CODECS:
-        start = next(text_files.lines(context.session, path, errors="replace"), "").encode()
+        start = next(text_lines.lines(context.session, path, errors="replace"), "").encode()
     else:
         with text_files.open_bytes(path) as file:
             start = file.read(1024).removeprefix(codecs.BOM_UTF8)

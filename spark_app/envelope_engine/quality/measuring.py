@@ -5,21 +5,22 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from envelope_engine.columns import column, find_column, find_field
-from envelope_engine.context import Context
-from envelope_engine.errors import NeedsSpark, RunError
-from envelope_engine.expressions import F
-from envelope_engine.graph.failures import failure_from
-from envelope_engine.quality import number_metrics, row_metrics, text_metrics  # noqa: F401 (they fill METRICS)
+from envelope_engine.core.errors import NeedsSpark, RunError
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.quality.metrics import METRICS, Planned
-from envelope_engine.quality.scan import Rules, Scan
-from envelope_engine.spec.metrics import Metric, MetricConfig
+from envelope_engine.quality.metrics.planning import PlannedMetric, function_of
+from envelope_engine.quality.metrics.scan import MetricSettings, Scan
+from envelope_engine.runtime.expressions import F
+from envelope_engine.sdk.columns import column, find_column, find_field
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.failures import failure_from
+from envelope_engine.spec.model.metrics import Metric, MetricConfig
 
 MAX_SAMPLED_CHARACTERS = 200
 
 
-def measure(context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: Rules) -> dict[str, Measurement]:
+def measure(
+    context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: MetricSettings
+) -> dict[str, Measurement]:
     try:
         return _together(context, rows, metrics, rules)
     except NeedsSpark:
@@ -38,7 +39,9 @@ def _leave_to_spark(context: Context, what: str, error: Exception) -> None:
     context.session.needs_spark(f"{what} that failed here: {cause}")
 
 
-def _by_halves(context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: Rules) -> dict[str, Measurement]:
+def _by_halves(
+    context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: MetricSettings
+) -> dict[str, Measurement]:
     """Finds the broken ones in few scans."""
     results: dict[str, Measurement] = {}
     middle = (len(metrics) + 1) // 2
@@ -53,7 +56,9 @@ def _by_halves(context: Context, rows: DataFrame, metrics: Sequence[Metric], rul
     return results
 
 
-def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: Rules) -> dict[str, Measurement]:
+def _together(
+    context: Context, rows: DataFrame, metrics: Sequence[Metric], rules: MetricSettings
+) -> dict[str, Measurement]:
     scan = Scan(context, rows, rules)
     plans, results = plan_metrics(scan, metrics)
     scan.run()
@@ -65,16 +70,18 @@ def _together(context: Context, rows: DataFrame, metrics: Sequence[Metric], rule
     return results
 
 
-def plan_metrics(scan: Scan, metrics: Sequence[Metric]) -> tuple[list[tuple[Metric, Planned]], dict[str, Measurement]]:
+def plan_metrics(
+    scan: Scan, metrics: Sequence[Metric]
+) -> tuple[list[tuple[Metric, PlannedMetric]], dict[str, Measurement]]:
     """Also the results of those that do not suit the columns."""
     rows = scan.rows
     results: dict[str, Measurement] = {}
-    plans: list[tuple[Metric, Planned]] = []
+    plans: list[tuple[Metric, PlannedMetric]] = []
     for metric in metrics:
         try:
             for name in metric.config.key_fields:
                 find_field(rows, name)
-            plans.append((metric, METRICS[metric.name](scan, _by_position(rows, metric.config))))
+            plans.append((metric, function_of(metric.name)(scan, _by_position(rows, metric.config))))
         except NeedsSpark:
             raise
         except RunError as error:
@@ -107,7 +114,7 @@ def _compute(rows: DataFrame) -> None:
 def query_count(context: Context, query: str) -> Measurement:
     """The one number that a SQL check's query gives."""
     try:
-        found = list(context.session.as_text(context.session.sql(query), 2))
+        found = list(context.session.transfer.as_text(context.session.sql(query), 2))
     except NeedsSpark:
         raise
     except Exception as error:

@@ -6,18 +6,16 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, DataFrame
 
-from envelope_engine import storage
-from envelope_engine.columns import column, find_column, find_names
-from envelope_engine.context import Context
-from envelope_engine.events.report import RunReport
-from envelope_engine.expressions import F
-from envelope_engine.graph.failures import blaming
-from envelope_engine.outputs.base import Staged
-from envelope_engine.outputs.filesystem import spark_options
-from envelope_engine.outputs.single_file import partial_path
-from envelope_engine.spec.options.outputs import FilesystemOutputOptions
-from envelope_engine.spec.postprocessing import Postprocessor, PostprocessorConfig, SaveTo, arranged
-from envelope_engine.storage import Location
+from envelope_engine.connectors.filesystem.output import spark_options
+from envelope_engine.core.report import RunReport
+from envelope_engine.fs.location import Location
+from envelope_engine.runtime.expressions import F
+from envelope_engine.sdk.columns import column, find_column, find_names
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.failures import blaming
+from envelope_engine.sdk.outputs import Staged
+from envelope_engine.spec.model.postprocessing import Postprocessor, PostprocessorConfig, SaveTo, arranged
+from envelope_engine.spec.options.stores.filesystem import FilesystemOutputOptions
 
 
 @dataclass
@@ -29,12 +27,10 @@ class StagedFile(Staged):
     is_lasting = False
 
     def publish(self) -> None:
-        storage.move(
-            next(file for file in storage.sizes_under(self.folder) if file.name.startswith("part-")), self.path
-        )
+        next(file for file in self.folder.sizes_under() if file.name.startswith("part-")).move_to(self.path)
 
     def close(self) -> None:
-        storage.remove_tree(self.folder)
+        self.folder.remove_tree()
 
 
 def stage_reports(
@@ -53,7 +49,7 @@ def stage_reports(
 
 
 def _stage(context: Context, rows: DataFrame, file: SaveTo) -> StagedFile:
-    path = storage.absolute(file.path) / f"{file.file_name}.{file.file_format}"
+    path = context.storage.absolute(file.path) / f"{file.file_name}.{file.file_format}"
     csv = {
         "header": True,
         "separator": file.delimiter,
@@ -63,9 +59,10 @@ def _stage(context: Context, rows: DataFrame, file: SaveTo) -> StagedFile:
     }
     written = {"type": "filesystem", "path": file.path, "format": file.file_format}
     options = FilesystemOutputOptions.read(written | (csv if file.file_format == "csv" else {}))
-    staged = StagedFile(partial_path(path), path, str(storage.locate(file.path) / path.name))
+    path.parent.make_folder()
+    staged = StagedFile(path.partial_sibling(), path, str(context.storage.locate(file.path) / path.name))
     try:
-        staged.rows = context.session.write(
+        staged.rows = context.session.files.write(
             rows.coalesce(1), file.file_format, staged.folder, spark_options(options, len(rows.columns)), []
         )
     except BaseException:

@@ -2,10 +2,11 @@
 
 from datetime import datetime, timedelta
 
-from envelope_engine.context import Context
-from envelope_engine.events.report import CheckResult, now
+from envelope_engine.core.report import CheckResult, now
+from envelope_engine.fs.storage import Storage
 from envelope_engine.quality.gate import Gate, Measurements
-from envelope_engine.spec.pipeline import Pipeline
+from envelope_engine.sdk.context import Context
+from envelope_engine.spec.model.pipeline import Pipeline
 
 # A failure stays in the results this long, so that it is alerted on, and a check that flaps alerts seldom.
 FAILURES_LINGER = timedelta(minutes=15)
@@ -14,8 +15,8 @@ FAILURES_LINGER = timedelta(minutes=15)
 class StreamGate(Gate):
     """Each metric has the value of the latest batch that gave it one."""
 
-    def __init__(self, pipeline: Pipeline, earlier: "StreamGate | None") -> None:
-        super().__init__(pipeline)
+    def __init__(self, pipeline: Pipeline, storage: Storage, earlier: "StreamGate | None") -> None:
+        super().__init__(pipeline, storage)
         self._is_endless = pipeline.spec.application.trigger == "continuous"
         self._failures: dict[str, tuple[datetime, CheckResult]] = earlier._failures if earlier else {}
         self._earlier: Measurements

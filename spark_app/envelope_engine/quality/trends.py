@@ -6,9 +6,9 @@ from itertools import islice
 from statistics import fmean
 
 from envelope_engine.quality.checks import show
-from envelope_engine.quality.history import History, Stored
+from envelope_engine.quality.history import History, StoredMetric
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.spec.checks import Check
+from envelope_engine.spec.model.checks import Check
 
 
 def judge_trend(
@@ -49,7 +49,7 @@ def _compare_with_average(check: Check, value: float, earlier: list[float]) -> t
 
 
 def _compare_ranks(
-    check: Check, measurements: Mapping[str, Measurement], previous: Mapping[str, Stored]
+    check: Check, measurements: Mapping[str, Measurement], previous: Mapping[str, StoredMetric]
 ) -> tuple[bool, str]:
     now = {measurements[name].label for name in check.subjects} - {None}
     before = {previous[name].label for name in check.subjects if name in previous} - {None}

@@ -3,20 +3,23 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from envelope_engine.core.errors import ConfigError
 from envelope_engine.runtime.allow_list import off_the_list
-from envelope_engine.spec.application import RuntimeName
-from envelope_engine.spec.errors import ConfigError
+from envelope_engine.spec.model.application import RuntimeName
+from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.options.values import mebibytes
-from envelope_engine.spec.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+    from envelope_engine.fs.storage import Storage
     from envelope_engine.runtime.session import Session
 
 
 @dataclass(frozen=True)
-class Choice:
+class RuntimeChoice:
+    """Which runtime an attempt gets, and why."""
+
     runtime: Literal["spark", "native"]
     reason: str
     # Under `auto` the native runtime is an attempt: until something is published, Spark can take over.
@@ -25,34 +28,40 @@ class Choice:
     spark: "SparkSession | None" = None
 
 
-def choose(pipeline: Pipeline, asked: RuntimeName | None) -> Choice:
+def choose(pipeline: Pipeline, asked: RuntimeName | None) -> RuntimeChoice:
     asked = asked or pipeline.spec.application.runtime
     if asked == "spark":
-        return Choice("spark", "Spark was asked for")
+        return RuntimeChoice("spark", "Spark was asked for")
     obstacle = next(off_the_list(pipeline), None)
     if asked == "native":
         if obstacle:
             raise not_native(obstacle)
-        return Choice("native", "the native runtime was asked for")
+        return RuntimeChoice("native", "the native runtime was asked for")
     if obstacle:
         return spark_because(obstacle)
-    return Choice("native", "every step, query and type is on the allow-list, and the data suits this machine", True)
+    return RuntimeChoice(
+        "native", "every step, query and type is on the allow-list, and the data suits this machine", True
+    )
 
 
-def spark_because(obstacle: str) -> Choice:
-    return Choice("spark", f"not on the native runtime's allow-list: {obstacle}")
+def spark_because(obstacle: str) -> RuntimeChoice:
+    return RuntimeChoice("spark", f"not on the native runtime's allow-list: {obstacle}")
+
+
+def spark_decides(failure: str) -> RuntimeChoice:
+    return RuntimeChoice("spark", f"the native runtime failed, so Spark decides: {failure}")
 
 
 def not_native(obstacle: str) -> ConfigError:
     return ConfigError(f"runtime: not on the native runtime's allow-list: {obstacle}; use the runtime auto or spark")
 
 
-def start(choice: Choice, pipeline: Pipeline) -> "Session":
+def start(choice: RuntimeChoice, pipeline: Pipeline, storage: "Storage") -> "Session":
     if choice.runtime == "native":
         from envelope_engine.runtime.native.session import NativeSession
 
         memory = pipeline.spec.driver_memory
-        return NativeSession(mebibytes(memory) << 20 if memory else None)
-    from envelope_engine.runtime.spark import start_spark
+        return NativeSession(storage, mebibytes(memory) << 20 if memory else None)
+    from envelope_engine.runtime.spark.session import start_spark
 
-    return start_spark(pipeline, choice)
+    return start_spark(pipeline, storage, choice.spark, choice.reason)

@@ -4,13 +4,13 @@ import inspect
 import re
 from typing import Annotated, Any, get_args, get_origin
 
-from envelope_engine.spec.manifests import API_VERSION, PIPELINE_KIND, TARGET_KIND
-from envelope_engine.spec.model import Model, choices_of
-from envelope_engine.spec.pipeline import PipelineSpec
-from envelope_engine.spec.registry import BUILT_IN, Options
-from envelope_engine.spec.steps import STEP_TYPES, Step, TaskStep
-from envelope_engine.spec.targets import TargetSpec
-from envelope_engine.spec.tree import Tree
+from envelope_engine.spec.formats.tree import Tree
+from envelope_engine.spec.model.manifests import API_VERSION, PIPELINE_KIND, TARGET_KIND
+from envelope_engine.spec.model.pipeline import PipelineSpec
+from envelope_engine.spec.model.steps import STEP_TYPES, Step, TaskStep
+from envelope_engine.spec.model.targets import TargetSpec
+from envelope_engine.spec.options.base import Model, choices_of
+from envelope_engine.spec.options.registry import BUILT_IN, Options
 
 # Any scalar may be a `${name}`, and so text.
 SCALARS = {bool: ["boolean", "string"], int: ["integer", "string"], float: ["number", "string"]}

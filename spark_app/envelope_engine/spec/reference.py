@@ -8,15 +8,15 @@ from typing import Annotated, Any, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from envelope_engine.spec import limits
-from envelope_engine.spec.cases import Case
-from envelope_engine.spec.model import Model, choices_of
+from envelope_engine.spec.formats import limits
+from envelope_engine.spec.model.cases import Case
+from envelope_engine.spec.model.pipeline import PipelineSpec
+from envelope_engine.spec.model.steps import STEP_TYPES, Step
+from envelope_engine.spec.model.targets import TargetSpec
+from envelope_engine.spec.options.base import Model, choices_of
+from envelope_engine.spec.options.plugins import KINDS
+from envelope_engine.spec.options.registry import BUILT_IN, Options
 from envelope_engine.spec.options.udfs import UdfOptions
-from envelope_engine.spec.pipeline import PipelineSpec
-from envelope_engine.spec.plugins import KINDS
-from envelope_engine.spec.registry import BUILT_IN, Options
-from envelope_engine.spec.steps import STEP_TYPES, Step
-from envelope_engine.spec.targets import TargetSpec
 
 INTRODUCTION = """<!-- Generated from the models by `make generate`. -->
 # Reference

@@ -6,18 +6,17 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql.types import StructType
 
-from envelope_engine import storage
+from envelope_engine.fs.location import Location
+from envelope_engine.runtime.file_access import FileOptions
 from envelope_engine.runtime.native.database import Database, QueryFailed
 from envelope_engine.runtime.native.files import check_names, listed
 from envelope_engine.runtime.native.sql.rules import text_literal
-from envelope_engine.runtime.native.sql.tables import Table
-from envelope_engine.runtime.session import FileOptions
-from envelope_engine.storage import Location
+from envelope_engine.runtime.native.sql.tables import Relation
 
 MAX_ROW_BYTES = 8 << 20
 
 
-def read_regular(database: Database, paths: Sequence[Location], schema: StructType, options: FileOptions) -> Table:
+def read_regular(database: Database, paths: Sequence[Location], schema: StructType, options: FileOptions) -> Relation:
     """Only for files that the survey found regular. In others, DuckDB drops spaces and misses headers."""
     columns = ", ".join(f"'c{index}': 'VARCHAR'" for index in range(len(schema)))
     dialect = (
@@ -25,7 +24,7 @@ def read_regular(database: Database, paths: Sequence[Location], schema: StructTy
     )
     sizes = f"max_line_size = {MAX_ROW_BYTES}, buffer_size = {MAX_ROW_BYTES}"
     settings = f"auto_detect = false, hive_partitioning = false, compression = 'none', {sizes}"
-    return Table(f"FROM read_csv({listed(database, paths)}, columns = {{{columns}}}, {dialect}, {settings})", schema)
+    return Relation(f"FROM read_csv({listed(database, paths)}, columns = {{{columns}}}, {dialect}, {settings})", schema)
 
 
 def batches(paths: Sequence[Location], schema: StructType, options: FileOptions) -> Iterator[Any]:
@@ -41,7 +40,7 @@ def batches(paths: Sequence[Location], schema: StructType, options: FileOptions)
     )
     for path in paths:
         header_rows = int(options["header"])
-        with storage.open_bytes(path) as file:
+        with path.open_bytes() as file:
             try:
                 for batch in csv.open_csv(file, reading, parsing, texts):
                     yield batch.slice(header_rows)

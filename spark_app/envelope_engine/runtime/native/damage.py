@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from envelope_engine import storage
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
+from envelope_engine.fs.location import Location
+from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.files import listed
 from envelope_engine.runtime.native.page_headers import pages_add_up
-from envelope_engine.storage import Location
 
 # Arrow is stricter about a page's structure than DuckDB. For so little, decoding twice takes no time.
 DECODED_TWICE_BYTES = 4 << 20
@@ -28,7 +28,7 @@ def check_hadoop_checksums(paths: Sequence[Location]) -> None:
     """Spark leaves `.<name>.crc` beside a local file that it writes, and checks the file against it."""
     for path in paths:
         sums = path.with_name(f".{path.name}.crc")
-        if isinstance(path, Path) and sums.is_file() and not _has_checksums(path, sums.read_bytes()):
+        if path.local and sums.is_file() and not _has_checksums(path.local, sums.read_bytes()):
             raise NeedsSpark(f"the file {path.name}, which differs from the checksums in {sums.name}")
 
 
@@ -87,23 +87,23 @@ def check_parquet(footers: Mapping[Location, Any], chunks: Mapping[Location, Seq
         ):
             raise NeedsSpark(f"the Parquet file {path.name}, which seems damaged")
 
-    storage.each(check, footers)
+    in_parallel(check, footers)
 
 
 def _has_whole_pages(path: Location, chunks: Sequence[Chunk]) -> bool:
-    with storage.open_bytes(path) as file:
+    with path.open_bytes() as file:
 
         def read(size: int, offset: int) -> bytes:
             file.seek(offset)
             return file.read(size)
 
-        reader = partial(os.pread, file.fileno()) if isinstance(path, Path) else read
+        reader = partial(os.pread, file.fileno()) if path.local else read
         return all(pages_add_up(reader, chunk.start, chunk.size, chunk.values) for chunk in chunks)
 
 
 def _decodes(path: Location, footer: Any) -> bool:
     try:
-        with storage.open_bytes(path) as file:
+        with path.open_bytes() as file:
             batches = pq.ParquetFile(file, metadata=footer, pre_buffer=False, buffer_size=BUFFER_BYTES).iter_batches(
                 BATCH_ROWS
             )

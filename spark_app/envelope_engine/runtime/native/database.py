@@ -1,7 +1,6 @@
 """DuckDB, in memory and in this process: its settings, its limits, and stopping its queries."""
 
 import hashlib
-import os
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -13,13 +12,12 @@ from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
-from upath import UPath
 
+from envelope_engine.fs.location import Location
 from envelope_engine.runtime import machine
 from envelope_engine.runtime.native.java_digits import java_digits
 from envelope_engine.runtime.native.sql.repeated_sums import needs_one_thread
 from envelope_engine.runtime.native.sql.rules import CAUSE_MARK
-from envelope_engine.storage import Location
 
 T = TypeVar("T")
 BATCH_ROWS = 100_000
@@ -58,6 +56,8 @@ def memory_limit(asked: int | None) -> int:
 
 
 class Database:
+    """One DuckDB instance. Queries from any thread take turns, and can be interrupted."""
+
     def __init__(self, scratch: Path, memory: int) -> None:
         self.scratch = scratch
         limits = {"memory_limit": f"{memory}B", "temp_directory": str(scratch / "spilled")}
@@ -71,20 +71,18 @@ class Database:
         # Each open query, and whether it may go on.
         self._open: dict[duckdb.DuckDBPyConnection, bool] = {}
         self._lock, self._turn = threading.Lock(), threading.Lock()
-        self._has_s3 = False
+        self._has_client = False
         self._connection.create_function("sha512", _sha512, ["VARCHAR"], "VARCHAR")
         self._connection.create_function("java_digits", java_digits, ["DOUBLE"], "VARCHAR")
 
     def address(self, path: Location) -> str:
         """What DuckDB calls the file. An object store's comes through the driver's own client."""
-        if not isinstance(path, UPath):
-            return os.path.abspath(str(path))  # noqa: PTH100
+        make_client, address = path.through_fsspec()
         with self._lock:
-            if not self._has_s3:
-                # DuckDB asks for just the ranges that it needs.
-                self._connection.register_filesystem(type(path.fs)(**path.storage_options, default_cache_type="none"))
-                self._has_s3 = True
-        return f"s3://{path.path}"
+            if make_client and not self._has_client:
+                self._connection.register_filesystem(make_client())
+                self._has_client = True
+        return address
 
     @contextmanager
     def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
+from envelope_engine.fs.location import Location
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.sql.rules import text_literal
-from envelope_engine.storage import Location
 
 COMPRESSED = (".gz", ".bz2", ".deflate", ".lz4", ".snappy", ".zst", ".zstd", ".xz")
 

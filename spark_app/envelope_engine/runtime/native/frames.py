@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
-from typing import Any
+from typing import Any, cast
 
-from pyspark.sql import Row
+from pyspark.sql import DataFrame, Row
 from pyspark.sql.types import StructType
 from sqlglot import exp
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.functions import Column, as_column, call, lit, named, ordering
 from envelope_engine.runtime.native.sql import translate
-from envelope_engine.runtime.native.sql.tables import Table
+from envelope_engine.runtime.native.sql.tables import Relation
 
 JOINS = {"left": ("LEFT", ""), "left_semi": ("LEFT", "SEMI"), "left_anti": ("LEFT", "ANTI")}
 ALL = Column(exp.Star())
@@ -35,7 +35,7 @@ def _table(name: str) -> exp.Table:
 @dataclass(frozen=True, eq=False)
 class Frame:
     database: Database
-    table: Table
+    table: Relation
 
     @property
     def schema(self) -> StructType:
@@ -130,3 +130,11 @@ class Grouped:
 
     def count(self) -> Frame:
         return self.agg(call("COUNT", ALL).alias("count"))
+
+
+def rows_of(database: Database, relation: Relation) -> DataFrame:
+    return cast(DataFrame, Frame(database, relation))
+
+
+def relation_of(rows: DataFrame) -> Relation:
+    return cast(Frame, rows).table

@@ -12,7 +12,7 @@ from pyspark.sql import Window as SparkWindow
 from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql.engine_only import PREFIX
 from envelope_engine.runtime.native.sql.windows import OVER_KEYS
 

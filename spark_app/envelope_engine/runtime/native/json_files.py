@@ -6,14 +6,14 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import types as T
 
-from envelope_engine.errors import NeedsSpark
-from envelope_engine.inputs import text_files
+from envelope_engine.core.errors import NeedsSpark
+from envelope_engine.fs import text_files
+from envelope_engine.fs.location import Location
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.files import check_names, listed
 from envelope_engine.runtime.native.sql.rules import text_literal
-from envelope_engine.runtime.native.sql.tables import Table, schema_of
+from envelope_engine.runtime.native.sql.tables import Relation, schema_of
 from envelope_engine.runtime.native.types import BOOLEAN, DOUBLE, INT, LONG, NULL, STRING, check_schema, sql_name
-from envelope_engine.storage import Location
 
 OBJECT_LINES = r"\A(?:[ \t]*(?:\{[^\r\n]*\}[ \t]*)?(?:\r?\n|\z))*\z"
 # DuckDB and Spark disagree on numbers past 64 bits, on -0, on NaN and on half a surrogate pair.
@@ -23,7 +23,7 @@ TYPES = {pa.null(): NULL, pa.bool_(): BOOLEAN, pa.int64(): LONG, pa.float64(): D
 TYPES[pa.timestamp("s")] = STRING
 
 
-def read(database: Database, paths: Sequence[Location], declared: T.StructType | None) -> Table:
+def read(database: Database, paths: Sequence[Location], declared: T.StructType | None) -> Relation:
     check_names(paths)
     found = _types_in(paths)
     if declared is None:
@@ -39,7 +39,7 @@ def read(database: Database, paths: Sequence[Location], declared: T.StructType |
     columns = ", ".join(f"{text_literal(field.name)}: '{sql_name(field.dataType)}'" for field in declared)
     settings = "format = 'newline_delimited', records = 'true', hive_partitioning = false, compression = 'uncompressed'"
     positions = ", ".join(f"c{index}" for index in range(len(declared)))
-    return Table(
+    return Relation(
         f"FROM read_json({listed(database, paths)}, columns = {{{columns}}}, {settings}) AS j({positions})", declared
     )
 

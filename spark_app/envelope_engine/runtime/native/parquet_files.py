@@ -10,14 +10,15 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import types as T
 
-from envelope_engine import storage
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
+from envelope_engine.fs.location import Location
+from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.runtime.native.damage import Chunk, check_parquet, chunks_of
 from envelope_engine.runtime.native.database import Database, QueryFailed
 from envelope_engine.runtime.native.files import listed
 from envelope_engine.runtime.native.sql.dates import FARTHEST_MICROS, within_range
 from envelope_engine.runtime.native.sql.rules import let, plain_cast, unless
-from envelope_engine.runtime.native.sql.tables import Table, projection, schema_of
+from envelope_engine.runtime.native.sql.tables import Relation, projection, schema_of
 from envelope_engine.runtime.native.types import (
     BOOLEAN,
     BYTE,
@@ -31,7 +32,6 @@ from envelope_engine.runtime.native.types import (
     TIMESTAMP,
     check_schema,
 )
-from envelope_engine.storage import Location
 
 # By physical and logical type.
 TYPES: dict[tuple[str, str], T.DataType] = {
@@ -53,17 +53,17 @@ FILE = "\ue000file"
 Columns = tuple[tuple[str, T.DataType], ...]
 
 
-def read(database: Database, paths: Sequence[Location]) -> Table:
+def read(database: Database, paths: Sequence[Location]) -> Relation:
     by_columns = _by_columns(database, paths)
     if len(by_columns) > 1:
         raise NeedsSpark("Parquet files whose columns differ")
     [(columns, files)] = by_columns.items()
     schema = schema_of(*zip(*columns, strict=True)) if columns else T.StructType()
     check_schema(schema)
-    return Table(_select(database, files, columns, schema, names_files=False), schema)
+    return Relation(_select(database, files, columns, schema, names_files=False), schema)
 
 
-def read_table(database: Database, paths: Sequence[Location], declared: T.StructType, names_files: bool) -> Table:
+def read_table(database: Database, paths: Sequence[Location], declared: T.StructType, names_files: bool) -> Relation:
     """With `names_files`, a last column has the `address` of each row's file."""
     check_schema(declared)
     kinds = {field.name: field.dataType for field in declared}
@@ -75,12 +75,12 @@ def read_table(database: Database, paths: Sequence[Location], declared: T.Struct
         parts.append(_select(database, files, columns, declared, names_files))
     kinds |= {FILE: STRING} if names_files else {}
     no_rows = f"SELECT {', '.join(projection(plain_cast('NULL', kind).sql for kind in kinds.values()))} WHERE false"
-    return Table(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()))
+    return Relation(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()))
 
 
 def _by_columns(database: Database, paths: Sequence[Location]) -> dict[Columns, dict[Location, Sequence[Chunk]]]:
     try:
-        footers = dict(zip(paths, storage.each(storage.parquet_footer, paths), strict=True))
+        footers = dict(zip(paths, in_parallel(lambda path: path.parquet_footer(), paths), strict=True))
         columns = {path: _columns_of(footer) for path, footer in footers.items()}
         check_parquet(footers, chunks := chunks_of(database, paths))
     except (pa.ArrowException, OSError, UnicodeError, QueryFailed):

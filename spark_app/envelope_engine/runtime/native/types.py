@@ -2,7 +2,7 @@
 
 from pyspark.sql import types as T
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
 
 STRING, BOOLEAN, DOUBLE, DATE = T.StringType(), T.BooleanType(), T.DoubleType(), T.DateType()
 BYTE, SHORT, INT, LONG = INTEGERS = T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType()

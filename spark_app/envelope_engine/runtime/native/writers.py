@@ -2,20 +2,20 @@
 
 import json
 import re
-import shutil
 import tempfile
 from pathlib import Path
 
 from pyspark.sql import types as T
 
+from envelope_engine.core.quoting import quote
+from envelope_engine.fs.local import LocalLocation
+from envelope_engine.fs.location import Location
+from envelope_engine.runtime.file_access import FileOptions
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.sql.rules import Value, let, text_literal
-from envelope_engine.runtime.native.sql.tables import Table
+from envelope_engine.runtime.native.sql.tables import Relation
 from envelope_engine.runtime.native.sql.to_text import as_text, with_sparks_year
 from envelope_engine.runtime.native.types import DATE, DOUBLE, STRING, TIMESTAMP, check_schema
-from envelope_engine.runtime.session import FileOptions
-from envelope_engine.storage import Location, make_folder
-from envelope_engine.stores.sql import quote
 
 # A row group is built in memory, so long values need a bound in bytes.
 PARQUET = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '32MB'"
@@ -24,7 +24,7 @@ TABLE_FILE_BYTES = 128 << 20
 PLAIN_PLACES = 6
 
 
-def write(database: Database, table: Table, file_format: str, folder: Location, options: FileOptions) -> int:
+def write(database: Database, table: Relation, file_format: str, folder: Location, options: FileOptions) -> int:
     """One file, in the rows' order."""
     check_schema(table.schema)
     if file_format == "parquet":
@@ -37,7 +37,7 @@ def write(database: Database, table: Table, file_format: str, folder: Location, 
     return _copy(database, query, folder, f"part-00000.{file_format}", settings)
 
 
-def write_table_files(database: Database, table: Table, folder: Location) -> None:
+def write_table_files(database: Database, table: Relation, folder: Location) -> None:
     """In any order, and of a size at which a later change rewrites little."""
     check_schema(table.schema)
     parts = (
@@ -51,16 +51,15 @@ def write_table_files(database: Database, table: Table, folder: Location) -> Non
 def _copy(database: Database, query: str, folder: Location, name: str, settings: str) -> int:
     """For an object store, the files are written here first."""
     with tempfile.TemporaryDirectory(dir=database.scratch) as scratch:
-        local = folder if isinstance(folder, Path) else Path(scratch)
-        make_folder(local)
+        local = folder if folder.local else LocalLocation(Path(scratch))
+        local.make_folder()
         [[count]] = database.rows(f"COPY ({query}) TO {text_literal(database.address(local / name))} ({settings})")
         for file in Path(scratch).iterdir():
-            with file.open("rb") as source, (folder / file.name).open("wb") as upload:
-                shutil.copyfileobj(source, upload)
+            (folder / file.name).upload(file)
     return int(count)
 
 
-def _for_parquet(table: Table) -> str:
+def _for_parquet(table: Relation) -> str:
     return table.select(f"{_stored(value)} AS {quote(name)}" for name, value in _columns(table))
 
 
@@ -69,7 +68,7 @@ def _stored(value: Value) -> str:
     return f"make_timestamptz(epoch_us({value.sql}))" if value.type == TIMESTAMP else value.sql
 
 
-def _columns(table: Table) -> list[tuple[str, Value]]:
+def _columns(table: Relation) -> list[tuple[str, Value]]:
     return list(zip(table.schema.names, table.values("r"), strict=True))
 
 
@@ -105,7 +104,7 @@ def _csv_header(schema: T.StructType, separator: str) -> str:
     return separator.join(written(position, name) for position, name in enumerate(schema.names))
 
 
-def _csv_line(table: Table, separator: str) -> str:
+def _csv_line(table: Relation, separator: str) -> str:
     def cell(position: int, value: Value) -> str:
         text = _written(value)
         if value.type == STRING:
@@ -116,7 +115,7 @@ def _csv_line(table: Table, separator: str) -> str:
     return f"concat_ws({text_literal(separator)}, {', '.join(cell(*each) for each in enumerate(table.values('r')))})"
 
 
-def _json_line(table: Table) -> str:
+def _json_line(table: Relation) -> str:
     pairs = (
         f"{text_literal(json.dumps(name, ensure_ascii=False) + ':')} || {_json_value(value)}"
         for name, value in _columns(table)

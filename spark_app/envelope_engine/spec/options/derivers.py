@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from envelope_engine.spec.model import Count, Name, Named, Names, Text, TextMap, key
+from envelope_engine.spec.options.base import Count, Name, Named, Names, Text, TextMap, key
+from envelope_engine.spec.options.registry import Options, any_value, built_in
 from envelope_engine.spec.options.rules import RuleOptions
 from envelope_engine.spec.options.schemas import SchemaOptions
 from envelope_engine.spec.options.translators import TranslatorOptions
 from envelope_engine.spec.options.values import LocalPath
-from envelope_engine.spec.registry import Options, built_in
 
 FILE_AS_TABLE = re.compile(r"\b(parquet|csv|json|orc|text|avro)\s*\.\s*`", re.IGNORECASE)
 
@@ -36,7 +36,7 @@ class DeriverOptions(Options):
         """Raise ValueError if the step's data dependencies do not suit this deriver."""
 
 
-@built_in("sql", "derivers.sql:SqlDeriver")
+@built_in("sql", "transforms.derivers.sql:SqlDeriver", native=any_value("literal", "file", "parameters"))
 class SqlDeriverOptions(DeriverOptions):
     """Runs a Spark SQL query, in which each earlier step is a table."""
 
@@ -54,7 +54,7 @@ class SqlDeriverOptions(DeriverOptions):
         return self
 
 
-@built_in("passthrough", "derivers.passthrough:PassthroughDeriver")
+@built_in("passthrough", "transforms.derivers.passthrough:PassthroughDeriver")
 class PassthroughOptions(DeriverOptions):
     """The rows of all the dependencies together. They must have the same columns."""
 
@@ -85,7 +85,7 @@ class SomeFieldsOptions(OneStepOptions):
         return self
 
 
-@built_in("select", "derivers.select:SelectDeriver")
+@built_in("select", "transforms.derivers.select:SelectDeriver")
 class SelectOptions(SomeFieldsOptions):
     """Keeps or drops columns."""
 
@@ -95,7 +95,7 @@ class SelectOptions(SomeFieldsOptions):
         return self
 
 
-@built_in("hash", "derivers.hash:HashDeriver")
+@built_in("hash", "transforms.derivers.hash:HashDeriver")
 class HashOptions(SomeFieldsOptions):
     """Adds the MD5 of a row's values, each followed by the delimiter."""
 
@@ -104,12 +104,12 @@ class HashOptions(SomeFieldsOptions):
     null_string: str = key("null-string", "What stands for null.", "__NULL__")
 
 
-@built_in("distinct", "derivers.distinct:DistinctDeriver")
+@built_in("distinct", "transforms.derivers.distinct:DistinctDeriver")
 class DistinctOptions(OneStepOptions):
     """Drops repeated rows."""
 
 
-@built_in("latest", "derivers.latest:LatestDeriver")
+@built_in("latest", "transforms.derivers.latest:LatestDeriver")
 class LatestOptions(OneStepOptions):
     """Keeps one row for each key: one with the highest timestamp."""
 
@@ -117,7 +117,7 @@ class LatestOptions(OneStepOptions):
     timestamp_field: Name = key("timestamp-field", "The field that orders a key's rows. Null is lowest.")
 
 
-@built_in("in-list", "derivers.in_list:InListDeriver")
+@built_in("in-list", "transforms.derivers.in_list:InListDeriver")
 class InListOptions(OneStepOptions):
     """Keeps the rows whose field holds one of some values."""
 
@@ -138,7 +138,7 @@ class InListOptions(OneStepOptions):
         return self
 
 
-@built_in("pivot", "derivers.pivot:PivotDeriver")
+@built_in("pivot", "transforms.derivers.pivot:PivotDeriver")
 class PivotOptions(OneStepOptions):
     """Turns key-value rows into one row for each entity, with a column for each key."""
 
@@ -160,7 +160,7 @@ class PivotOptions(OneStepOptions):
         return self
 
 
-@built_in("nest", "derivers.nest:NestDeriver")
+@built_in("nest", "transforms.derivers.nest:NestDeriver")
 class NestOptions(DeriverOptions):
     """Adds to each row of one step an array of the matching rows of another."""
 
@@ -173,7 +173,7 @@ class NestOptions(DeriverOptions):
         return {"nest.into": self.parents, "nest.from": self.children}
 
 
-@built_in("exclude", "derivers.exclude:ExcludeDeriver")
+@built_in("exclude", "transforms.derivers.exclude:ExcludeDeriver")
 class ExcludeOptions(DeriverOptions):
     """Keeps the rows of one step that match no row of another."""
 
@@ -185,7 +185,7 @@ class ExcludeOptions(DeriverOptions):
         return {"compare": self.compare, "with": self.others}
 
 
-@built_in("join", "derivers.join:JoinDeriver")
+@built_in("join", "transforms.derivers.join:JoinDeriver")
 class JoinOptions(DeriverOptions):
     """Joins the two dependencies as DataQuality does: their other columns get the prefixes `l_` and `r_`."""
 
@@ -199,7 +199,7 @@ class JoinOptions(DeriverOptions):
             raise ValueError(f"join needs two data steps in 'dependencies', not {len(dependencies)}")
 
 
-@built_in("translate", "derivers.translate:TranslateDeriver")
+@built_in("translate", "transforms.derivers.translate:TranslateDeriver")
 class TranslateOptions(OneStepOptions):
     """Replaces a field with those that a translator finds in it. Other rows go to `<step>_errored`."""
 
@@ -211,7 +211,7 @@ class TranslateOptions(OneStepOptions):
         return True
 
 
-@built_in("parse-json", "derivers.parse_json:ParseJSONDeriver")
+@built_in("parse-json", "transforms.derivers.parse_json:ParseJSONDeriver")
 class ParseJsonOptions(OneStepOptions):
     """Replaces a field of JSON text with its fields. Malformed text fails the run unless `option.mode` is set."""
 
@@ -230,7 +230,7 @@ class ParseJsonOptions(OneStepOptions):
         return self
 
 
-@built_in("sparkml", "derivers.sparkml:SparkMLDeriver")
+@built_in("sparkml", "transforms.derivers.sparkml:SparkMLDeriver")
 class SparkMlOptions(OneStepOptions):
     """Applies a saved Spark ML PipelineModel."""
 
@@ -241,7 +241,7 @@ class SparkMlOptions(OneStepOptions):
         return True
 
 
-@built_in("dq", "derivers.dq:DataQualityDeriver")
+@built_in("dq", "transforms.derivers.dq:DataQualityDeriver")
 class DqOptions(OneStepOptions):
     """Applies rules: to each row, adding a map of results, or to the data set, giving a row for each rule."""
 

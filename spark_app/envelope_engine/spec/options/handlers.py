@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import model_validator
 
-from envelope_engine.spec.model import key
+from envelope_engine.spec.options.base import key
 from envelope_engine.spec.options.outputs import OutputOptions
 from envelope_engine.spec.options.planners import Mutation
-from envelope_engine.spec.registry import Options, built_in
+from envelope_engine.spec.options.registry import Options, any_value, built_in
 
 
 class HandlerOptions(Options):
@@ -18,12 +18,12 @@ class HandlerOptions(Options):
     )
 
 
-@built_in("log", "events.log_handler:LogEventHandler")
+@built_in("log", "engine.events.log_handler:LogEventHandler", native=any_value("log_all_events"))
 class LogHandlerOptions(HandlerOptions):
     """Writes events to standard error. It is always registered."""
 
 
-@built_in("output", "events.output_handler:OutputEventHandler")
+@built_in("output", "engine.events.output_handler:OutputEventHandler")
 class OutputHandlerOptions(HandlerOptions):
     """Adds the run's events to an output when the run ends, however it ends."""
 

@@ -6,13 +6,19 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from envelope_engine.spec.model import Model, Name, Names, Text, is_deferred, key
+from envelope_engine.spec.options.base import Model, Name, Names, Text, is_deferred, key
+from envelope_engine.spec.options.registry import Options, any_value, built_in
 from envelope_engine.spec.options.time_models import LONG_MILLIS, TimeModelOptions
-from envelope_engine.spec.registry import Options, built_in
 
 NATURAL_KEY = "The fields that identify a record."
 KEY_OR_PRIMARY = f"{NATURAL_KEY} Unset, the table's primary key."
 STAMP = "A field to add, with the run's start time as text, or as a timestamp if the table has one."
+
+# The options that are proven on the native runtime.
+EVENT_TIME = any_value("key_fields", "time_fields", "value_fields", "surrogate_key", "event_time")
+LAST_UPDATED = any_value("last_updated", "last_updated_fields", "last_updated_time")
+VERSIONS = any_value("effective_from", "effective_to", "current_flag", "yes", "no", "carry_forward")
+SYSTEM_TIME = any_value("system_from", "system_to", "system_time")
 
 
 class Mutation(StrEnum):
@@ -38,7 +44,7 @@ class PlannerOptions(Options):
     reads_existing: ClassVar[bool] = False
 
 
-@built_in("append", "planners.append:AppendPlanner")
+@built_in("append", "transforms.planners.append:AppendPlanner", native={})
 class AppendPlannerOptions(PlannerOptions):
     """Adds the step's rows to the output."""
 
@@ -55,14 +61,14 @@ class AppendPlannerOptions(PlannerOptions):
         return self
 
 
-@built_in("overwrite", "planners.overwrite:OverwritePlanner")
+@built_in("overwrite", "transforms.planners.overwrite:OverwritePlanner", native={})
 class OverwritePlannerOptions(PlannerOptions):
     """Replaces what the output holds with the step's rows."""
 
     emits = frozenset({Mutation.OVERWRITE})
 
 
-@built_in("upsert", "planners.upsert:SystemTimeUpsertPlanner")
+@built_in("upsert", "transforms.planners.upsert:SystemTimeUpsertPlanner", native=any_value("key_fields"))
 class UpsertPlannerOptions(PlannerOptions):
     """Updates the rows whose key exists, and inserts the others."""
 
@@ -72,7 +78,7 @@ class UpsertPlannerOptions(PlannerOptions):
     last_updated: Name | None = key("field.last.updated", STAMP, None)
 
 
-@built_in("delete", "planners.delete:DeletePlanner")
+@built_in("delete", "transforms.planners.delete:DeletePlanner", native=any_value("key_fields"))
 class DeletePlannerOptions(PlannerOptions):
     """Deletes the rows that have one of the step's keys."""
 
@@ -134,7 +140,9 @@ class LastUpdatedOptions(EventTimeOptions):
         return self
 
 
-@built_in("eventtimeupsert", "planners.event_time_upsert:EventTimeUpsertPlanner")
+@built_in(
+    "eventtimeupsert", "transforms.planners.event_time_upsert:EventTimeUpsertPlanner", native=EVENT_TIME | LAST_UPDATED
+)
 class EventTimeUpsertOptions(LastUpdatedOptions):
     """Keeps, for each key, the record with the latest event time."""
 
@@ -157,7 +165,7 @@ class VersionsOptions(EventTimeOptions):
         return self
 
 
-@built_in("history", "planners.history:EventTimeHistoryPlanner")
+@built_in("history", "transforms.planners.history:EventTimeHistoryPlanner", native=EVENT_TIME | LAST_UPDATED | VERSIONS)
 class HistoryOptions(LastUpdatedOptions, VersionsOptions):
     """Keeps every version of each key, with the span of event time in which it held: a Type 2 dimension."""
 
@@ -171,7 +179,9 @@ class HistoryOptions(LastUpdatedOptions, VersionsOptions):
         } | super().times()
 
 
-@built_in("bitemporal", "planners.bitemporal:BitemporalHistoryPlanner")
+@built_in(
+    "bitemporal", "transforms.planners.bitemporal:BitemporalHistoryPlanner", native=EVENT_TIME | VERSIONS | SYSTEM_TIME
+)
 class BitemporalOptions(VersionsOptions):
     """Like `history`, and also keeps what the table said before each change, with its span of system time."""
 

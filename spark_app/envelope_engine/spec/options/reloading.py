@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from envelope_engine.spec.model import Count, key
+from envelope_engine.spec.options.base import Count, key
+from envelope_engine.spec.options.registry import Options, built_in
 from envelope_engine.spec.options.values import AnyPath, Duration, LocalPath
-from envelope_engine.spec.registry import Options, built_in
 
 
 class RepetitionOptions(Options):
@@ -15,14 +15,14 @@ class RepetitionOptions(Options):
     )
 
 
-@built_in("scheduled", "streaming.repetitions:ScheduledRepetition")
+@built_in("scheduled", "transforms.repetitions:ScheduledRepetition")
 class ScheduledOptions(RepetitionOptions):
     """Loads the step again at an interval."""
 
     every: Duration = key(None, "The interval.")
 
 
-@built_in("flagfile", "streaming.repetitions:FlagFileRepetition")
+@built_in("flagfile", "transforms.repetitions:FlagFileRepetition")
 class FlagFileOptions(RepetitionOptions):
     """Loads the step again when a file says so."""
 
@@ -36,7 +36,7 @@ class ConfigLoaderOptions(Options):
     kind = "config loader"
 
 
-@built_in("file", "streaming.config_loaders:FileConfigLoader")
+@built_in("file", "transforms.config_loaders:FileConfigLoader")
 class FileLoaderOptions(ConfigLoaderOptions):
     """Reads HOCON, JSON or properties, such as a mounted ConfigMap."""
 

@@ -5,10 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from envelope_engine.spec.errors import suggest
-from envelope_engine.spec.model import Name, Names, key
+from envelope_engine.core.suggestions import suggest
+from envelope_engine.spec.options.base import Name, Names, key
+from envelope_engine.spec.options.registry import Options, any_value, built_in
 from envelope_engine.spec.options.values import LocalPath
-from envelope_engine.spec.registry import Options, built_in
 
 FLAT_TYPES = (
     *("string", "byte", "short", "int", "long", "float", "double", "decimal"),
@@ -31,7 +31,7 @@ class SchemaOptions(Options):
     kind = "schema"
 
 
-@built_in("flat", "schemas.flat:FlatSchema")
+@built_in("flat", "transforms.schemas.flat:FlatSchema", native=any_value("names", "types"))
 class FlatSchemaOptions(SchemaOptions):
     """Names and types in two lists."""
 
@@ -49,7 +49,7 @@ class FlatSchemaOptions(SchemaOptions):
         return self
 
 
-@built_in("avro", "schemas.avro:AvroSchema")
+@built_in("avro", "transforms.schemas.avro:AvroSchema")
 class AvroSchemaOptions(SchemaOptions):
     """An Avro record schema."""
 
@@ -62,7 +62,7 @@ class AvroSchemaOptions(SchemaOptions):
         return self
 
 
-@built_in("protobuf", "schemas.protobuf:ProtobufSchema")
+@built_in("protobuf", "transforms.schemas.protobuf:ProtobufSchema")
 class ProtobufSchemaOptions(SchemaOptions):
     """A Protobuf message."""
 

@@ -1,7 +1,7 @@
 """Options of tasks."""
 
-from envelope_engine.spec.model import Name, key
-from envelope_engine.spec.registry import Options, built_in
+from envelope_engine.spec.options.base import Name, key
+from envelope_engine.spec.options.registry import Options, built_in
 
 
 class TaskOptions(Options):
@@ -11,7 +11,7 @@ class TaskOptions(Options):
     type: str = key("class", "The task's name.")
 
 
-@built_in("exception", "tasks.exception:ExceptionTask")
+@built_in("exception", "transforms.tasks.exception:ExceptionTask")
 class ExceptionTaskOptions(TaskOptions):
     """Fails the run. It usually follows a decision."""
 

@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, model_validator
 
-from envelope_engine.spec.model import Name, Names, key
+from envelope_engine.spec.options.base import Name, Names, key
+from envelope_engine.spec.options.registry import Options, built_in
 from envelope_engine.spec.options.schemas import SchemaOptions
-from envelope_engine.spec.registry import Options, built_in
 
 
 def _delimiter(text: str) -> str:
@@ -35,7 +35,7 @@ class SchemaTranslatorOptions(TranslatorOptions):
     declared_schema: SchemaOptions = key("schema", "The fields and their types.")
 
 
-@built_in("delimited", "translators.delimited:DelimitedTranslator")
+@built_in("delimited", "transforms.translators.delimited:DelimitedTranslator")
 class DelimitedTranslatorOptions(SchemaTranslatorOptions):
     """Splits text at a delimiter. Missing fields are null, and the last field takes any surplus."""
 
@@ -44,7 +44,7 @@ class DelimitedTranslatorOptions(SchemaTranslatorOptions):
     timestamp_formats: Names | None = key("timestamp.formats", FORMATS, None)
 
 
-@built_in("kvp", "translators.kvp:KVPTranslator")
+@built_in("kvp", "transforms.translators.kvp:KVPTranslator")
 class KvpTranslatorOptions(SchemaTranslatorOptions):
     """Reads key-value pairs. Absent keys are null, and of a repeated key the last counts."""
 
@@ -53,19 +53,19 @@ class KvpTranslatorOptions(SchemaTranslatorOptions):
     timestamp_formats: Names | None = key("timestamp.formats", FORMATS, None)
 
 
-@built_in("json", "translators.json:JsonTranslator")
+@built_in("json", "transforms.translators.json:JsonTranslator")
 class JsonTranslatorOptions(SchemaTranslatorOptions):
     """Reads a JSON object."""
 
 
-@built_in("avro", "translators.avro:AvroTranslator")
+@built_in("avro", "transforms.translators.avro:AvroTranslator")
 class AvroTranslatorOptions(SchemaTranslatorOptions):
     """Reads one binary Avro record. With a flat schema, each field is a union of null and its type."""
 
     takes_bytes = True
 
 
-@built_in("protobuf", "translators.protobuf:ProtobufTranslator")
+@built_in("protobuf", "transforms.translators.protobuf:ProtobufTranslator")
 class ProtobufTranslatorOptions(SchemaTranslatorOptions):
     """Reads one Protobuf message."""
 
@@ -78,6 +78,6 @@ class ProtobufTranslatorOptions(SchemaTranslatorOptions):
         return self
 
 
-@built_in("raw", "translators.raw:RawTranslator")
+@built_in("raw", "transforms.translators.raw:RawTranslator")
 class RawTranslatorOptions(TranslatorOptions):
     """Leaves the message as it is, in the field `value`."""

@@ -1,7 +1,7 @@
 """Options of user-defined SQL functions. There is no built-in one."""
 
-from envelope_engine.spec.model import key
-from envelope_engine.spec.registry import Options
+from envelope_engine.spec.options.base import key
+from envelope_engine.spec.options.registry import Options
 
 
 class UdfOptions(Options):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from envelope_engine.spec.model import Model, is_deferred, reading_of
+from envelope_engine.spec.options.base import Model, is_deferred, reading_of
 
 # Every spelling of an S3 path becomes this one, which both runtimes read.
 S3 = "s3a://"

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql import (
     dates,
     engine_only,
@@ -22,14 +22,14 @@ from envelope_engine.runtime.native.sql import (
 )
 from envelope_engine.runtime.native.sql.queries import query
 from envelope_engine.runtime.native.sql.scopes import UNNAMED
-from envelope_engine.runtime.native.sql.tables import Table
+from envelope_engine.runtime.native.sql.tables import Relation
 from envelope_engine.runtime.native.types import check_schema
 
 # Importing a module registers its rules.
 __all__ = ["dates", "engine_only", "letter_case", "numbers", "regex", "rewrite", "strings", "translate", "windows"]
 
 
-def translate(tree: exp.Expr, tables: Mapping[str, Table]) -> Table:
+def translate(tree: exp.Expr, tables: Mapping[str, Relation]) -> Relation:
     """The one way to DuckDB, for a user's query and for a component's DataFrame call alike."""
     try:
         return query(tree, tables)
@@ -37,7 +37,7 @@ def translate(tree: exp.Expr, tables: Mapping[str, Table]) -> Table:
         raise NeedsSpark("deeply nested SQL") from None
 
 
-def rewrite(text: str, tables: Mapping[str, Table]) -> Table:
+def rewrite(text: str, tables: Mapping[str, Relation]) -> Relation:
     tree = parsing.parse(text)
     rewritten = translate(tree, tables)
     parsing.check_spelling(text, tree)

@@ -9,7 +9,7 @@ from sqlglot import exp
 from envelope_engine.runtime.native.sql.operators import subject
 from envelope_engine.runtime.native.sql.rules import Expressions, Value, only, refuse
 from envelope_engine.runtime.native.sql.scopes import Scope
-from envelope_engine.runtime.native.sql.tables import Table
+from envelope_engine.runtime.native.sql.tables import Relation
 from envelope_engine.runtime.native.types import NULL
 
 
@@ -42,7 +42,7 @@ def conjuncts(node: Any) -> Iterator[Any]:
 
 @dataclass
 class Conditions:
-    query: Callable[[Any, Outer], Table]
+    query: Callable[[Any, Outer], Relation]
     scope: Scope = field(default_factory=Scope)
 
     def rewrite(self, node: Any, of: Expressions) -> str:
@@ -63,7 +63,7 @@ class Conditions:
             return f"{'NOT ' * is_negated}({self._among(test, subject(of, test))})"
         return of.condition(node)
 
-    def _subquery(self, node: Any) -> tuple[Table, Outer]:
+    def _subquery(self, node: Any) -> tuple[Relation, Outer]:
         outer = Outer(self.scope)
         table = self.query(node, outer)
         if outer.used and any(map(node.args.get, ("group", "having", "distinct", "with_", "order", "limit"))):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from pyspark.sql import types as T
 
-from envelope_engine import conversion
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core import spellings
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql.rules import Value, failure, let, plain_cast, text_literal, unproven
 from envelope_engine.runtime.native.types import BOOLEAN, DATE, DOUBLE, INTEGERS, TIMESTAMP, sql_name
 
@@ -63,13 +63,13 @@ class Spellings:
 
 DECIMAL = Spellings(r"[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)", r"[+-]?[\pN.]+(?:e[+-]?\pN+)?")
 SPELLINGS: dict[T.DataType, Spellings] = {
-    **dict.fromkeys(INTEGERS, Spellings(conversion.INTEGER, conversion.INTEGER)),
-    DOUBLE: Spellings(conversion.FLOATING, rf"(?:{conversion.REAL})[df]?|[+-]?(?:0x.*|nan|inf|infinity)"),
+    **dict.fromkeys(INTEGERS, Spellings(spellings.INTEGER, spellings.INTEGER)),
+    DOUBLE: Spellings(spellings.FLOATING, rf"(?:{spellings.REAL})[df]?|[+-]?(?:0x.*|nan|inf|infinity)"),
     BOOLEAN: Spellings(
-        conversion.BOOLEAN, "[tfyn01]|true|false|yes|no", lambda text, to: _directly(f"trim({text})", to)
+        spellings.BOOLEAN, "[tfyn01]|true|false|yes|no", lambda text, to: _directly(f"trim({text})", to)
     ),
-    DATE: Spellings(rf"{conversion.DATE}(?:[T ].*)?", rf"[+-]?[0-9]{{4,7}}(?:-.*)?|{NAMED_DAYS}", _date),
-    TIMESTAMP: Spellings(conversion.TIMESTAMP, rf"[+T-]?[0-9]+(?:[:-].*)?|{NAMED_DAYS}", _timestamp),
+    DATE: Spellings(rf"{spellings.DATE}(?:[T ].*)?", rf"[+-]?[0-9]{{4,7}}(?:-.*)?|{NAMED_DAYS}", _date),
+    TIMESTAMP: Spellings(spellings.TIMESTAMP, rf"[+T-]?[0-9]+(?:[:-].*)?|{NAMED_DAYS}", _timestamp),
 }
 
 

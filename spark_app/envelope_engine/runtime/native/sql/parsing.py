@@ -10,7 +10,7 @@ from sqlglot.dialects.spark import Spark
 from sqlglot.parsers.spark import SparkParser
 from sqlglot.tokenizer_core import TokenType
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
 
 OPTIONAL_WORDS = {"AS", "ASC", "NULLS", "FIRST", "LAST", "CAST", "(", ")", ";"}
 SYNONYMS = {"!=": "<>", "==": "=", "INTEGER": "INT", "LONG": "BIGINT", "NUMERIC": "DECIMAL"}

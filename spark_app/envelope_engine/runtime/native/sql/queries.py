@@ -14,9 +14,9 @@ from envelope_engine.runtime.native.sql.groups import Groups
 from envelope_engine.runtime.native.sql.rules import Expressions, Value, only, refuse, rule
 from envelope_engine.runtime.native.sql.scopes import Named, Scope, is_star, output_name
 from envelope_engine.runtime.native.sql.sources import SortKey, source_of, with_column_aliases
-from envelope_engine.runtime.native.sql.tables import Table, new_alias, projection, schema_of
+from envelope_engine.runtime.native.sql.tables import Relation, new_alias, projection, schema_of
 
-Tables = Mapping[str, Table]
+Tables = Mapping[str, Relation]
 MAX_LIMIT = 10**6
 
 
@@ -25,7 +25,7 @@ def _scalar(of: Expressions, node: exp.Subquery) -> Value:
     return of.subquery(node)
 
 
-def query(node: Any, tables: Tables, outer: Outer | None = None) -> Table:
+def query(node: Any, tables: Tables, outer: Outer | None = None) -> Relation:
     if with_clause := node.args.get("with_"):
         only(with_clause, "expressions")
         if len({cte.alias.lower() for cte in with_clause.expressions}) < len(with_clause.expressions):
@@ -38,14 +38,14 @@ def query(node: Any, tables: Tables, outer: Outer | None = None) -> Table:
     return _select(node, tables, outer or Outer()) if type(node) is exp.Select else refuse(node)
 
 
-def _table(tables: Tables, node: Any) -> Table:
+def _table(tables: Tables, node: Any) -> Relation:
     if type(node) is exp.Subquery:
         return query(node.this, tables)
     is_named = type(node) is exp.Table and type(node.this) is exp.Identifier
     return (tables.get(node.name.lower()) if is_named else None) or refuse(node)
 
 
-def _union(node: exp.Union, tables: Tables) -> Table:
+def _union(node: exp.Union, tables: Tables) -> Relation:
     only(node, "this", "expression", "with_", "distinct")
     sides, alias = [query(side, tables) for side in (node.this, node.expression)], new_alias()
     is_distinct = bool(node.args.get("distinct"))
@@ -59,10 +59,10 @@ def _union(node: exp.Union, tables: Tables) -> Table:
         for index, side in enumerate(sides)
     )
     schema = schema_of(sides[0].schema.names, (pair[0].type for pair in columns))
-    return Table(text, schema, is_costly=is_distinct or any(side.is_costly for side in sides))
+    return Relation(text, schema, is_costly=is_distinct or any(side.is_costly for side in sides))
 
 
-def _select(node: exp.Select, tables: Tables, outer: Outer) -> Table:
+def _select(node: exp.Select, tables: Tables, outer: Outer) -> Relation:
     only(node, "expressions", "from_", "joins", "where", "group", "having", "order", "limit", "distinct", "with_")
     source = source_of(node, partial(_table, tables))
     scope, rows = source.scope, source.text
@@ -97,7 +97,7 @@ def _select(node: exp.Select, tables: Tables, outer: Outer) -> Table:
         refuse(node)
 
     selected = projection(value.sql for value in values) + projection((sql for sql, _ in keys), "s")
-    table = Table(
+    table = Relation(
         f"SELECT {'DISTINCT ' if distinct else ''}{', '.join(selected)}{rows}",
         schema_of((named.name for named in outputs), (value.type for value in values)),
         tuple(direction for _, direction in keys),
@@ -191,7 +191,7 @@ def _having_needs_more(node: exp.Select, outputs: Sequence[Value], of: Expressio
     return bool(node.args.get("having")) and not is_output(node.args["having"].this)
 
 
-def _limited(table: Table, limit: exp.Limit, ties_are_equal: bool) -> Table:
+def _limited(table: Relation, limit: exp.Limit, ties_are_equal: bool) -> Relation:
     """Which rows come first is Spark's to say, unless the order settles it."""
     only(limit, "expression")
     rows = Expressions(refuse).constant(limit.expression, 1, MAX_LIMIT)

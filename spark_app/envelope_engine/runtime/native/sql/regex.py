@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql.operators import subject
 from envelope_engine.runtime.native.sql.rules import Expressions, Value, arguments, refuse, rule, text_literal
 from envelope_engine.runtime.native.types import BOOLEAN, STRING

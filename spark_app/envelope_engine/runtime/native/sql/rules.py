@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.types import BOOLEAN, INT, STRING, sql_name
 
 if TYPE_CHECKING:

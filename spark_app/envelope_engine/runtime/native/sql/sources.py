@@ -9,7 +9,7 @@ from sqlglot import exp
 from envelope_engine.runtime.native.sql.coercion import comparable
 from envelope_engine.runtime.native.sql.rules import Expressions, only, refuse
 from envelope_engine.runtime.native.sql.scopes import Named, Scope
-from envelope_engine.runtime.native.sql.tables import Table, new_alias
+from envelope_engine.runtime.native.sql.tables import Relation, new_alias
 
 JOINS = {
     **{("", kind): "JOIN" for kind in ("", "INNER")},
@@ -21,7 +21,7 @@ SortKey = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Source:
+class FromItem:
     text: str
     scope: Scope
     is_costly: bool = False
@@ -29,9 +29,9 @@ class Source:
     order: tuple[SortKey, ...] = ()
 
 
-def source_of(select: exp.Select, table_of: Callable[[Any], Table]) -> Source:
+def source_of(select: exp.Select, table_of: Callable[[Any], Relation]) -> FromItem:
     if not (first := select.args.get("from_")):
-        return Source("", Scope())
+        return FromItem("", Scope())
     joins = select.args.get("joins") or []
     is_listed = [not (join.side or join.kind or join.args.get("on") or join.args.get("using")) for join in joins]
     if any(is_listed) and not all(is_listed):
@@ -42,7 +42,7 @@ def source_of(select: exp.Select, table_of: Callable[[Any], Table]) -> Source:
     return replace(source, text=f" FROM {source.text}")
 
 
-def with_column_aliases(table: Table, node: Any) -> Table:
+def with_column_aliases(table: Relation, node: Any) -> Relation:
     """By an alias such as `t (a, b)`."""
     if not (alias := node.args.get("alias")) or not alias.columns:
         return table
@@ -51,26 +51,26 @@ def with_column_aliases(table: Table, node: Any) -> Table:
     return table.renamed([name.name for name in alias.columns])
 
 
-def _single(node: Any, table_of: Callable[[Any], Table]) -> Source:
+def _single(node: Any, table_of: Callable[[Any], Relation]) -> FromItem:
     only(node, "this", "alias")
     table, alias, written = with_column_aliases(table_of(node), node), new_alias(), node.alias_or_name
     scope = Scope(Named(written, *pair) for pair in zip(table.schema.names, table.values(alias), strict=True))
     order = tuple((f"{alias}.s{index}", direction) for index, direction in enumerate(table.order))
-    return Source(f"({table.text}) AS {alias}", scope, table.is_costly, order)
+    return FromItem(f"({table.text}) AS {alias}", scope, table.is_costly, order)
 
 
-def _joined(left: Source, join: exp.Join, right: Source) -> Source:
+def _joined(left: FromItem, join: exp.Join, right: FromItem) -> FromItem:
     only(join, "this", "on", "using", "side", "kind")
     scope, on, using = Scope([*left.scope, *right.scope]), join.args.get("on"), join.args.get("using")
     if (join.side, join.kind) in (("", ""), ("", "CROSS")) and not (on or using):
-        return Source(f"{left.text} CROSS JOIN {right.text}", scope, is_costly=True)
+        return FromItem(f"{left.text} CROSS JOIN {right.text}", scope, is_costly=True)
     kind = JOINS.get((join.side, join.kind)) or refuse(join)
     if using and kind in ("JOIN", "LEFT JOIN") and not on:
         condition, scope = _using(join, left.scope, right.scope)
     else:
         condition = Expressions(scope.resolve).condition(on or refuse(join))
     scope = left.scope if join.kind in ("SEMI", "ANTI") else scope
-    return Source(f"{left.text} {kind} {right.text} ON {condition}", scope, is_costly=True)
+    return FromItem(f"{left.text} {kind} {right.text} ON {condition}", scope, is_costly=True)
 
 
 def _using(join: exp.Join, left: Scope, right: Scope) -> tuple[str, Scope]:

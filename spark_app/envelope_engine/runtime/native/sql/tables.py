@@ -6,7 +6,7 @@ from itertools import count
 
 from pyspark.sql import types as T
 
-from envelope_engine.errors import NeedsSpark
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql.rules import Value, unless
 from envelope_engine.runtime.native.types import BOOLEAN
 
@@ -28,7 +28,7 @@ def projection(values: Iterable[str], prefix: str = "c") -> list[str]:
 
 
 @dataclass(frozen=True)
-class Table:
+class Relation:
     """The columns of `text` are named c0, c1 and so on. If it is sorted, its sort keys follow as s0, s1 and so on."""
 
     text: str
@@ -46,10 +46,10 @@ class Table:
     def values(self, alias: str) -> list[Value]:
         return [Value(f"{alias}.c{index}", field.dataType) for index, field in enumerate(self.schema)]
 
-    def renamed(self, names: Sequence[str]) -> "Table":
+    def renamed(self, names: Sequence[str]) -> "Relation":
         return replace(self, schema=schema_of(names, (field.dataType for field in self.schema)))
 
-    def unsorted(self) -> "Table":
+    def unsorted(self) -> "Relation":
         columns = ", ".join(value.sql for value in self.values("r"))
         return replace(self, text=f"SELECT {columns} FROM ({self.text}) AS r", order=()) if self.order else self
 
@@ -61,11 +61,11 @@ class Table:
         """The query for some expressions over `values("r")`, in the rows' order."""
         return f"SELECT {', '.join(selected)} FROM ({self.text}) AS r{self.order_by('r')}"
 
-    def first(self, rows: int) -> "Table":
+    def first(self, rows: int) -> "Relation":
         """Any of those that tie."""
         return replace(self, text=f"{self.select(['*'])} LIMIT {rows}", is_costly=True)
 
-    def first_without_ties(self, rows: int) -> "Table":
+    def first_without_ties(self, rows: int) -> "Relation":
         """Where rows tie for the last place, only Spark knows which of them it keeps."""
         order = self.order_by("r")
         places = f"rank() OVER ({order}) AS first_place, count(*) OVER ({order}) AS last_place"

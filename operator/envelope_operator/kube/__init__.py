@@ -1,0 +1,1 @@
+"""Talking to the API server: its client, the cache, the work queue, leadership and Events."""

@@ -1,0 +1,116 @@
+"""The operator's only calls to the API server, on plain dictionaries."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import urllib3
+from kubernetes import client, config
+
+from envelope_operator.model.resources import CONFIG_MAPS, Kind, Object
+
+TIMEOUT_SECONDS = 30
+PAGE = 100
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api:
+    def __init__(self, connections: int, timeout: float = TIMEOUT_SECONDS) -> None:
+        configuration = client.Configuration()
+        try:
+            config.load_config(client_configuration=configuration)
+        except config.ConfigException as error:
+            raise ApiError(0, f"there are no Kubernetes credentials: {error}") from None
+        configuration.connection_pool_maxsize = connections
+        configuration.retries = 0
+        self._client = client.ApiClient(configuration)
+        self._timeout = timeout
+
+    def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
+        return self._call("GET", kind, namespace, name, tolerate=404)
+
+    def config_data(self, namespace: str, name: str) -> Object | None:
+        config_map = self.get(CONFIG_MAPS, namespace, name)
+        return config_map and (config_map.get("data") or {})
+
+    def list(self, kind: Kind, namespace: str | None, **selectors: str) -> Iterator[Object]:
+        """A page at a time. A kind that is not installed has no objects."""
+        query = selectors | {"limit": str(PAGE)}
+        while page := self._call("GET", kind, namespace, query=query, tolerate=404):
+            yield from page["items"]
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    def create(self, kind: Kind, body: Object) -> Object | None:
+        """None if it exists already."""
+        return self._call("POST", kind, body["metadata"]["namespace"], body=body, tolerate=409)
+
+    def replace(self, kind: Kind, body: Object) -> Object | None:
+        """None if it has changed since it was read."""
+        return self._call("PUT", kind, body["metadata"]["namespace"], body["metadata"]["name"], body, tolerate=409)
+
+    def delete(self, kind: Kind, namespace: str, name: str, pods_first: bool = False) -> None:
+        query = {"propagationPolicy": "Foreground" if pods_first else "Background"}
+        self._call("DELETE", kind, namespace, name, query=query, tolerate=404)
+
+    def merge(self, kind: Kind, namespace: str, name: str, patch: Object) -> Object | None:
+        return self._call("PATCH", kind, namespace, name, patch, "application/merge-patch+json", tolerate=404)
+
+    def replace_spec(self, kind: Kind, wanted: Object) -> Object | None:
+        """Only for objects that the operator made."""
+        return self._patch(kind, wanted["metadata"], "", [{"op": "add", "path": "/spec", "value": wanted["spec"]}])
+
+    def write_status(self, kind: Kind, resource: Object, status: Object, only_if_unchanged: bool) -> Object | None:
+        """None if the resource is gone."""
+        metadata = resource["metadata"]
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": metadata["uid"]},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        if only_if_unchanged:
+            patch[0] = {"op": "add", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]}
+        return self._patch(kind, metadata, "/status", patch)
+
+    def _patch(self, kind: Kind, metadata: Object, part: str, patch: object) -> Object | None:
+        name = metadata["name"] + part
+        return self._call("PATCH", kind, metadata["namespace"], name, patch, "application/json-patch+json", 404)
+
+    def _call(
+        self,
+        method: str,
+        kind: Kind,
+        namespace: str | None,
+        name: str = "",
+        body: Any = None,
+        content_type: str = "application/json",
+        tolerate: int | None = None,
+        query: dict[str, str] | None = None,
+    ) -> Object | None:
+        scope = f"namespaces/{namespace}/" if namespace else ""
+        path = f"/{'apis' if kind.group else 'api'}/{kind.api_version}/{scope}{kind.plural}/{name}".rstrip("/")
+        headers = {"Accept": "application/json", "Content-Type": content_type}
+        parameters = [*(query or {}).items(), *([] if body is None else [("fieldManager", "envelope-operator")])]
+        # The client's own treatment of a body walks all of it, slowly.
+        verb, url, headers, *_ = self._client.param_serialize(
+            method, path, None, parameters, headers, auth_settings=["BearerToken"]
+        )
+        content = None if body is None else json.dumps(body)
+        try:
+            response = self._client.rest_client.pool_manager.request(
+                verb, url, content, headers=headers, timeout=self._timeout
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(0, f"the API server cannot be reached: {error}") from None
+        if response.status == tolerate:
+            return None
+        data = response.data
+        answer: Object = json.loads(data) if data.startswith(b"{") else {"message": data.decode(errors="replace")}
+        if response.status >= 300:
+            raise ApiError(response.status, str(answer.get("message", "")).strip())
+        return answer

@@ -1,0 +1,40 @@
+"""Writing to the API server so that the cache has the result at once."""
+
+from envelope_operator.kube.api import Api
+from envelope_operator.kube.cache import Cache
+from envelope_operator.model.resources import PIPELINES, WATCHED, Kind, Object
+
+
+class Cluster:
+    def __init__(self, api: Api, cache: Cache) -> None:
+        self.api = api
+        self.cache = cache
+
+    def note(self, kind: Kind, resource: Object | None) -> Object | None:
+        if resource and kind in WATCHED:
+            self.cache.put(kind, resource)
+        return resource
+
+    def create(self, kind: Kind, body: Object) -> Object | None:
+        return self.note(kind, self.api.create(kind, body))
+
+    def refresh(self, kind: Kind, namespace: str, name: str) -> Object | None:
+        """The whole object as it is now, for a decision that a late watch must not sway."""
+        known = self.cache.get(kind, namespace, name)
+        found = self.note(kind, self.api.get(kind, namespace, name))
+        if known and not found:
+            self.cache.remove(kind, known)
+        return found
+
+    def write_status(self, kind: Kind, resource: Object, status: Object) -> Object | None:
+        """The resource afterwards, or None if it is gone.
+
+        A pipeline's status says which runs are to exist, so it is written only against the version that it follows
+        from. A target's says which mail has gone out, and must be written whatever else has changed.
+        """
+        if status == resource.get("status"):
+            return resource
+        written = self.note(kind, self.api.write_status(kind, resource, status, only_if_unchanged=kind == PIPELINES))
+        if written is None:
+            self.cache.remove(kind, resource)
+        return written

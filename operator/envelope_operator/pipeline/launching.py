@@ -1,0 +1,111 @@
+"""Making, reading and removing the objects of a run's attempts. Every act is safe to repeat."""
+
+from datetime import datetime
+
+from envelope_engine.core.report import STOP_KEY, TARGETS_KEY
+from envelope_operator.admission.rules import Admitted
+from envelope_operator.kube.cluster import Cluster
+from envelope_operator.model.reports import read_report
+from envelope_operator.model.resources import (
+    CONFIG_MAPS,
+    EVENTS,
+    LAUNCHERS,
+    Object,
+    attempt_name,
+    digest,
+    reference_to,
+    report_name,
+)
+from envelope_operator.model.settings import Settings
+from envelope_operator.model.status import HOLDS_A_SLOT, RunStatus, moment
+from envelope_operator.pipeline import diagnosis
+from envelope_operator.pipeline.run_decisions import RunView
+from envelope_operator.render.objects import render_run, targets_text
+
+# A pod that starts within this time needs no explaining.
+SLOW_START_SECONDS = 5
+
+
+class Launching:
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self.cluster, self.api, self.cache = cluster, cluster.api, cluster.cache
+        self.settings = settings
+
+    def observe(self, namespace: str, run: RunStatus, now: datetime) -> RunView:
+        if run.phase not in HOLDS_A_SLOT:
+            return RunView()
+        kind, name = LAUNCHERS[run.launcher], run.attempt_name
+        workload = self.cache.get(kind, namespace, name)
+        if workload is None or run.phase == "Stopping":
+            workload = self.cluster.refresh(kind, namespace, name)
+        is_over = workload is None or diagnosis.has_ended(workload)
+        known = self.cache.get(CONFIG_MAPS, namespace, report_name(name))
+        config_map = (
+            self.api.get(CONFIG_MAPS, namespace, report_name(name))
+            if is_over or not known or known["hasReport"]
+            else None
+        )
+        pods, events = list(self.cache.pods_of(namespace, name)), list[Object]()
+        is_slow = run.submitted_at and (now - moment(run.submitted_at)).total_seconds() >= SLOW_START_SECONDS
+        if workload and run.phase == "Pending" and is_slow and (pods or run.launcher == "job"):
+            # Only Events tell of a volume that cannot be mounted, or of a pod that a Job may not create.
+            uid = (pods[0] if pods else workload)["metadata"]["uid"]
+            events += self.api.list(EVENTS, namespace, fieldSelector=f"involvedObject.uid={uid},type=Warning")
+        return RunView(workload, read_report(config_map, run.name), pods, events)
+
+    def hand_over_targets(self, namespace: str, run: RunStatus, admitted: Admitted) -> None:
+        """`kubectl apply` creates a target a moment after its pipeline. The driver takes its targets when it starts."""
+        name, targets = report_name(run.attempt_name), targets_text(admitted)
+        known = self.cache.get(CONFIG_MAPS, namespace, name)
+        if known and not known["hasReport"] and known["targetsDigest"] != digest(targets):
+            self.cluster.note(
+                CONFIG_MAPS, self.api.merge(CONFIG_MAPS, namespace, name, {"data": {TARGETS_KEY: targets}})
+            )
+
+    def submit(self, resource: Object, admitted: Admitted, run: RunStatus) -> None:
+        objects, namespace = render_run(resource, admitted, run, self.settings), resource["metadata"]["namespace"]
+        if not self.cluster.create(CONFIG_MAPS, objects.specification):
+            # An earlier try got this far, perhaps with a specification that has since been edited.
+            frozen = self.api.get(CONFIG_MAPS, namespace, run.attempt_name) or {}
+            if frozen.get("data") != objects.specification["data"]:
+                self.api.delete(CONFIG_MAPS, namespace, run.attempt_name)
+                self.cluster.create(CONFIG_MAPS, objects.specification)
+        name = report_name(run.attempt_name)
+        report = self.cluster.create(CONFIG_MAPS, objects.report) or self.api.get(CONFIG_MAPS, namespace, name)
+        for kind, body in objects.access if report else ():
+            # They go with the report, so the operator needs no right to delete them.
+            self.api.create(
+                kind, body | {"metadata": body["metadata"] | {"ownerReferences": [reference_to(report or {})]}}
+            )
+        self.cluster.create(LAUNCHERS[run.launcher], objects.workload)
+        if run.attempt > 2:
+            self._remove(namespace, attempt_name(run.name, run.attempt - 2))
+
+    def ask_to_stop(self, namespace: str, run: RunStatus) -> None:
+        """A signal would reach Spark's JVM first, and end the batch that is under way."""
+        known = self.cache.get(CONFIG_MAPS, namespace, report_name(run.attempt_name))
+        if known and not known["isAskedToStop"]:
+            self.cluster.note(
+                CONFIG_MAPS,
+                self.api.merge(CONFIG_MAPS, namespace, report_name(run.attempt_name), {"data": {STOP_KEY: ""}}),
+            )
+
+    def stop(self, namespace: str, run: RunStatus) -> None:
+        kind = LAUNCHERS[run.launcher]
+        workload = self.cache.get(kind, namespace, run.attempt_name)
+        if workload and not workload["metadata"].get("deletionTimestamp"):
+            self.api.delete(kind, namespace, run.attempt_name, pods_first=True)
+
+    def remove(self, namespace: str, run: RunStatus) -> None:
+        for attempt in range(max(1, run.attempt - 2), run.attempt + 1):
+            self._remove(namespace, attempt_name(run.name, attempt))
+
+    def _remove(self, namespace: str, attempt: str) -> None:
+        objects = [
+            *((kind, attempt) for kind in LAUNCHERS.values()),
+            (CONFIG_MAPS, attempt),
+            (CONFIG_MAPS, report_name(attempt)),
+        ]
+        for kind, name in objects:
+            if self.cache.get(kind, namespace, name):
+                self.api.delete(kind, namespace, name)

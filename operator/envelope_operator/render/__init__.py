@@ -1,0 +1,1 @@
+"""From a pipeline to the objects of one attempt at a run. Pure."""

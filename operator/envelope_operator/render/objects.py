@@ -1,0 +1,119 @@
+"""The objects that the operator makes: those of one attempt at a run, and the targets of a DataQuality file."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+from envelope_engine.core.report import TARGETS_KEY
+from envelope_engine.spec.formats.placeholders import fill
+from envelope_engine.spec.formats.tree import map_text
+from envelope_engine.spec.model.run_policy import logical_parameters
+from envelope_operator.admission.rules import Admitted
+from envelope_operator.model import resources
+from envelope_operator.model.resources import (
+    ACCOUNTS,
+    CONFIG_MAPS,
+    JOBS,
+    LAUNCHERS,
+    ROLE_BINDINGS,
+    ROLES,
+    TARGETS,
+    Kind,
+    Object,
+)
+from envelope_operator.model.settings import Settings
+from envelope_operator.model.status import RunStatus
+from envelope_operator.render import launchers
+from envelope_operator.render.pods import SPEC_KEY, Attempt
+
+
+@dataclass(frozen=True)
+class RunObjects:
+    """In the order in which they are made."""
+
+    specification: Object
+    report: Object
+    # What lets a Job write its report, and nothing else.
+    access: list[tuple[Kind, Object]]
+    workload: Object
+
+
+def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: Settings) -> RunObjects:
+    pipeline, name = resource["metadata"], run.attempt_name
+    # None of the pipeline's own labels: a GitOps tool would take the child for one of its own.
+    labels = resources.MANAGED_BY | {
+        resources.PIPELINE_LABEL: pipeline["name"][:63].rstrip("-."),
+        resources.RUN_LABEL: run.name,
+        resources.ATTEMPT_LABEL: name,
+    }
+    metadata = {"namespace": pipeline["namespace"], "labels": labels} | _owned_by(resource)
+    metadata["annotations"] = {resources.PIPELINE_ANNOTATION: pipeline["name"]}
+
+    def child(kind: Kind, child_name: str = name, **content: object) -> Object:
+        return {
+            "apiVersion": kind.api_version,
+            "kind": kind.name,
+            "metadata": {"name": child_name} | metadata,
+        } | content
+
+    attempt = Attempt(
+        pipeline["namespace"],
+        run.name,
+        name,
+        datetime.fromisoformat(run.logical_time),
+        labels,
+        metadata["annotations"],
+        run.accepted,
+        run.first_submitted_at,
+    )
+    kind, report = LAUNCHERS[admitted.spec.launcher], resources.report_name(name)
+    spec = (launchers.job if kind == JOBS else launchers.spark_application)(admitted.spec, attempt, settings)
+    logical = logical_parameters(attempt.logical_time)
+    spec = map_text(spec, lambda _, text: fill(text, logical.get) if "${logical_" in text else text)
+    access = []
+    if kind == JOBS:
+        account = admitted.spec.spark.service_account
+        rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [report], "verbs": ["get", "patch"]}
+        subject = {"kind": ACCOUNTS.name, "name": account or name, "namespace": pipeline["namespace"]}
+        role = {"apiGroup": ROLES.group, "kind": ROLES.name, "name": name}
+        access += [] if account else [(ACCOUNTS, child(ACCOUNTS))]
+        access += [
+            (ROLES, child(ROLES, rules=[rule])),
+            (ROLE_BINDINGS, child(ROLE_BINDINGS, roleRef=role, subjects=[subject])),
+        ]
+    return RunObjects(
+        child(CONFIG_MAPS, immutable=True, data={SPEC_KEY: admitted.frozen}),
+        child(CONFIG_MAPS, report, data={TARGETS_KEY: targets_text(admitted)}),
+        access,
+        child(kind, spec=spec),
+    )
+
+
+def render_alert_targets(resource: Object, admitted: Admitted) -> list[Object]:
+    """A DQTarget for each alerting target of a DataQuality file, to keep its alerts' state and show it."""
+    pipeline = resource["metadata"]
+    return [
+        {
+            "apiVersion": TARGETS.api_version,
+            "kind": TARGETS.name,
+            "metadata": {
+                "name": f"{pipeline['name'][:200].rstrip('-.')}-{resources.digest(pipeline['uid'] + name)[:8]}",
+                "namespace": pipeline["namespace"],
+                "labels": resources.MANAGED_BY,
+                "annotations": {resources.OWN_NAME_ANNOTATION: name},
+            }
+            | _owned_by(resource),
+            "spec": spec,
+        }
+        for name, spec in admitted.own_targets.items()
+    ]
+
+
+def targets_text(admitted: Admitted) -> str:
+    return json.dumps([target.document() for target in admitted.targets], sort_keys=True)
+
+
+def _owned_by(resource: Object) -> Object:
+    if "uid" not in resource["metadata"]:
+        return {}
+    return {"ownerReferences": [resources.reference_to(resource) | {"controller": True}]}

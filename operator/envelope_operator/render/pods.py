@@ -1,0 +1,108 @@
+"""A run's pods. Both launchers start from this description."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from datetime import datetime
+
+from envelope_engine.spec.model.pods import KEYTAB, Pod, SparkPods
+from envelope_engine.spec.model.run_policy import FIRST_ATTEMPT
+from envelope_engine.spec.options.base import Model
+from envelope_operator.model.resources import Object, report_name
+
+SPEC_FOLDER, SPEC_KEY = "/etc/envelope/run", "pipeline.yaml"
+SPEC_VOLUME = "envelope-run"
+HADOOP_FOLDER = "/etc/envelope/hadoop"
+# A template may name the main container so for either launcher.
+DRIVER, EXECUTOR = "spark-kubernetes-driver", "spark-kubernetes-executor"
+# The restricted Pod Security profile. What a template says comes first.
+POD_SECURITY = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+CONTAINER_SECURITY = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    namespace: str
+    run: str
+    # Of its objects.
+    name: str
+    logical_time: datetime
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    accepted: Sequence[str] = ()
+    # Of a retry: when the first attempt was submitted.
+    first_submitted_at: str | None = None
+
+    @property
+    def arguments(self) -> list[str]:
+        return [
+            *("run", f"{SPEC_FOLDER}/{SPEC_KEY}", "--run-id", self.run, "--date", self.logical_time.isoformat()),
+            *(f"--accept={check}" for check in self.accepted),
+            *("--report-configmap", f"{self.namespace}/{report_name(self.name)}"),
+        ]
+
+
+def driver_template(pods: SparkPods, attempt: Attempt) -> Object:
+    template = pod_template(pods, pods.driver, DRIVER, attempt)
+    _mount(template, SPEC_VOLUME, {"configMap": {"name": attempt.name}}, SPEC_FOLDER)
+    if attempt.first_submitted_at:
+        _extend(
+            template["spec"]["containers"][0], "env", [{"name": FIRST_ATTEMPT, "value": attempt.first_submitted_at}]
+        )
+    if pods.kerberos:
+        folder, _, file = KEYTAB.rpartition("/")
+        secret = {"secretName": pods.kerberos.keytab.name, "items": [{"key": pods.kerberos.keytab.entry, "path": file}]}
+        _mount(template, "envelope-keytab", {"secret": secret}, folder)
+    return template
+
+
+def _mount(template: Object, name: str, source: Object, path: str, **more: str) -> None:
+    _extend(template["spec"], "volumes", [{"name": name} | source])
+    _extend(
+        template["spec"]["containers"][0], "volumeMounts", [{"name": name, "mountPath": path, "readOnly": True, **more}]
+    )
+
+
+def pod_template(pods: SparkPods, pod: Pod, container_name: str, attempt: Attempt) -> Object:
+    """Its first container is the main one."""
+    template = deepcopy(pod.template or {})
+    metadata = template["metadata"] = template.get("metadata") or {}
+    metadata["labels"] = (metadata.get("labels") or {}) | attempt.labels
+    metadata["annotations"] = (metadata.get("annotations") or {}) | attempt.annotations
+    pod_spec = template.setdefault("spec", {})
+    pod_spec["securityContext"] = POD_SECURITY | (pod_spec.get("securityContext") or {})
+    containers = pod_spec.setdefault("containers", [])
+    if not any(container["name"] == container_name for container in containers):
+        containers.append({"name": container_name})
+    containers.sort(key=lambda container: container["name"] != container_name)
+    container = containers[0]
+    container["securityContext"] = CONTAINER_SECURITY | (container.get("securityContext") or {})
+    container |= present(workingDir=pods.working_dir)
+    _extend(container, "env", [_plain(variable) for variable in pods.env])
+    _extend(container, "volumeMounts", [_plain(mount) for mount in pods.volume_mounts])
+    _extend(pod_spec, "volumes", deepcopy(pods.volumes))
+    if pods.hadoop_config_map:
+        _mount(template, "envelope-hadoop", {"configMap": {"name": pods.hadoop_config_map}}, HADOOP_FOLDER)
+        _extend(container, "env", [{"name": "HADOOP_CONF_DIR", "value": HADOOP_FOLDER}])
+    if pods.kerberos:
+        _mount(
+            template,
+            "envelope-krb5",
+            {"configMap": {"name": pods.kerberos.config_map}},
+            "/etc/krb5.conf",
+            subPath="krb5.conf",
+        )
+    return template
+
+
+def _extend(parent: Object, key: str, more: list[Object]) -> None:
+    if more:
+        parent[key] = [*(parent.get(key) or []), *more]
+
+
+def _plain(model: Model) -> Object:
+    return model.model_dump(by_alias=True, exclude_none=True)
+
+
+def present(**fields: object) -> Object:
+    return {name: value for name, value in fields.items() if value is not None}

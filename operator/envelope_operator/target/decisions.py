@@ -1,0 +1,114 @@
+"""What a target's status should be, and which runs it has yet to look at. Pure."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from envelope_engine.alerts.policy import failing_checks
+from envelope_engine.alerts.results import watched_checks
+from envelope_engine.core.report import RunReport
+from envelope_engine.spec.model.targets import Target
+from envelope_operator.model.resources import Object
+from envelope_operator.model.status import (
+    MAX_MESSAGE,
+    Binding,
+    PipelineStatus,
+    Result,
+    RunStatus,
+    TargetStatus,
+    moment,
+    timestamp,
+)
+
+
+def new_binding(target: Object, pipeline: Object) -> Binding:
+    """It starts at the latest run, or at the first to end after the target was applied. So either may come first."""
+    status, metadata = PipelineStatus.of(pipeline), pipeline["metadata"]
+    ours = (
+        run
+        for run in status.runs
+        if run is status.run or (run.finished_at or "") >= target["metadata"]["creationTimestamp"]
+    )
+    first = min((run.finish_number for run in ours if run.finish_number), default=status.finished_runs + 1)
+    return Binding(name=metadata["name"], uid=metadata["uid"], runs_seen=first - 1)
+
+
+def stream_news(pipeline: Object) -> object:
+    """What may call for an alert about a stream that has not ended, or None if there is no such stream."""
+    status = pipeline["status"]
+    run = status.get("run", {})
+    if not (run.get("isStream") and run["phase"] in ("Running", "Retrying")):
+        return None
+    return run["phase"], run["attempt"], [(check["id"], check["status"]) for check in status.get("checks", [])]
+
+
+def runs_to_look_at(binding: Binding, pipeline: Object) -> list[RunStatus]:
+    """In the order in which they ended, and then a stream that is still going."""
+    if pipeline["status"].get("finishedRuns", 0) <= binding.runs_seen and not stream_news(pipeline):
+        return []
+    runs = PipelineStatus.of(pipeline).runs
+    ended = sorted(
+        (run for run in runs if (run.finish_number or 0) > binding.runs_seen), key=lambda run: run.finish_number or 0
+    )
+    return ended + runs[-1:] * bool(stream_news(pipeline))
+
+
+def outcome_of(report: RunReport | None, run: RunStatus) -> RunReport | None:
+    """The report of a run that is over, or one in its place. None for a run that was cancelled."""
+    if run.phase == "Cancelled" or (run.phase == "Retrying" and report and report.status == "Succeeded"):
+        return None
+    if run.phase == "Running":
+        return report if report and report.status == "Running" and report.stream else None
+    if (
+        report
+        and report.status != "Running"
+        and (report.status != "Failed" or run.reason in ("RunFailed", "InvalidSpec"))
+    ):
+        return report
+    return (
+        None
+        if run.phase == "Succeeded"
+        else RunReport(
+            run_id=run.name, status="Failed", error=run.message, started_at=moment(run.finished_at or run.created_at)
+        )
+    )
+
+
+def result_of(report: RunReport, target: Target) -> Result | None:
+    """None for a run that ended well and judged none of the watched checks."""
+    if not watched_checks(report, target.spec) and not report.has_stopped:
+        return None
+    failed = [name[:200] for name in failing_checks(report, target.spec)[:100]]
+    return Result(
+        pipeline=target.pipeline,
+        run=report.run_id,
+        status="Failure" if failed or report.has_stopped else "Success",
+        failed_checks=failed,
+        time=timestamp(report.finished_at or report.started_at),
+    )
+
+
+def conclude(
+    before: TargetStatus, bindings: Sequence[Binding], generation: int, problem: str | None, now: datetime
+) -> TargetStatus:
+    results = [result for result in (before.last_result, *(b.last_result for b in bindings)) if result]
+    alerts = [alert for alert in (before.last_alert, *(b.last_alert for b in bindings)) if alert]
+    status = TargetStatus(
+        conditions=before.conditions,
+        pipelines=list(bindings),
+        pipeline_count=len(bindings),
+        last_result=max(reversed(results), key=lambda result: result.time, default=None),
+        last_alert=max(reversed(alerts), key=lambda alert: alert.time or "", default=None),
+    )
+    waiting = next((binding.pending_alert for binding in bindings if binding.pending_alert), None)
+    if problem:
+        reason, message = "InvalidSpec", problem
+    elif waiting:
+        reason, message = "AlertPending", f"The alert about {waiting.run} is not sent yet: {waiting.error}"
+    else:
+        reason, message = (
+            ("Bound", f"Bound to {len(bindings)} pipeline(s)") if bindings else ("Unbound", "No pipeline matches yet")
+        )
+    holds = {"Ready": not (problem or waiting), "Reconciling": bool(waiting and not problem), "Stalled": bool(problem)}
+    status.message = message[:MAX_MESSAGE]
+    status.set_conditions(generation, [(kind, value, reason, message) for kind, value in holds.items()], now)
+    return status

@@ -1,0 +1,106 @@
+"""Finding every step's columns while computing as few rows as possible, and going on past a step that fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from envelope_engine.authoring.dry_run import NoCaching, read_only
+from envelope_engine.core.errors import ConfigError, NeedsSpark, RunError, RuntimeFailure
+from envelope_engine.engine.graph.execution import Execution
+from envelope_engine.engine.graph.live_graph import Node
+from envelope_engine.engine.graph.roles import Selection, Sinks, Treatment
+from envelope_engine.engine.graph.sources import OwnSources
+from envelope_engine.engine.graph.state import GraphState
+from envelope_engine.quality.measuring import plan_metrics
+from envelope_engine.quality.metrics.scan import MetricSettings, Scan
+from envelope_engine.runtime.choice import RuntimeChoice, spark_because, spark_decides
+from envelope_engine.sdk.columns import find_names
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.failures import blaming
+from envelope_engine.spec.formats.queries import only_reads
+from envelope_engine.spec.model.pipeline import Pipeline
+from envelope_engine.spec.model.steps import DataStep, DecisionStep, TaskStep
+from envelope_engine.spec.options.planners import Mutation
+
+# The options of planners that name columns of the step.
+COLUMN_LISTS = ("time_fields", "value_fields", "key_fields")
+
+
+class ProblemCollector(Selection):
+    """Takes both branches of every decision, and notes each failure as `key: cause`."""
+
+    def __init__(self, state: GraphState) -> None:
+        self._state, self._late = state, state.pipeline.graph.after_early_publish()
+        self.problems: list[str] = []
+
+    def treatment_of(self, node: Node) -> Treatment:
+        return Treatment.PASS_OVER if isinstance(node.step, DecisionStep | TaskStep) else Treatment.RUN
+
+    def tolerates(self, node: Node, error: RunError) -> bool:
+        if self._is_for_spark(error):
+            return False
+        key = f"steps.{node.written_name}"
+        # What an earlier step of the run is to write may not be there yet.
+        if isinstance(node.step, DataStep) and node.step.input and node.written_name in self._late:
+            self._state.recorder.warn(f"{key} and what follows it were not resolved: {error.cause}")
+        else:
+            self.problems.append(f"{key}: {error.cause}")
+        return True
+
+    def _is_for_spark(self, error: RunError) -> bool:
+        return isinstance(error, NeedsSpark | RuntimeFailure) and self._state.session.runtime == "native"
+
+    @contextmanager
+    def noting(self, key: str) -> Iterator[None]:
+        try:
+            with blaming("", self._state.session):
+                yield
+        except RunError as error:
+            if self._is_for_spark(error):
+                raise
+            self.problems.append(f"{key}: {error.cause}")
+
+
+class PlannerColumns(Sinks):
+    """In place of staging an output, looks for the columns that its planner names."""
+
+    def stage(self, step: DataStep, context: Context) -> None:
+        if step.planner and step.planner.emits != {Mutation.INSERT}:
+            named = [name for key in COLUMN_LISTS for name in getattr(step.planner, key, None) or ()]
+            find_names(context.steps[context.step], named)
+
+
+def _problems(state: GraphState) -> list[str]:
+    found, quality = ProblemCollector(state), state.pipeline.spec.quality
+    Execution(state, found, OwnSources(state), PlannerColumns(), NoCaching()).run()
+    for index, metric in enumerate(quality.metrics):
+        if all(view in state.tables for view in metric.steps):
+            with found.noting(f"quality.metrics[{index}]"):
+                _, unsuited = plan_metrics(
+                    Scan(state.context, state.tables[metric.config.file], MetricSettings()), [metric]
+                )
+                for measurement in unsuited.values():
+                    raise RunError(measurement.note)
+    for index, check in enumerate(quality.checks):
+        if (query := check.config.query) and check.config.source in state.tables and only_reads(query):
+            with found.noting(f"quality.checks[{index}].config.query"):
+                state.session.sql(query)
+    return sorted(found.problems)
+
+
+def problems_of(pipeline: Pipeline, choice: RuntimeChoice) -> list[str]:
+    """Each as `key: cause`."""
+    return read_only(pipeline, choice, _problems)
+
+
+def likely_choice(pipeline: Pipeline, choice: RuntimeChoice) -> tuple[RuntimeChoice, list[str]]:
+    """With the real columns and queries, but never starting Spark. Also what kept it from looking at them all."""
+    if choice.runtime == "spark":
+        return choice, []
+    try:
+        return choice, problems_of(pipeline, RuntimeChoice("native", choice.reason))
+    except ConfigError as error:
+        if not (choice.may_fall_back and isinstance(error.__cause__, NeedsSpark)):
+            raise
+        return spark_because(str(error.__cause__)), []
+    except RuntimeFailure as failure:
+        return spark_decides(str(failure)), []

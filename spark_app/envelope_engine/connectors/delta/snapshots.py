@@ -1,0 +1,133 @@
+"""A Delta table's log. The runtime reads and writes the data files."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError, TableNotFoundError
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+from envelope_engine.core.errors import RunError
+from envelope_engine.core.quoting import quoted
+from envelope_engine.fs.location import Location
+from envelope_engine.runtime.session import Session
+from envelope_engine.sdk.schema_cast import CHAR_TYPE
+
+# Features that do not change what a data file means.
+PLAIN_FEATURES = {"appendOnly", "invariants", "timestampNtz"}
+UNESCAPED = "/!$&'()+,:;=@"
+
+
+class TableVersion(ABC):
+    folder: Location
+    version: int
+    schema: StructType
+    partition_columns: list[str]
+    properties: Mapping[str, str]
+
+    @abstractmethod
+    def has_published(self, writer: str, batch: int) -> bool: ...
+
+    @abstractmethod
+    def commit_notes(self) -> list[str]:
+        """The `userMetadata` of the commits that the log still has, the latest first."""
+
+    def read(self, session: Session) -> DataFrame:
+        session.load_connector("delta")
+        return session.spark.read.format("delta").option("versionAsOf", self.version).load(str(self.folder))
+
+
+def version_of(session: Session, folder: Location, version: int | None = None) -> TableVersion | None:
+    if not folder.needs_jvm:
+        return Snapshot.of(folder, version)
+    session.load_connector("delta")
+    log = session.jvm.java_class("org.apache.spark.sql.delta.DeltaLog").forTable(session.jvm.session, str(folder))
+    nothing = session.jvm.java_class("scala.Option").empty()
+    latest = log.update(False, nothing, nothing)
+    return _InHdfs(session, folder, latest, version) if latest.version() >= 0 else None
+
+
+class _InHdfs(TableVersion):
+    """Through Delta's Spark connector, since delta-rs does not share the JVM's login."""
+
+    def __init__(self, session: Session, folder: Location, latest: Any, version: int | None) -> None:
+        self._session = session
+        as_java = session.jvm.java_class("scala.jdk.javaapi.CollectionConverters").asJava
+        self.properties = dict(as_java(latest.metadata().configuration()))
+        self.folder, self._latest, self.version = folder, latest, latest.version() if version is None else version
+        self.schema = StructType.fromJson(json.loads(latest.schema().json()))
+        columns = latest.metadata().partitionColumns()
+        self.partition_columns = [columns.apply(index) for index in range(columns.size())]
+
+    def has_published(self, writer: str, batch: int) -> bool:
+        latest = self._latest.transactions().get(app_id(writer))
+        return bool(latest.isDefined() and latest.get() >= batch)
+
+    def commit_notes(self) -> list[str]:
+        history = self._session.spark.sql(f"DESCRIBE HISTORY delta.{quoted(str(self.folder))}")
+        return [row.userMetadata or "" for row in history.collect()]
+
+
+class Snapshot(TableVersion):
+    """Through delta-rs."""
+
+    def __init__(self, folder: Location, table: DeltaTable) -> None:
+        self.folder, self.table = folder, table
+        self.version = table.version()
+        self.schema = StructType.fromJson(json.loads(table.schema().to_json()))
+        self.partition_columns, self.properties = table.metadata().partition_columns, table.metadata().configuration
+
+    @classmethod
+    def of(cls, folder: Location, version: int | None = None) -> "Snapshot | None":
+        if not (folder / "_delta_log").is_dir():
+            return None
+        try:
+            return cls(folder, DeltaTable(str(folder), version, folder.object_store_options()))
+        except TableNotFoundError:
+            return None
+        except DeltaError as error:
+            raise RunError(f"the Delta table {folder} cannot be opened: {error}") from None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the table is no more than a list of Parquet files. Any other needs Delta's own Spark connector."""
+        protocol = self.table.protocol()
+        features = {*(protocol.reader_features or ()), *(protocol.writer_features or ())}
+        return (
+            protocol.min_writer_version in (1, 2, 7)
+            and features <= PLAIN_FEATURES
+            and not self.partition_columns
+            and '"delta.' not in self.schema.json()
+            # Padding, and lengths within a nested type.
+            and not re.search(rf'{CHAR_TYPE}":"(?!varchar)', self.schema.json())
+            and not any(":/" in path or path.startswith("/") for path in self.files.values())
+            # delta-rs removes a file under its own spelling of the path, which must then be the log's.
+            and all(quote(unquote(path), UNESCAPED) == path for path in self.files.values())
+        )
+
+    @cached_property
+    def files(self) -> dict[Location, str]:
+        """The data files, and each one's path as the log spells it."""
+        paths: Any = pa.chunked_array(self.table.get_add_actions()["path"])
+        return {self.folder / unquote(path): path for path in sorted(paths.to_pylist())}
+
+    def has_published(self, writer: str, batch: int) -> bool:
+        latest = self.table.transaction_version(app_id(writer))
+        return latest is not None and latest >= batch
+
+    def commit_notes(self) -> list[str]:
+        return [commit.get("userMetadata") or "" for commit in self.table.history()]
+
+    def read(self, session: Session) -> DataFrame:
+        return session.files.read_parquet(list(self.files), self.schema) if self.is_plain else super().read(session)
+
+
+def app_id(writer: str) -> str:
+    return f"envelope-{writer}"

@@ -1,0 +1,1 @@
+"""Files in a folder: CSV, JSON, Parquet, ORC, Avro and text."""

@@ -1,0 +1,111 @@
+"""Confirming a plain CSV file with one regular expression, which RE2 runs at many times a parser's pace.
+
+A file that does not match is not wrong. It only takes the slower, general way.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import pyarrow as pa
+from pyspark.sql import types as T
+
+from envelope_engine.fs import text_files
+from envelope_engine.fs.location import Location
+from envelope_engine.spec.options.stores.filesystem import FilesystemInputOptions
+
+SEPARATORS = (",", ";", "\t", "|")
+MAX_COLUMNS = 500
+CHUNKS_AT_ONCE = 4
+LEAP_YEAR = "[12][0-9](?:0[48]|[2468][048]|[13579][26])|2000"
+DAY = "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
+DATE = f"(?:[12][0-9]{{3}}-(?:{DAY})|(?:{LEAP_YEAR})-02-29)"
+REAL = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?"
+# The usual spellings: each is certain to fit its type, and to be inferred as it.
+USUAL: dict[T.DataType, str] = {
+    T.ByteType(): "-?[0-9]{1,2}",
+    T.ShortType(): "-?[0-9]{1,4}",
+    T.IntegerType(): "0|-?[1-9][0-9]{0,8}|1[0-9]{9}",
+    T.LongType(): "0|-?[1-9][0-9]{0,17}",
+    T.DoubleType(): REAL,
+    T.BooleanType(): "true|false|True|False|TRUE|FALSE",
+    T.DateType(): DATE,
+    T.TimestampType(): rf"{DATE}[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{{1,6}})?Z?",
+}
+
+
+def has_full_rows(path: Location, options: FilesystemInputOptions, separator: str, width: int) -> bool:
+    """Whether it is UTF-8 with one row of `width` values on each line, none of them an empty row."""
+    if not _applies(path, options, separator, width):
+        return False
+    blank = " " if separator == "\t" else r" \t"
+    value = _any_value(separator)
+    visible = rf'(?:[{blank}]*[^"{separator}\x00- ][^"{separator}\r\n]*|"[ \t]*(?:[^"\r\n \t]|"")(?:[^"\r\n]|"")*")'
+    # A row with a value in one of its first two columns is not an empty one.
+    start = f"(?:{visible}[{separator}]{value}|[{separator}]{visible})"
+    return _every_line_matches(path, start + f"[{separator}]{value}" * (width - 2), skip_header=False)
+
+
+def has_usual_values(
+    path: Location, options: FilesystemInputOptions, separator: str, types: Sequence[T.DataType]
+) -> bool:
+    """Whether every value is empty or a usual spelling of its column's type, so that a bare cast reads it."""
+    values = [_value_of(kind, separator) for kind in types]
+    if (
+        None in values
+        or options.date_format
+        or options.timestamp_format
+        or not _applies(path, options, separator, len(types))
+    ):
+        return False
+    return _every_line_matches(path, f"[{separator}]".join(map(str, values)), skip_header=options.header)
+
+
+def _applies(path: Location, options: FilesystemInputOptions, separator: str, width: int) -> bool:
+    usual_dialect = options.quote == '"' and options.escape in (None, '"') and not options.comment
+    readable = text_files.is_utf8(options.encoding) and path.suffix not in text_files.HADOOP_CODECS
+    return (
+        usual_dialect
+        and readable
+        and options.mode == "FAILFAST"
+        and separator in SEPARATORS
+        and 1 < width <= MAX_COLUMNS
+    )
+
+
+def _any_value(separator: str) -> str:
+    return rf'(?:[^"{separator}\r\n]*|"(?:[^"\r\n]|"")*")'
+
+
+def _value_of(kind: T.DataType, separator: str) -> str | None:
+    if kind == T.StringType():
+        return _any_value(separator)
+    if kind == T.NullType():
+        return '(?:"")?'
+    usual = USUAL.get(kind)
+    if isinstance(kind, T.DecimalType) and kind.precision > kind.scale:
+        fraction = rf"(?:\.[0-9]{{1,{kind.scale}}})?" if kind.scale else ""
+        usual = f"-?(?:0|[1-9][0-9]{{0,{kind.precision - kind.scale - 1}}}){fraction}"
+    return usual and f'(?:{usual}|"(?:{usual})?")?'
+
+
+def _every_line_matches(path: Location, row: str, skip_header: bool) -> bool:
+    """RE2 releases the interpreter's lock, so a few chunks are matched while the next is read."""
+    line_end = None
+    with ThreadPoolExecutor(CHUNKS_AT_ONCE) as pool:
+        pending: deque[Future[bool]] = deque()
+        for chunk in text_files.utf8_chunks(path):
+            is_first = line_end is None
+            line_end = line_end or (r"\r\n" if chunk[: chunk.find(b"\n")].endswith(b"\r") else r"\n")
+            header = rf"[^\r\n]*{line_end}" if skip_header and is_first else ""
+            pending.append(pool.submit(_matches, chunk, rf"\A{header}(?:(?:{row})?{line_end})*(?:{row})?\z"))
+            if len(pending) == CHUNKS_AT_ONCE and not pending.popleft().result():
+                return False
+        return all(match.result() for match in pending)
+
+
+def _matches(chunk: bytes, pattern: str) -> bool:
+    try:
+        return text_files.matches(chunk, pattern)
+    except pa.ArrowInvalid:  # The pattern of a very wide file is too large for RE2.
+        return False

@@ -1,0 +1,116 @@
+"""From a path, a folder or a glob to files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath
+
+from envelope_engine.core.errors import RunError
+from envelope_engine.core.suggestions import nearest
+from envelope_engine.fs.location import Location
+from envelope_engine.fs.parallel import in_parallel
+from envelope_engine.fs.storage import Storage
+from envelope_engine.runtime.file_access import FileSet
+from envelope_engine.sdk.folders.folder import Folder
+
+ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
+MAX_ALTERNATIVES = 10_000
+
+
+def list_files(
+    storage: Storage, pattern: str, warn: Callable[[str], None], globs_keep_partitions: bool = True
+) -> FileSet:
+    given = storage.locate(pattern)
+    Folder(given).settle()
+    if given.exists():
+        roots = [given]
+        if given.is_file() and _is_hidden(given.name):
+            raise RunError(f"Spark skips files whose names start with '_' or '.'; rename {pattern}")
+    else:
+        matches = {match for each in _expand(pattern) for match in given.glob(each)}
+        roots = [storage.locate(match) for match in sorted(matches) if not _is_hidden(PurePath(match).name)]
+    if not roots:
+        raise RunError(_nothing_at(given, pattern))
+    roots = list(map(_resolved, roots))
+    paths = [path for files in in_parallel(lambda root: _files_under(root, warn), roots) for path in files]
+    if globs_keep_partitions and not given.exists() and (base := _above_partitions(storage, pattern, paths)):
+        return _partitioned(paths, base)
+    if len(roots) > 1:
+        matched = set(map(str, roots))
+        if any(str(path.parent) not in matched and str(path) not in matched for path in paths):
+            raise RunError(f"{pattern} matches several partitioned folders; read each in its own step")
+        return FileSet(paths)
+    return _partitioned(paths, roots[0])
+
+
+def _above_partitions(storage: Storage, pattern: str, paths: list[Location]) -> Location | None:
+    """The folder above a glob's first wildcard, if all folders from there on are partitions."""
+    fixed = re.split(r"[*?\[{]", pattern)[0]
+    base = _resolved(storage.locate(fixed[: fixed.rfind("/") + 1] or "."))
+    columns = {tuple(n.partition("=")[:2] for n in path.within(base).split("/")[:-1]) for path in paths}
+    is_under = all(str(path).startswith(str(base)) for path in paths)
+    return base if is_under and len(columns) == 1 and {equals for _, equals in min(columns)} == {"="} else None
+
+
+def new_files(paths: list[Location], root: Location) -> FileSet:
+    """Files that a stream has found at any depth. Their folders are columns only if they all look like partitions."""
+    folders = (folder for path in paths for folder in path.within(root).split("/")[:-1])
+    is_partitioned = all(str(path).startswith(f"{root}/") for path in paths) and all(
+        "=" in folder for folder in folders
+    )
+    return _partitioned(paths, root) if is_partitioned else FileSet(paths)
+
+
+def _partitioned(paths: list[Location], root: Location) -> FileSet:
+    partitions = defaultdict(set)
+    for path in paths:
+        for folder in path.within(root).split("/")[:-1]:
+            name, _, value = folder.partition("=")
+            partitions[name].add(value)
+    return FileSet(paths, root if partitions else None, dict(partitions))
+
+
+def _resolved(path: Location) -> Location:
+    """A link to a file keeps its own name, whose ending says how to read it."""
+    return path.parent.resolved() / path.name if path.local and path.is_file() else path.resolved()
+
+
+def _files_under(path: Location, warn: Callable[[str], None]) -> list[Location]:
+    return list(_walk(path, warn)) if path.is_dir() else [path]
+
+
+def _walk(folder: Location, warn: Callable[[str], None]) -> Iterator[Location]:
+    for name, is_folder in sorted(folder.entries().items()):
+        if _is_hidden(name):
+            continue
+        if not is_folder:
+            yield folder / name
+        elif "=" in name:
+            yield from _walk(folder / name, warn)
+        else:
+            warn(f"the subfolder {folder / name} is not read; end the path with /* to read subfolders")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _expand(pattern: str) -> list[str]:
+    """Hadoop's globs have `{a,b}` and `[^a]`, which Python's lack."""
+    pending, done = [pattern.replace("[^", "[!")], list[str]()
+    while pending:
+        text = pending.pop()
+        if group := ALTERNATIVES.search(text):
+            pending += [text[: group.start()] + choice + text[group.end() :] for choice in group[1].split(",")]
+        else:
+            done.append(text)
+        if len(done) > MAX_ALTERNATIVES:
+            raise RunError(f"{pattern} has more than the limit of {MAX_ALTERNATIVES:,} alternatives")
+    return done
+
+
+def _nothing_at(path: Location, pattern: str) -> str:
+    if path.parent.is_dir() and (match := nearest(path.name, path.parent.entries(), 0.8)):
+        return f"there is no file at {pattern}; did you mean {path.with_name(match)}?"
+    is_relative = path.local is not None and not path.local.is_absolute()
+    return f"there is no file at {pattern}" + (f" (relative to {Path.cwd()})" if is_relative else "")

@@ -1,0 +1,159 @@
+"""The `iceberg` output.
+
+What depends on the table's rows is written to a branch that starts at the snapshot that was read. Iceberg then moves
+`main` there in one commit, and refuses if another writer has moved it meanwhile.
+"""
+
+import secrets
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+
+from envelope_engine.connectors.iceberg import catalog as iceberg
+from envelope_engine.core.quoting import qualified, quoted
+from envelope_engine.runtime.expressions import F
+from envelope_engine.sdk.columns import column
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.folders import ownership
+from envelope_engine.sdk.merging import MergedTable
+from envelope_engine.sdk.outputs import refuse_lost_update
+from envelope_engine.sdk.receipts import Receipt
+from envelope_engine.sdk.tables import Conflict, Table, TableOutput
+from envelope_engine.spec.options.stores.iceberg import IcebergOutputOptions
+
+BRANCH = "envelope_staging_"
+BRANCH_LIFE_MILLIS = 86_400_000
+WRITER, BATCH, RECEIPT = "envelope.writer", "envelope.batch", "envelope.receipt"
+
+
+class IcebergOutput(TableOutput[IcebergOutputOptions]):
+    def version(self, context: Context) -> object:
+        return iceberg.snapshot_of(iceberg.load(context, iceberg.name_in_spark(context, self.options)))
+
+    def open(self, context: Context) -> Table:
+        return IcebergTable(context, self.options)
+
+
+class IcebergTable(MergedTable):
+    def __init__(self, context: Context, options: IcebergOutputOptions) -> None:
+        super().__init__(context, options, options.path or options.table or "")
+        self.options = options
+        self.name = iceberg.name_in_spark(context, options)
+        self.table = iceberg.load(context, self.name)
+        self.snapshot = iceberg.snapshot_of(self.table)
+        if self.table is None and options.path:
+            ownership.refuse_inside_a_table(context.storage.absolute(options.path))
+        if self.table:
+            self._schema_id = self.table.schema().schemaId()
+            self.schema = context.spark.table(self.name).schema
+            self.partitioned_by = [field.name() for field in self.table.spec().fields()]
+            self.primary_key = sorted(self.table.schema().identifierFieldNames())
+
+    def stored_rows(self) -> DataFrame:
+        return iceberg.read(self.context, self.name, self.table)
+
+    def partition_values(self) -> Mapping[str, Column]:
+        """A bucket is no part of the data that anyone names, so it is left out."""
+        catalog = self.context.session.jvm.java_class("org.apache.iceberg.spark.Spark3Util").catalogAndIdentifier(
+            self.context.session.jvm.session, self.name
+        )
+        values = {}
+        for field in self.table.spec().fields():
+            source = qualified(self.table.schema().findColumnName(field.sourceId()))
+            kind, _, width = field.transform().toString().rstrip("]").partition("[")
+            call = f"truncate({width}, {source})" if width else f"{kind}s({source})"
+            if kind not in ("bucket", "void"):
+                function = f"{quoted(catalog.catalog().name())}.system.{call}"
+                values[field.name()] = F.expr(source if kind == "identity" else function)
+        return values
+
+    def _published(self, table: Any, condition: str) -> list[Receipt]:
+        """The latest first. Only what `main` descends from counts."""
+        if iceberg.snapshot_of(table) is None:
+            return []
+        query = (
+            f"SELECT snapshot_id, summary['{RECEIPT}'] FROM {self.name}.snapshots WHERE {condition} "
+            "ORDER BY committed_at DESC"
+        )
+        ancestry = self.context.session.jvm.java_class("org.apache.iceberg.util.SnapshotUtil")
+        found = self.context.spark.sql(query).collect()
+        return [Receipt.read(text) for snapshot, text in found if ancestry.isAncestorOf(table, snapshot)]
+
+    def _own(self, table: Any, number: int) -> list[Receipt]:
+        mine = f"summary['{WRITER}'] = '{self.context.writer}' AND CAST(summary['{BATCH}'] AS BIGINT) >= {number}"
+        return self._published(table, mine)
+
+    def earlier(self) -> Receipt | None:
+        return next(iter(self._own(self.table, 0)), None)
+
+    def receipts(self) -> list[Receipt]:
+        return self._published(self.table, f"summary['{RECEIPT}'] IS NOT NULL")
+
+    def verify(self) -> None:
+        if self.overwrites:
+            now = iceberg.snapshot_of(iceberg.load(self.context, self.name))
+            refuse_lost_update(self.context, self.options, lambda: now)
+            self.refuse_dropping()
+
+    def publish(self) -> None:
+        context, path = self.context, self.options.path
+        # Without a catalog, a commit is a rename, which may replace another writer's.
+        with (context.storage.absolute(path) / "_envelope" / "publish.lock").locked() if path else nullcontext():
+            now = iceberg.load(context, self.name)
+            if now and path:
+                for name in [name for name in now.refs() if name.startswith(BRANCH)]:
+                    _drop_branch(now, name)
+            self.is_repeat = context.attempt.may_repeat and bool(self._own(now, self.number(context)))
+            if self.is_repeat:
+                return
+            if self.overwrites:
+                refuse_lost_update(context, self.options, lambda: iceberg.snapshot_of(now))
+            if bool(now) != bool(self.table) or (now and now.schema().schemaId() != self._schema_id):
+                raise Conflict
+            if (self.was_read or self.guards_partitions) and iceberg.snapshot_of(now) != self.snapshot:
+                raise Conflict
+            if self.changes_nothing:
+                return
+            notes = {WRITER: context.writer, BATCH: str(self.number(context))}
+            notes |= {RECEIPT: str(self.receipt)} if self.receipt else {}
+            with context.session.jvm.settings(
+                {f"spark.sql.iceberg.snapshot-property.{k}": v for k, v in notes.items()}
+            ):
+                self._commit(now)
+
+    def _commit(self, table: Any) -> None:
+        if table is None:
+            writer = self.all_rows().writeTo(self.name).using("iceberg")
+            (writer.partitionedBy(*map(column, self.partitioned_by)) if self.partitioned_by else writer).create()
+        elif self.was_read or self.overwrites:
+            self._through_branch(table)
+        else:
+            self.apply(self.name)
+
+    def _through_branch(self, table: Any) -> None:
+        branch, start = BRANCH + secrets.token_hex(6), iceberg.snapshot_of(table)
+        creating = table.manageSnapshots()
+        creating.createBranch(branch, *([] if start is None else [start]))
+        creating.setMaxRefAgeMs(branch, BRANCH_LIFE_MILLIS).commit()
+        try:
+            self.apply(f"{self.name}.{quoted(f'branch_{branch}')}")
+            table.refresh()
+            if iceberg.snapshot_of(table) != start:
+                raise Conflict
+            table.manageSnapshots().fastForwardBranch("main", branch).removeBranch(branch).commit()
+        finally:
+            table.refresh()
+            if branch in table.refs():
+                _drop_branch(table, branch)
+
+
+def _drop_branch(table: Any, name: str) -> None:
+    """With its snapshot and that one's files, unless they were published."""
+    head = table.snapshot(name)
+    table.manageSnapshots().removeBranch(name).commit()
+    published = {entry.snapshotId() for entry in table.history()}
+    if WRITER in head.summary() and head.snapshotId() not in published:
+        # No time is older than this, so no other snapshot expires.
+        table.expireSnapshots().expireOlderThan(0).expireSnapshotId(head.snapshotId()).commit()

@@ -1,0 +1,1 @@
+"""PostgreSQL, SQLite and other databases."""

@@ -1,0 +1,101 @@
+"""The `jdbc` input."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from envelope_engine.connectors.jdbc import spark_source, sqlite
+from envelope_engine.connectors.jdbc.table_names import name_parts
+from envelope_engine.core.errors import RunError
+from envelope_engine.core.quoting import quote
+from envelope_engine.sdk.columns import find_field
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.inputs import Input
+from envelope_engine.spec.options.stores.jdbc import JdbcInputOptions
+
+
+class JdbcInput(Input[JdbcInputOptions]):
+    def read(self, context: Context) -> DataFrame:
+        options, source = self.options, self._source()
+        if options.sqlite_file:
+            return _read_sqlite(context, options.sqlite_file, source)
+        rows = spark_source.read(context, options, {"dbtable": source})
+        if not options.partition_column:
+            return rows
+        field = find_field(rows, options.partition_column)
+        if not isinstance(field.dataType, T.NumericType | T.DateType | T.TimestampType | T.TimestampNTZType):
+            raise RunError(
+                f"partition.column: '{field.name}' holds {field.dataType.simpleString()}, not numbers or times"
+            )
+        if options.dialect != "postgresql" and not options.is_unchanging:
+            context.warn(
+                f"step '{context.step}': it is read over one connection, since several would not share a snapshot; "
+                "if nothing writes to the table meanwhile, set partition.unchanging to true"
+            )
+            return rows
+        name = quote(field.name) if options.dialect == "postgresql" else spark_source.foreign_name(field.name)
+        ends = spark_source.read(
+            context, options, {"dbtable": f"(SELECT min({name}) AS lo, max({name}) AS hi FROM {source}) b"}
+        )
+        kind = "long" if isinstance(field.dataType, T.NumericType) else field.dataType
+        low, high = ends.select(*(ends[end].try_cast(kind).cast("string") for end in ends.columns)).collect()[0]
+        if low is None or high is None:
+            return context.session.pinning.pin(rows) if options.shares_a_snapshot else rows
+        # The bounds only balance the parts: the outer ones are open, and the first takes the nulls.
+        bounds = {"lowerBound": low, "upperBound": high, "numPartitions": str(options.partitions)}
+        split = {"dbtable": source, "partitionColumn": field.name} | bounds
+        if not options.shares_a_snapshot:
+            return spark_source.read(context, options, split)
+        return self._from_one_snapshot(context, split)
+
+    def _from_one_snapshot(self, context: Context, split: dict[str, str]) -> DataFrame:
+        """Otherwise a row that moves from one part to another would be read twice, or not at all."""
+        from envelope_engine.connectors.jdbc import postgres  # Slow to import, and other databases do not need it.
+
+        with postgres.explained(), postgres.connect(postgres.connection_info(self.options)) as connection:
+            connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET idle_in_transaction_session_timeout = 0")
+            [[snapshot]] = connection.execute("SELECT pg_export_snapshot()").fetchall()
+            join = f"BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '{snapshot}'"
+            return context.session.pinning.pin(
+                spark_source.read(context, self.options, split | {"sessionInitStatement": join})
+            )
+
+    def _source(self) -> str:
+        """What follows FROM."""
+        options, table = self.options, (self.options.table or "").strip()
+        if options.query:
+            # The line break ends a comment.
+            return f"({options.query.strip().rstrip(';')}\n) q"
+        if table.startswith("("):
+            return table  # A query with its alias, as Envelope and Spark take one.
+        if options.dialect in ("postgresql", "sqlite"):
+            return ".".join(map(quote, name_parts(table, fold=True)))
+        return spark_source.foreign_name(table)
+
+
+def _read_sqlite(context: Context, file: str, source: str) -> DataFrame:
+    if not Path(file).is_file():
+        raise RunError(f"there is no SQLite database at {file}")
+    with sqlite.explained(file), closing(sqlite.connect(file, "ro")) as connection:
+        connection.execute(f"CREATE TEMP VIEW envelope_input AS SELECT * FROM {source}")
+        schema = T.StructType()
+        for row in sqlite.columns_of(connection, "envelope_input", "temp"):
+            # A view says BLOB for a column that has no type.
+            declared = "" if row["type"] == "BLOB" else row["type"]
+            schema.add(row["name"], sqlite.spark_type(connection, "envelope_input", row["name"], declared))
+        checksum = 0
+
+        def batches() -> Iterator[Any]:
+            nonlocal checksum
+            for batch in sqlite.batches(connection.execute("SELECT * FROM envelope_input"), schema):
+                checksum = zlib.crc32(batch.serialize(), checksum)
+                yield batch
+
+        rows = context.session.transfer.from_batches(schema, batches())
+        context.versions.of_inputs[context.step] = checksum
+        return rows

@@ -1,0 +1,38 @@
+"""Spark's own JDBC source."""
+
+import re
+from collections.abc import Mapping
+
+from pyspark.sql import DataFrame
+
+from envelope_engine.core.errors import RunError
+from envelope_engine.sdk.context import Context
+from envelope_engine.spec.options.stores.jdbc import JdbcConnection
+
+FOREIGN_PART = r'[\w$#]+|"[^"]+"|`[^`]+`|\[[^\]]+\]'
+
+
+def spark_options(context: Context, database: JdbcConnection) -> dict[str, str]:
+    context.session.needs_spark("reading through JDBC")
+    options = {"url": database.url, "user": database.username, "password": database.password}
+    if database.dialect == "postgresql":
+        context.session.load_connector("postgresql")
+        # Spark would shift a timestamp without a zone by the JVM's own.
+        options |= {"driver": "org.postgresql.Driver", "preferTimestampNTZ": "true"}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def read(context: Context, database: JdbcConnection, options: Mapping[str, str]) -> DataFrame:
+    # PostgreSQL's driver would hold a whole result in memory.
+    return (
+        context.spark.read.format("jdbc")
+        .options(**spark_options(context, database), fetchsize=10_000, **options)
+        .load()
+    )
+
+
+def foreign_name(name: str) -> str:
+    """Other databases differ in how they quote and fold names, so a name must be plain or already quoted."""
+    if not re.fullmatch(rf"({FOREIGN_PART})(\.({FOREIGN_PART}))*", name):
+        raise RunError(f"'{name}' is not a plain name; put it in the database's own quotes")
+    return name

@@ -1,0 +1,1 @@
+"""Kudu tables."""

@@ -1,0 +1,1 @@
+"""Small tables in ZooKeeper."""

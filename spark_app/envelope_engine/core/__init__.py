@@ -1,0 +1,1 @@
+"""Errors, events and the run report, which every other part uses. Imports no pyspark."""

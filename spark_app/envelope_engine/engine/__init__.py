@@ -1,0 +1,1 @@
+"""Running a pipeline: its graph, its streams, its publishing and its report."""

@@ -1,0 +1,33 @@
+"""Rows from the steps' own inputs and derivers."""
+
+from typing import cast
+
+from pyspark.sql import DataFrame
+
+from envelope_engine.core.errors import RunError
+from envelope_engine.engine.graph.live_graph import Node
+from envelope_engine.engine.graph.state import GraphState
+from envelope_engine.sdk.context import Context, Translated
+from envelope_engine.spec.model.steps import DataStep
+
+
+class OwnSources:
+    """Each step gets its rows as its options say, once the load checks on its files have passed."""
+
+    def __init__(self, state: GraphState) -> None:
+        self.state = state
+
+    def read(self, node: Node, step: DataStep, context: Context) -> DataFrame | Translated:
+        self.state.gate.check_files(context)
+        if step.input:
+            self.state.gate.check_files_behind(context, self.state.graph.as_it_stands)
+            return checked(step.input.create().read(context), context)
+        assert step.deriver
+        return checked(step.deriver.create().derive(context), context)
+
+
+def checked(made: object, context: Context) -> DataFrame | Translated:
+    """A plugin may give anything."""
+    if not isinstance(made, (context.session.rows_type, Translated)):
+        raise RunError(f"its source gave {type(made).__name__} instead of a DataFrame")
+    return cast(DataFrame | Translated, made)

@@ -1,0 +1,33 @@
+"""What one execution of the graph has made so far."""
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+
+from envelope_engine.core.events import EventType
+from envelope_engine.engine.events.recorder import Recorder
+from envelope_engine.engine.graph.live_graph import LiveGraph, Node
+from envelope_engine.engine.graph.progress import StepProgress
+from envelope_engine.quality.gate import Gate
+from envelope_engine.sdk.context import Context
+from envelope_engine.spec.model.pipeline import Pipeline
+
+
+class GraphState:
+    """An `Execution` fills it. Its sources, sinks and caching read it, and so does whoever wants the results."""
+
+    def __init__(self, pipeline: Pipeline, context: Context, recorder: Recorder, gate: Gate) -> None:
+        self.pipeline, self.recorder, self.gate, self.session = pipeline, recorder, gate, context.session
+        self.graph = LiveGraph(pipeline.graph, pipeline.step_trees, pipeline.base)
+        self.progress = StepProgress(recorder, self.graph.nodes)
+        self.tables: dict[str, DataFrame] = {}
+        self.context = replace(context, steps=self.tables)
+        self.counts_rows = recorder.counts_rows or recorder.wants(EventType.DATA_STEP_DATA_GENERATED)
+        # The steps that were run, and not passed over, skipped or reused.
+        self.ran: list[Node] = []
+        # The tables that were made from something new, and so are measured.
+        self.fresh: set[str] = set()
+        # Derived steps with random values or the time, which several outputs or checks may share.
+        self.varying: set[str] = set()
+        # By step, its SQL. Rows are computed late, so a failure in one step may belong to another's query.
+        self.queries: dict[str, str] = {}

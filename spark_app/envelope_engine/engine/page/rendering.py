@@ -1,0 +1,65 @@
+"""The page of one run. It holds no script and loads nothing, and all users' text is escaped."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from itertools import islice
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from envelope_engine.core.errors import RunError
+from envelope_engine.core.printing import printable
+from envelope_engine.core.report import RunReport
+from envelope_engine.engine.page import layout
+from envelope_engine.fs.storage import Storage
+from envelope_engine.quality.checks import show
+from envelope_engine.quality.history import History
+from envelope_engine.spec.model.pipeline import Pipeline
+
+MAX_DRAWN_STEPS, MAX_CHARTED_DAYS = 200, 60
+
+
+def render(report: RunReport, pipeline: Pipeline | None, parents: Mapping[str, Sequence[str]]) -> str:
+    """With no pipeline, the configuration was invalid."""
+    templates = Environment(
+        loader=PackageLoader(__package__ or "", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters |= {"number": lambda value: "no value" if value is None else show(value), "plain": printable}
+    checks = pipeline.spec.quality.checks if pipeline else []
+    warnings, charts = list(report.warnings), {}
+    try:
+        charts = _charts(report, pipeline) if pipeline else {}
+    except (RunError, OSError, ValueError) as error:
+        warnings.append(f"there are no charts: {error}")
+    shown = {name: own for name, own in parents.items() if name in report.steps}
+    return templates.get_template("page.html").render(
+        report=report,
+        seconds=((report.finished_at or report.started_at) - report.started_at).total_seconds(),
+        failed={name: check for name, check in report.checks.items() if check.failed},
+        metrics_of={check.id: check.metric_ids for check in checks},
+        graph=layout.draw(shown) if 0 < len(shown) <= MAX_DRAWN_STEPS else None,
+        charts=charts,
+        warnings=warnings,
+        layout=layout,
+    )
+
+
+def _charts(report: RunReport, pipeline: Pipeline) -> dict[str, layout.Chart]:
+    quality = pipeline.spec.quality
+    if not (history := History.of(pipeline, Storage(pipeline, is_read_only=True))):
+        return {}
+    today = report.date or pipeline.date
+    stored = islice(history.dated(date.min, today), MAX_CHARTED_DAYS)
+    days = {day: {name: each.value for name, each in metrics.items()} for day, metrics in stored}
+    days[today.isoformat()] = report.metrics
+    limits: dict[str, list[float]] = {}
+    for check in quality.checks:
+        if check.type == "snapshot" and check.config.params.threshold is not None and not check.metric_ids[1:]:
+            limits.setdefault(check.metric_ids[0], []).append(check.config.params.threshold)
+    charts = {}
+    for name in report.metrics:
+        known = [
+            (date.fromisoformat(d).toordinal(), d, v) for d in sorted(days) if (v := days[d].get(name)) is not None
+        ]
+        if len(known) > 1:
+            charts[name] = layout.chart(known, limits.get(name, []))
+    return charts

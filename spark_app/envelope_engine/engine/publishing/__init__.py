@@ -1,0 +1,1 @@
+"""Staging outputs, and publishing them once the checks have passed."""

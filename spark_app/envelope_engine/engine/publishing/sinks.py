@@ -1,0 +1,125 @@
+"""The sinks of a real run: outputs, tasks and printing."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from pyspark.sql import DataFrame
+
+from envelope_engine.core.errors import Blocked, EmptyInput
+from envelope_engine.engine.graph import places
+from envelope_engine.engine.graph.live_graph import Node
+from envelope_engine.engine.graph.partitioning import spread
+from envelope_engine.engine.graph.printing import print_step
+from envelope_engine.engine.graph.roles import Sinks
+from envelope_engine.engine.graph.state import GraphState
+from envelope_engine.engine.publishing.lineage import Lineage, must_have_rows
+from envelope_engine.engine.publishing.publisher import Publisher
+from envelope_engine.engine.publishing.retries import Retry
+from envelope_engine.quality.postprocessing import stage_reports
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.failures import blaming
+from envelope_engine.sdk.planners import Change
+from envelope_engine.spec.model.steps import DataStep, TaskStep
+
+
+class Publishing(Sinks):
+    """Stages each output as its step runs. The run then calls `review`, judges its checks, and calls `publish`."""
+
+    def __init__(
+        self, state: GraphState, echo: Callable[[Iterable[str]], None], confirm: Callable[[], None] = lambda: None
+    ) -> None:
+        """`confirm` raises unless this process still has the right to publish."""
+        self.state, self._echo, self._confirm = state, echo, confirm
+        self._publisher = Publisher(state.graph, state.recorder, state.context)
+        self._lineage = Lineage(state)
+        self.retry = Retry(state.pipeline, state.context, self._lineage)
+        self._overwritten = places.Overwritten()
+        self._emptied: Blocked | None = None
+
+    def prepare(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if isinstance(node.step, DataStep) and node.step.output and not node.step.output.is_opaque:
+                if self.state.context.attempt.may_repeat:
+                    with blaming(node.name, self.state.session):
+                        node.step.output.create().repair(self.state.context)
+                self._overwritten.note(node.step)
+
+    def note(self, node: Node, is_skipped: bool) -> None:
+        self._publisher.note(node, node.step.writes and not is_skipped)
+
+    def must_wait(self, node: Node) -> bool:
+        return node.step.needs_published_data and self._publisher.follows_unpublished(node)
+
+    def publish_before(self, nodes: Sequence[Node]) -> None:
+        self._review(due := self._publisher.due_before(nodes))
+        self._publish(due)
+
+    def before_reading(self, step: DataStep, context: Context) -> None:
+        for output in self._overwritten.read_by(step):
+            context.versions.of_outputs.setdefault(output.addresses()[0], output.create().version(context))
+
+    def on_empty_input(self, node: Node, error: EmptyInput, context: Context) -> None:
+        outputs = places.overwritten_from(self.state.pipeline.graph, node.written_name)
+        if (
+            isinstance(node.step, DataStep)
+            and must_have_rows(node.step)
+            and any(not each.is_opaque and each.create().version(context) not in (None, []) for each in outputs)
+        ):
+            raise Blocked(
+                f"the input '{node.name}' feeds an overwrite, and {error.cause}. "
+                "To let it empty a table, it also needs allow-empty: true"
+            ) from error
+
+    def show(self, step: DataStep, rows: DataFrame, context: Context) -> None:
+        print_step(step, rows, context, self._echo)
+
+    def run_task(self, step: TaskStep, context: Context) -> None:
+        step.task.create().run(context)
+
+    def stage(self, step: DataStep, context: Context) -> None:
+        assert step.planner
+        assert step.output
+        started = time.perf_counter_ns()
+        planner, rows = step.planner.create(), self.state.tables[context.step]
+
+        def plan(within: Context) -> list[Change]:
+            return [spread(step, change) for change in planner.plan(within, rows)]
+
+        staged = step.output.create().stage_plan(context, plan)
+        self._publisher.hold(context.step, staged, time.perf_counter_ns() - started)
+        self.state.progress.staged(context.step, staged.rows, staged.location)
+
+    def review(self) -> None:
+        """Once all steps have run. It does all that may yet need Spark, so that nothing does after a publish."""
+        self._review(self._publisher.due_at_the_end())
+
+    def _review(self, steps: Sequence[str]) -> None:
+        self._publisher.check_chains(steps)
+        staged = self._publisher.staged(steps)
+        if not self.state.context.attempt.stream_id:  # A stream's checkpoint gives a repeated batch the same rows.
+            self.retry.review(staged)
+        for step, each in staged.items():
+            if each.replaces == "all" and each.rows == 0 and step not in self.retry.published:
+                with blaming(step, self.state.session):
+                    if each.has_stored_rows():
+                        self._emptied = self._emptied or self._lineage.emptied_by_an_input(step, each.location)
+
+    def stage_reports(self) -> None:
+        """DataQuality's postprocessors, once the checks are judged."""
+        state = self.state
+        for name, staged in stage_reports(state.context, state.gate.quality.postprocessing, state.recorder.snapshot()):
+            self._publisher.hold_last(name, staged)
+
+    def publish(self) -> None:
+        self._publish(self._publisher.due_at_the_end())
+
+    def _publish(self, steps: Sequence[str]) -> None:
+        if self._emptied:
+            raise self._emptied
+        # Ctrl-C reaches only the main thread, which then waits here. So it never leaves some outputs behind.
+        with ThreadPoolExecutor(1) as worker:
+            worker.submit(self._publisher.publish, steps, self.retry.published, self._confirm).result()
+
+    def discard(self) -> None:
+        self._publisher.discard()

@@ -1,0 +1,71 @@
+"""Trying the native runtime first, and starting over on Spark if that cannot do the work."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from typing import TypeVar
+
+from envelope_engine.core.debugging import log_traceback
+from envelope_engine.core.errors import NeedsSpark, RuntimeFailure
+from envelope_engine.engine.events.recorder import Recorder
+from envelope_engine.fs.storage import Storage
+from envelope_engine.runtime import machine
+from envelope_engine.runtime.choice import RuntimeChoice, not_native, spark_because, spark_decides, start
+from envelope_engine.runtime.session import Session
+from envelope_engine.sdk.context import AttemptInfo, Context, RunInfo
+from envelope_engine.spec.model.pipeline import Pipeline
+
+T = TypeVar("T")
+
+
+class RuntimeAttempts:
+    """Owns the session of a run or a dry run, and says in the report which runtime it is."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        choice: RuntimeChoice,
+        recorder: Recorder,
+        storage: Storage,
+        first_started_at: datetime | None = None,
+    ) -> None:
+        self._pipeline, self.choice, self._recorder, self._storage = pipeline, choice, recorder, storage
+        self._attempt = AttemptInfo(recorder.started_at, first_started_at)
+        self._session: Session | None = None
+
+    def context(self) -> Context:
+        """A new one, for no step. It starts the runtime if that has not started."""
+        pipeline, recorder = self._pipeline, self._recorder
+        with recorder.report() as report:
+            report.runtime, report.runtime_reason = self.choice.runtime, recorder.redact(self.choice.reason)
+        self._session = self._session or start(self.choice, pipeline, self._storage)
+        run = RunInfo(pipeline.name, recorder.run_id, pipeline.date, pipeline.end_of_date, pipeline.is_from_old_tool)
+        context = Context(self._session, run, self._attempt, recorder.warn, recorder.redact)
+        with recorder.report() as report:
+            report.reference_time = None if report.stream else context.reference_time
+        return context
+
+    def with_fallback(self, work: Callable[[], T], undo: Callable[[], None] = lambda: None) -> T:
+        """`work` is called again if Spark has to take over, after `undo`. So it must publish nothing natively."""
+        try:
+            return work()
+        except NeedsSpark as obstacle:
+            if not self.choice.may_fall_back:
+                raise not_native(str(obstacle)) from obstacle
+            self.choice = spark_because(str(obstacle))
+        except RuntimeFailure as failure:
+            if not (self.choice.may_fall_back and machine.java()):
+                raise
+            log_traceback(failure, self._recorder.redact)
+            self.choice = spark_decides(str(failure))
+        undo()
+        self.close()
+        return work()
+
+    def keep_the_runtime(self) -> None:
+        self.choice = replace(self.choice, may_fall_back=False)
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+        self._session = None

@@ -1,1 +1,0 @@
-"""Inputs: where rows come from."""

@@ -1,1 +1,0 @@
-"""Outputs: where rows go."""

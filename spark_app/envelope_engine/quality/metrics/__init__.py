@@ -1,0 +1,1 @@
+"""Computing the metrics that `spec.model.metric_kinds` declares."""

@@ -1,0 +1,90 @@
+"""The part of a session that reads and writes data files."""
+
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql.types import DataType, StructType
+
+from envelope_engine.fs.local import LocalLocation
+from envelope_engine.fs.location import Location
+
+FileOptions = Mapping[str, str | bool | int]
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """The files of an input, listed once so that every reader sees the same ones."""
+
+    paths: list[Location]
+    # The folder whose `column=value` subfolders hold the files, and the values of each such column.
+    base: Location | None = None
+    partitions: dict[str, set[str]] = field(default_factory=dict)
+    # Of CSV: in each file the first line and every other that is not empty holds one whole row, with no stray quote.
+    has_regular_rows: bool = False
+
+
+class FileAccess(ABC):
+    """Turns files into rows and rows into files, in the formats that Spark knows."""
+
+    # Whether whatever reads the rows can read this machine's files.
+    is_local = True
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._short_lived: list[LocalLocation] | None = None
+
+    def new_folder(self) -> LocalLocation:
+        """A private one, which lasts as long as the session or, in a stream, the batch."""
+        folder = LocalLocation(Path(tempfile.mkdtemp(dir=self._scratch)))
+        if self._short_lived is not None:
+            self._short_lived.append(folder)
+        return folder
+
+    @contextmanager
+    def keeping_no_folders(self) -> Iterator[None]:
+        """The new folders that are made within it are removed at its end."""
+        self._short_lived = folders = list[LocalLocation]()
+        try:
+            yield
+        finally:
+            self._short_lived = None
+        for folder in folders:
+            folder.remove_tree()
+
+    @abstractmethod
+    def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
+        """`options` are Spark's."""
+
+    @abstractmethod
+    def write(
+        self, rows: DataFrame, file_format: str, folder: Location, options: FileOptions, partition_by: Sequence[str]
+    ) -> int:
+        """Writes into a new folder, and gives the number of rows. Files sort by name into the rows' order."""
+
+    @abstractmethod
+    def read_parquet(self, files: Sequence[Location], schema: StructType) -> DataFrame:
+        """The files of a table. A column that a file lacks is null."""
+
+    @abstractmethod
+    def write_parquet(self, rows: DataFrame, folder: Location) -> None:
+        """Into a new folder, in any order."""
+
+    @abstractmethod
+    def holding_rows(
+        self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]
+    ) -> list[Location]:
+        """Those of a table's files of which `narrow` keeps a row, and perhaps others."""
+
+    def usual_value(self, text: Column, kind: DataType) -> Column:
+        """A cast of a file's text that is known to be a usual spelling of the type, and so needs no check."""
+        return text.cast(kind)
+
+    @property
+    def overwrites_dynamically(self) -> bool:
+        """Whether Spark's `partitionOverwriteMode` is dynamic."""
+        return False

@@ -1,0 +1,1 @@
+"""Apache Spark on the JVM. Its results define what is right."""

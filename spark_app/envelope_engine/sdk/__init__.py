@@ -1,0 +1,1 @@
+"""What a component is given, and the classes that it extends."""

@@ -1,0 +1,18 @@
+"""What a serializer implements."""
+
+from abc import ABC, abstractmethod
+from typing import TypeVar
+
+from pyspark.sql import Column, DataFrame
+
+from envelope_engine.sdk.context import Context
+from envelope_engine.spec.options.registry import Component
+from envelope_engine.spec.options.serializers import SerializerOptions
+
+OptionsT = TypeVar("OptionsT", bound=SerializerOptions)
+
+
+class Serializer(Component[OptionsT], ABC):
+    @abstractmethod
+    def serialize(self, context: Context, rows: DataFrame) -> Column:
+        """A row's message, as text or bytes."""

@@ -1,0 +1,1 @@
+"""YAML, HOCON, `${name}` and SQL as text, and the untyped trees that they give."""

@@ -1,0 +1,1 @@
+"""From manifests and Envelope's or DataQuality's files to validated pipelines."""

@@ -1,0 +1,1 @@
+"""The typed specification of a pipeline, a target and a test case."""

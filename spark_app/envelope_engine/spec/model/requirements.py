@@ -1,0 +1,49 @@
+"""What a pipeline needs from the place where it runs."""
+
+import os
+from pathlib import Path
+
+from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec
+from envelope_engine.spec.model.steps import DataStep
+from envelope_engine.spec.options.connectors import CONNECTORS, Connector
+from envelope_engine.spec.options.handlers import OutputHandlerOptions
+from envelope_engine.spec.options.outputs import OutputOptions
+from envelope_engine.spec.options.registry import Options
+from envelope_engine.spec.options.values import S3
+
+
+def outputs_of(spec: PipelineSpec) -> dict[str, OutputOptions]:
+    """By key."""
+    steps = ((name, step) for name, step in spec.steps.items() if isinstance(step, DataStep))
+    outputs = {f"steps.{name}.output": step.output for name, step in steps if step.output}
+    for index, handler in enumerate(spec.application.event_handlers):
+        if isinstance(handler, OutputHandlerOptions):
+            outputs[f"application.event-handlers[{index}].output"] = handler.output
+    return outputs
+
+
+def _stores(spec: PipelineSpec) -> list[Options]:
+    inputs = [step.input for step in spec.steps.values() if isinstance(step, DataStep) and step.input]
+    return [*inputs, *outputs_of(spec).values()]
+
+
+def paths_of(pipeline: Pipeline) -> list[str]:
+    return [*(path for store in _stores(pipeline.spec) for path in store.files().values()), *pipeline.folders.values()]
+
+
+def connectors_of(pipeline: Pipeline) -> set[str]:
+    """A catalog may put a table anywhere, and a loop may fill in a path's start."""
+    application = pipeline.spec.application
+    settings = " ".join(f"{key} {value}" for key, value in application.spark_conf.items())
+    folders = list(filter(None, map(os.getenv, ("SPARK_CONF_DIR", "HADOOP_CONF_DIR"))))
+
+    def is_configured(connector: Connector) -> bool:
+        has_file = connector.conf_file and any(Path(folder, connector.conf_file).exists() for folder in folders)
+        is_named = any(word in settings for word in connector.words_in_conf)
+        return bool((has_file or is_named) and (not connector.switch or getattr(application, connector.switch)))
+
+    found = {name for store in _stores(pipeline.spec) for name in store.connectors()}
+    found |= {name for name, connector in CONNECTORS.items() if is_configured(connector)}
+    found |= {other for name in found & CONNECTORS.keys() for other in CONNECTORS[name].also_needs}
+    has_s3 = "s3" in settings or any(path.startswith((S3, "${")) for path in paths_of(pipeline))
+    return found | {"s3"} if has_s3 else found

@@ -1,0 +1,149 @@
+"""Options of the `jdbc` input and output."""
+
+import re
+from typing import Annotated, Self
+from urllib.parse import parse_qsl
+
+from pydantic import AfterValidator, model_validator
+
+from envelope_engine.core.suggestions import suggest
+from envelope_engine.spec.formats.redaction import LOGIN, passwords_in
+from envelope_engine.spec.options.base import Count, Model, Name, Text, is_deferred, key
+from envelope_engine.spec.options.inputs import Consistency, InputOptions
+from envelope_engine.spec.options.outputs import TableOutputOptions
+from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.options.registry import any_value, built_in
+from envelope_engine.spec.options.values import from_home
+
+# The parameters of PostgreSQL's JDBC driver, as libpq names them.
+LIBPQ_NAMES = {
+    **{name: name for name in ("user", "password", "options", "sslmode", "sslcert", "sslkey", "sslrootcert")},
+    "sslpassword": "sslpassword",
+    "ApplicationName": "application_name",
+    "channelBinding": "channel_binding",
+    "connectTimeout": "connect_timeout",
+    "loginTimeout": "connect_timeout",
+    "gssEncMode": "gssencmode",
+    "kerberosServerName": "krbsrvname",
+    "targetServerType": "target_session_attrs",
+}
+# Those that need more than another name, and those that only tune that driver.
+TRANSLATED = ("ssl", "currentSchema")
+TUNING = ("reWriteBatchedInserts", "prepareThreshold", "stringtype", "defaultRowFetchSize", "tcpKeepAlive")
+
+
+def _url(url: str) -> str:
+    if not re.match(r"jdbc:[a-z0-9]+:.|\$\{", url):
+        raise ValueError("expected a URL such as jdbc:postgresql://HOST:5432/DATABASE or jdbc:sqlite:FILE")
+    if url.startswith("jdbc:sqlite:") and re.search(r"^jdbc:sqlite:(:|file:)|\?", url):
+        raise ValueError("expected jdbc:sqlite: and then a file's path, with no parameters")
+    if url.startswith("jdbc:postgresql:") and LOGIN.search(url):
+        raise ValueError("PostgreSQL's JDBC URLs take no user:password@; set username and password instead")
+    return url
+
+
+class JdbcConnection(Model):
+    """A connection."""
+
+    url: Annotated[str, AfterValidator(_url)] = key(None, "The JDBC URL.")
+    username: Text | None = key(None, "The user.", None)
+    password: Text | None = key(None, "The password. Write `${NAME}`, to take it from the environment.", None)
+
+    @property
+    def dialect(self) -> str:
+        return "" if self.url.startswith("$") else self.url.split(":")[1]
+
+    @property
+    def sqlite_file(self) -> str | None:
+        return from_home(self.url.removeprefix("jdbc:sqlite:")) if self.dialect == "sqlite" else None
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return dict(parse_qsl(self.url.partition("?")[2], keep_blank_values=True))
+
+    def address_of(self, table: str) -> str:
+        """The same for each usual spelling of one table, and free of passwords."""
+        return f"{re.split('[?;]', self.url)[0]}/{table.replace(chr(34), '').lower().removeprefix('public.')}"
+
+
+@built_in("jdbc", "connectors.jdbc.input:JdbcInput", native=any_value("url", "table", "query"))
+class JdbcInputOptions(JdbcConnection, InputOptions):
+    """Reads a table or a query. For databases other than PostgreSQL and SQLite, put the driver in `spark.jars`."""
+
+    table: Name | None = key("tablename", "The table, as `name` or `schema.name`. Set this or `query`.", None)
+    query: Name | None = key(None, "A query in the database's own SQL.", None)
+    partition_column: Name | None = key("partition.column", "A number, date or time column to split the read by.", None)
+    partitions: Count = key("partition.count", "Into how many parts, each with a connection of its own.", 8, le=1000)
+    is_unchanging: bool = key(
+        "partition.unchanging", "Nothing writes to the table meanwhile, so the parts need not share a snapshot.", False
+    )
+
+    def addresses(self) -> list[str]:
+        return [self.address_of(self.table or "")]
+
+    @property
+    def shares_a_snapshot(self) -> bool:
+        return self.dialect == "postgresql" and bool(self.partition_column) and not self.is_unchanging
+
+    @property
+    def consistency(self) -> Consistency:
+        """SQLite is copied when it is read, and parts that share a snapshot are pinned."""
+        return "snapshot" if self.dialect == "sqlite" or self.shares_a_snapshot else "live"
+
+    def connectors(self) -> set[str]:
+        return {"postgresql"} & {self.dialect}
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        self.exactly_one("table", "query")
+        if self.written("partitions"):
+            self.require("with 'partition.count'", "partition_column")
+        if self.dialect == "sqlite":
+            self.forbid("with SQLite, which has one reader", "partition_column")
+        return self
+
+
+@built_in(
+    "jdbc",
+    "connectors.jdbc.output:JdbcOutput",
+    native=any_value("url", "username", "password", "table", "staging_schema"),
+)
+class JdbcOutputOptions(JdbcConnection, TableOutputOptions):
+    """Changes a table of PostgreSQL or SQLite in one transaction. Other databases take only `append`."""
+
+    table: Name = key("tablename", "The table, as `name` or `schema.name`. The first run creates it.")
+    staging_schema: Name | None = key(
+        "staging.schema",
+        "The schema for the ledger and, in PostgreSQL, staging tables. Unset, the table's there, and else the user's.",
+        None,
+    )
+
+    @property
+    def mutations(self) -> frozenset[Mutation]:
+        return self.accepts if self.dialect in ("postgresql", "sqlite", "") else frozenset({Mutation.INSERT})
+
+    def files(self) -> dict[str, str]:
+        return {"url": self.sqlite_file} if self.sqlite_file else {}
+
+    def addresses(self) -> list[str]:
+        return [self.address_of(self.table)]
+
+    def connectors(self) -> set[str]:
+        return {"postgresql"} & {self.dialect}
+
+    @model_validator(mode="after")
+    def _parameters_are_known(self) -> Self:
+        if self.dialect == "postgresql":
+            known = [*LIBPQ_NAMES, *TRANSLATED, *TUNING]
+            for name in self.parameters:
+                if name not in known and not is_deferred(name):
+                    if any(name in password for password in passwords_in(self.url)):
+                        raise ValueError(
+                            "the URL has an unknown parameter after its password; write an & in a password as %26"
+                        )
+                    raise ValueError(
+                        f"the URL's parameter '{name}' is not supported in an output{suggest(name, known)}"
+                    )
+        elif self.dialect == "sqlite":
+            self.forbid(f"with {self.dialect}", "staging_schema")
+        return self

@@ -1,0 +1,1 @@
+"""Rules that span several parts of a specification."""

@@ -1,1 +1,0 @@
-"""What the inputs and the outputs of one store share."""

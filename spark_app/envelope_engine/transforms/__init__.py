@@ -1,0 +1,1 @@
+"""The components that reshape rows or steer a run, and reach no store."""

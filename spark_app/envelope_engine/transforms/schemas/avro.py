@@ -1,0 +1,34 @@
+"""The `avro` schema."""
+
+import json
+from typing import Any
+
+from pyspark.sql import Column
+from pyspark.sql.types import StructType
+
+from envelope_engine.core.errors import RunError
+from envelope_engine.runtime.expressions import F
+from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.schemas import Schema, struct_made_by
+from envelope_engine.spec.formats.text_files import read_referenced_file
+from envelope_engine.spec.options.schemas import AvroSchemaOptions
+
+
+class AvroSchema(Schema[AvroSchemaOptions]):
+    def struct(self, context: Context) -> StructType:
+        return struct_made_by(context, from_avro(context, F.lit(b""), json.dumps(self.record())))
+
+    def record(self) -> dict[str, Any]:
+        source = self.options.filepath or "schema.literal"
+        try:
+            record = json.loads(self.options.literal or read_referenced_file(source))
+        except json.JSONDecodeError as error:
+            raise RunError(f"{source} is not an Avro schema in JSON: {error}") from None
+        if not isinstance(record, dict) or record.get("type") != "record":
+            raise RunError(f"{source} must be an Avro schema of type record")
+        return record
+
+
+def from_avro(context: Context, message: Column, schema: str) -> Column:
+    context.session.load_connector("avro")
+    return F.call_function("from_avro", message, F.lit(schema), F.create_map(F.lit("mode"), F.lit("PERMISSIVE")))
