@@ -106,7 +106,7 @@ class Dispatcher:
                 self.queues[PIPELINES].add((namespace, waiting))
 
     def _target_changed(self, target: Object, differing: set[str]) -> None:
-        """Its outline has how far it has come with each pipeline, under that one's uid."""
+        """A target's outline says, by each pipeline's uid, how far the target has come with that pipeline."""
         name = target["metadata"]["name"]
         pipelines = self.cache.list(PIPELINES, target["metadata"]["namespace"]) if differing else []
         self._ask(

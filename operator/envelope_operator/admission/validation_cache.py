@@ -26,7 +26,7 @@ MAX_SECONDS, MAX_BYTES = 120, 1 << 30
 
 
 def target_spec(target: Object) -> TargetSpec | str:
-    """Or what is wrong with it. It is kept on the cached object, which each change replaces."""
+    """The target's specification, or what is wrong with it. The result is kept until the cached object changes."""
     if "read" not in target:
         try:
             target["read"] = read_target(Manifest(TARGET_KIND, "", target["spec"]))

@@ -64,7 +64,7 @@ def _mount(template: Object, name: str, source: Object, path: str, **more: str) 
 
 
 def pod_template(pods: SparkPods, pod: Pod, container_name: str, attempt: Attempt) -> Object:
-    """Its first container is the main one."""
+    """The main container comes first in the result."""
     template = deepcopy(pod.template or {})
     metadata = template["metadata"] = template.get("metadata") or {}
     metadata["labels"] = (metadata.get("labels") or {}) | attempt.labels

@@ -19,7 +19,7 @@ def print_error(text: str) -> None:
 
 
 def print_manifests(text: str) -> None:
-    """They are UTF-8 in any locale."""
+    """Manifests are UTF-8, whatever the locale."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     print(text, end="")

@@ -32,7 +32,7 @@ class Blocked(RunError):
 
 
 class EmptyInput(RunError):
-    """It has no rows, and not even columns."""
+    """An input has no rows, and nothing from which to tell its columns."""
 
 
 MAX_PROBLEMS = 20

@@ -15,7 +15,7 @@ SUCCEEDED, FAILED, INVALID, BLOCKED = 0, 1, 2, 3
 # Keys of the ConfigMap through which a driver and the operator talk.
 REPORT_KEY = "report.json"
 TARGETS_KEY = "targets.json"
-# Its presence asks a stream to stop after its current batch.
+# The presence of this key asks a stream to stop after its current batch.
 STOP_KEY = "stop"
 MAX_REPORT_BYTES = 700_000
 
@@ -132,7 +132,7 @@ class RunReport(StoredModel):
     checks: dict[str, CheckResult] = {}
     # The steps whose outputs were published, in order.
     published: list[str] = []
-    # Those of them that an earlier attempt had published, and this one left alone.
+    # The published steps that an earlier attempt had published, and this one left alone.
     already_published: list[str] = []
     # The file that each target wrote.
     targets: dict[str, str] = {}
@@ -141,7 +141,7 @@ class RunReport(StoredModel):
 
     @property
     def has_stopped(self) -> bool:
-        """For a cause that no check tells of."""
+        """Whether the run failed or was blocked, for a cause that no check's result tells."""
         is_told = any(check.blocks for check in self.checks.values())
         return self.status == "Failed" or (self.status == "Blocked" and not is_told)
 

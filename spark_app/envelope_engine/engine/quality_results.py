@@ -23,7 +23,7 @@ from envelope_engine.spec.model.targets import Target
 def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder) -> None:
     redact, quality = recorder.redact, pipeline.spec.quality
     measurements, results = gate.measurements(), gate.results()
-    report_is_of_a_stream = isinstance(gate, StreamGate)  # Its notes change with every batch.
+    report_is_of_a_stream = isinstance(gate, StreamGate)  # A metric's note changes with every batch.
     details = {
         name: MetricDetails(
             name=metric.name,

@@ -14,7 +14,7 @@ MAX_CAUSES = 20
 
 
 def java_messages(error: Exception) -> list[str]:
-    """Those of the Java exception behind it and of its causes, the outermost first. Any other error has none."""
+    """The messages of the Java exception behind an error and of its causes, the outermost first, if there is one."""
     throwable: Any = None
     if isinstance(error, Py4JJavaError | CapturedException):
         throwable = error.java_exception if isinstance(error, Py4JJavaError) else error._origin

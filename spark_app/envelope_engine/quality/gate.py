@@ -42,7 +42,7 @@ class Gate:
         # Names of a loop's iterations that it never made.
         self._absent: set[str] = set()
         self._by_step: dict[str, list[Metric]] = defaultdict(list)
-        # These read more than one step, so they wait until nothing runs.
+        # Metrics that read more than one step, so they wait until nothing runs.
         self._late = [metric for metric in quality.metrics if len(metric.steps) > 1]
         for metric in quality.metrics:
             if len(metric.steps) == 1:

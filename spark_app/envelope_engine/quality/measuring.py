@@ -73,7 +73,7 @@ def _together(
 def plan_metrics(
     scan: Scan, metrics: Sequence[Metric]
 ) -> tuple[list[tuple[Metric, PlannedMetric]], dict[str, Measurement]]:
-    """Also the results of those that do not suit the columns."""
+    """The planned metrics, and the results of those that do not suit the columns."""
     rows = scan.rows
     results: dict[str, Measurement] = {}
     plans: list[tuple[Metric, PlannedMetric]] = []

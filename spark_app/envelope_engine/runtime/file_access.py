@@ -78,7 +78,7 @@ class FileAccess(ABC):
     def holding_rows(
         self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]
     ) -> list[Location]:
-        """Those of a table's files of which `narrow` keeps a row, and perhaps others."""
+        """The table's files of which `narrow` keeps a row, and perhaps others."""
 
     def usual_value(self, text: Column, kind: DataType) -> Column:
         """A cast of a file's text that is known to be a usual spelling of the type, and so needs no check."""

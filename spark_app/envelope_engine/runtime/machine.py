@@ -10,7 +10,7 @@ CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def _cgroup_values(controller: str, version_2: str, version_1: str) -> Iterator[str]:
-    """Those of this process's group and of all above it. A container sees its own group as the top."""
+    """A limit's values in this process's cgroup and in all above it. A container sees its own group as the top."""
     with suppress(OSError):
         for _, controllers, group in (line.split(":", 2) for line in OWN_CGROUPS.read_text().splitlines()):
             if controllers and controller not in controllers.split(","):
@@ -37,5 +37,5 @@ def java() -> str | None:
 
 
 def under_spark_submit() -> bool:
-    """Then the JVM already runs, with the settings that the SparkApplication gave it."""
+    """Under spark-submit the JVM already runs, with the settings that the SparkApplication gave it."""
     return "PYSPARK_GATEWAY_PORT" in os.environ

@@ -15,7 +15,7 @@ class Pinning(ABC):
     def pin(self, rows: DataFrame, storage_level: str = "MEMORY_AND_DISK") -> DataFrame: ...
 
     def pin_and_measure(self, rows: DataFrame, aggregates: Sequence[Column]) -> tuple[DataFrame, Mapping[str, Any]]:
-        """Also the aggregates' values by name, from the same scan. With no rows, some may be missing."""
+        """The pinned rows, and the aggregates' values by name from the same scan. With no rows, some may be missing."""
         pinned = self.pin(rows)
         return pinned, pinned.agg(*aggregates).collect()[0].asDict()
 

@@ -31,7 +31,7 @@ class RowTransfer(ABC):
         return {0: work(0, self.batches(rows))}
 
     def from_batches(self, schema: StructType, batches: Iterable[Any]) -> DataFrame:
-        """They pass through a file and not through memory."""
+        """Rows from Arrow batches, which pass through a file and not through memory."""
         file = self._files.new_folder() / "rows.parquet"
         positional = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
         with pq.ParquetWriter(file.path, to_arrow_schema(positional), store_schema=False) as writer:

@@ -112,7 +112,7 @@ class Translated:
     # The columns of each.
     kept: Sequence[Column]
     errored: Sequence[Column]
-    # If not, there is nothing to count.
+    # False if no row can fail, so that there is nothing to count.
     can_fail: bool = True
     # How many did, if the rows are pinned already.
     failures: int | None = None

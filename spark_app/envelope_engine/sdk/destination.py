@@ -15,7 +15,7 @@ class Destination(ABC):
     primary_key: Sequence[str] = ()
     # The columns that the store fills when an insert leaves them out.
     automatic: Collection[str] = ()
-    # If not, a crash may leave the changes up to some point made, and a plan must be one that the next can complete.
+    # Without an atomic publish, a crash may leave only the first changes made. A later plan must then complete them.
     is_atomic = True
     # The step's columns that the table lacks are left out, instead of being an error.
     drops_other_columns = False

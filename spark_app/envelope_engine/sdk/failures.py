@@ -32,5 +32,5 @@ def failure_from(error: Exception, step: str | None, session: Session) -> RunErr
         return RunError(cause, step)
     if isinstance(error, OSError) and error.strerror:
         return RunError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror, step)
-    # It is ours or a plugin's, so another runtime is no cure.
+    # The fault is ours or a plugin's, so another runtime is no cure.
     return RunError(f"{type(error).__name__}: {error}", step)

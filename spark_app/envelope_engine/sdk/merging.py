@@ -45,7 +45,7 @@ def with_keys(context: Context, keys: DataFrame) -> Callable[[DataFrame], DataFr
 
 
 def completed(rows: DataFrame, schema: T.StructType) -> DataFrame:
-    """With all the table's columns, in its order."""
+    """The rows with all the table's columns, in its order. A column that they lack is null."""
     given = set(rows.columns)
     return rows.select(
         *(column(f.name) if f.name in given else F.lit(None).cast(f.dataType).alias(f.name) for f in schema)
@@ -84,7 +84,7 @@ class MergedTable(Table):
 
     @abstractmethod
     def stored_rows(self) -> DataFrame:
-        """Those of the version that was opened."""
+        """The rows of the version that was opened."""
 
     def matching(self, keys: DataFrame) -> DataFrame:
         self.was_read = True
@@ -110,7 +110,7 @@ class MergedTable(Table):
             refuse_dropping([row[0] for row in dropped.orderBy("partition").collect()])
 
     def with_computed(self, rows: DataFrame) -> DataFrame:
-        """With the columns that the store would compute."""
+        """The rows with the columns that the store would compute."""
         return rows
 
     @property

@@ -63,7 +63,7 @@ class Staged(ABC):
     location: str
     rows: int | None = None
     replaces: Replaces = "nothing"
-    # If not, as for a log, publishing it again does no harm.
+    # False for an output such as the log, where publishing twice does no harm.
     is_lasting = True
     joint: JointCommit | None = None
     # Whether it stores the `receipt` that a batch run gives it, and so can answer `earlier` and `receipts`.
@@ -77,11 +77,11 @@ class Staged(ABC):
         return self.receipt.replacements if self.receipt else context.attempt.batch
 
     def earlier(self) -> Receipt | None:
-        """That of this step in an earlier attempt."""
+        """The receipt that an earlier attempt left for this step."""
         return None
 
     def receipts(self) -> list[Receipt]:
-        """Those of all runs that the store remembers."""
+        """The receipts of all runs that the store remembers."""
         return []
 
     def has_stored_rows(self) -> bool:

@@ -79,7 +79,7 @@ class TablePlan(Staged):
 
     def _stage(self) -> None:
         self.table = table = self._tables.enter_context(closing(self.open_table(self.context)))
-        # They hold only if this is the plan that gets published.
+        # The planner's warnings count only if this is the plan that gets published.
         self._warnings: list[str] = []
         self.changes = self._plan_for(table, self._warnings.append)
         if self.changes:

@@ -36,7 +36,7 @@ from envelope_engine.spec.options.stores.delta import DeltaOutputOptions
 from envelope_engine.transforms.planners.records import now_millis
 
 WORK = "_envelope"
-# Those whose bounds in a Parquet footer mean the same in the log.
+# The types whose bounds in a Parquet footer mean the same in the log.
 BOUNDED = (T.IntegralType, T.DateType, T.StringType)
 MAX_BOUND_CHARACTERS, COLUMNS_WITH_STATISTICS = 32, 32
 
@@ -201,12 +201,12 @@ class DeltaFiles(WithDeltaReceipts):
 
 
 def _nullable(schema: T.StructType) -> T.StructType:
-    """That one batch has no nulls says nothing about the next."""
+    """A new table allows nulls everywhere, since a later batch may have them where this one has none."""
     return T.StructType([T.StructField(field.name, field.dataType) for field in schema.toNullable()])
 
 
 def _statistics(footer: Any, schema: T.StructType) -> str:
-    """They let other readers skip files."""
+    """A file's bounds and null counts as Delta's log holds them, so that other readers can skip it."""
     kinds = {field.name: field.dataType for field in schema.fields[:COLUMNS_WITH_STATISTICS] if "." not in field.name}
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
     found: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}

@@ -76,7 +76,7 @@ class _InHdfs(TableVersion):
 
 
 class Snapshot(TableVersion):
-    """Through delta-rs."""
+    """A table's version as delta-rs reads it."""
 
     def __init__(self, folder: Location, table: DeltaTable) -> None:
         self.folder, self.table = folder, table

@@ -79,7 +79,7 @@ class SqlTable(Table):
 
     @abstractmethod
     def references(self) -> list[ForeignKey]:
-        """Those of other tables."""
+        """The foreign keys of other tables that point at this one."""
 
     @abstractmethod
     def column_type(self, field: StructField) -> str: ...

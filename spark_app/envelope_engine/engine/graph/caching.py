@@ -15,7 +15,7 @@ from envelope_engine.spec.model.steps import DataStep
 
 
 def may_differ(state: GraphState, node: Node, rows: DataFrame) -> bool:
-    """Between two uses of the rows."""
+    """Whether two uses of the step's rows may see different ones."""
     source = node.step.input if isinstance(node.step, DataStep) else None
     is_live = source is not None and source.consistency == "live" and not source.is_stream
     return is_live or state.session.pinning.varies(rows)

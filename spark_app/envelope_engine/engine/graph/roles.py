@@ -34,7 +34,7 @@ class Selection:
         return Treatment.RUN
 
     def tolerates(self, node: Node, error: RunError) -> bool:
-        """If so, only the steps after this one are given up."""
+        """Whether to go on after this failure, giving up only the steps that follow the failed one."""
         return False
 
 

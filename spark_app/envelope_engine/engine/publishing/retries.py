@@ -30,7 +30,7 @@ class Retry:
         )
         # The steps that an earlier attempt has published, and that stay so.
         self.published: dict[str, Receipt] = {}
-        # Those of them whose rows may now be others.
+        # The published steps whose inputs may have changed since.
         self._changed: list[str] = []
         self._is_overtaken = self._has_new = False
 

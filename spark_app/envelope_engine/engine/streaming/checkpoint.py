@@ -25,7 +25,7 @@ from envelope_engine.spec.options.inputs import InputOptions
 
 class StreamSource(StoredModel):
     step: str
-    # Its type, and the path of files.
+    # The input's type and, for files, its path.
     reads: str
 
 

@@ -23,7 +23,7 @@ class GraphPass:
 
     # The static steps' rows.
     tables: dict[str, DataFrame] = field(default_factory=dict)
-    # Those steps, each with the name that it was written under.
+    # The static steps that have run, each with the name that it was written under.
     done: dict[str, str] = field(default_factory=dict)
     # By step, what gives the rows of each stream's messages.
     messages: Mapping[str, Callable[[Context], DataFrame | Translated]] = field(default_factory=dict)

@@ -58,7 +58,7 @@ class Jvm:
 
     @contextmanager
     def settings(self, values: Mapping[str, str]) -> Iterator[None]:
-        """They hold for the whole session, so use it only while publishing, when no other step runs."""
+        """Settings hold for the whole session, so change them only while publishing, when no other step runs."""
         before = {key: self.spark.conf.get(key, None) for key in values}
         for key, value in values.items():
             self.spark.conf.set(key, value)

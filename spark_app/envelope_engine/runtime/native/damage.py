@@ -33,7 +33,7 @@ def check_hadoop_checksums(paths: Sequence[Location]) -> None:
 
 
 def _has_checksums(path: Path, stored: bytes) -> bool:
-    """They are a mark, the size of a block, and each block's CRC-32."""
+    """A checksum file holds a mark, the size of a block, and each block's CRC-32."""
     size, found = int.from_bytes(stored[4:8]), array("I")
     if not (stored.startswith(b"crc\0") and 0 < size <= 1 << 16):
         return False

@@ -28,16 +28,16 @@ SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "allow_persistent_secrets": False,
     "python_enable_replacements": False,
-    # It would keep what it read of an object store in the memory that joins need.
+    # DuckDB would keep what it read of an object store in the memory that joins need.
     "enable_external_file_cache": False,
     "disabled_optimizers": ",".join(
         [
             # It answers MIN, MAX and COUNT from a file's statistics, even if the data is damaged or says otherwise.
             "statistics_propagation",
-            # They take the constants 0.0 and -0.0 for one.
+            # These two treat the constants 0.0 and -0.0 as the same.
             "common_subexpressions",
             "common_aggregate",
-            # They copy every row, to save a scan that costs far less.
+            # These two copy every row, to save a scan that costs far less.
             "distinct_aggregate_rewrite",
             "common_subplan",
         ]
@@ -62,7 +62,7 @@ class Database:
         self.scratch = scratch
         limits = {"memory_limit": f"{memory}B", "temp_directory": str(scratch / "spilled")}
         self._connection = duckdb.connect(config=SETTINGS | limits)
-        # It would take both from the machine, for files that hold a timestamp in different ways.
+        # DuckDB would use the machine's zone and calendar, for files that hold a timestamp in different ways.
         self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
         # DuckDB follows a limit on CPU, but a pod without one may see far more cores than its memory serves.
         [[cores]] = self._connection.execute("SELECT current_setting('threads')").fetchall()

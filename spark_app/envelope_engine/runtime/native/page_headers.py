@@ -29,7 +29,7 @@ def pages_add_up(read: Callable[[int, int], bytes], start: int, size: int, value
 
 
 def _struct(data: bytes, at: int) -> tuple[dict[int, Any], int]:
-    """Its numbers and structs by field, and where it ends. Raises LookupError for what no page header holds."""
+    """A Thrift struct's numbers and structs by field, and its end. Raises LookupError for what no header holds."""
     fields: dict[int, Any] = {}
     field = 0
     while mark := data[at]:

@@ -167,5 +167,5 @@ def _value(position: int, kind: T.DataType, chunks: Iterable[Chunk]) -> str:
 
 
 def _has_near_dates(chunk: Chunk) -> bool:
-    """Then no check stands between a filter and the row groups that it can skip."""
+    """If all dates are near, none needs a check, which would keep a filter from skipping row groups."""
     return all(re.fullmatch(r"[0-9]{4}-[0-9-]+", bound or "") for bound in (chunk.least, chunk.most))

@@ -140,7 +140,7 @@ def _submitting(conf: SparkConf, private: Path) -> Iterator[None]:
 
 
 def new_session(context: SparkContext, spark_conf: Mapping[str, str], setups: Iterable[SparkSetup]) -> SparkSession:
-    """With views and settings of its own."""
+    """A session with views and settings of its own."""
     java: Any = context._jvm
     builder = java.org.apache.spark.sql.classic.SparkSession.builder()
     for key, value in spark_conf.items():
@@ -175,7 +175,7 @@ def kerberos_settings(pipeline: Pipeline) -> dict[str, str]:
 
 
 def s3_settings(context: SparkContext, s3: S3Settings, spark_conf: Mapping[str, str]) -> dict[str, str]:
-    """So that Spark reaches the same store, as the same user, as the driver's own client. They are a session's own."""
+    """Session settings with which Spark reaches the same store, as the same user, as the driver's own client."""
     hadoop: Any = context._jsc.hadoopConfiguration()
     defaults = {
         "fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem",

@@ -56,7 +56,7 @@ class SparkPinning(Pinning):
                 return int(seen.get["met"])
             return rows.where(condition).count()
 
-        # It also keeps later filters from being pushed below it, where each would repeat the expressions.
+        # Observing also keeps later filters from being pushed down, where each would repeat the expressions.
         return rows.observe(seen, F.count(F.lit(1)).alias("all"), F.count_if(condition).alias("met")), count
 
     def gathered(self, pinned: DataFrame) -> DataFrame:

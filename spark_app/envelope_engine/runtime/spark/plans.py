@@ -42,7 +42,7 @@ def worth_keeping(rows: DataFrame, uses: int) -> bool:
 
 
 def is_pinned(rows: DataFrame) -> bool:
-    """Or is picked from pinned rows, alike each time."""
+    """Whether the rows are pinned, or are picked from pinned rows in the same way each time."""
     plan = plan_of(rows)
     return set(PLAN_NODE.findall(_describe(plan))) - CHEAP_NODES == {"LogicalRDD"} and not varies(rows)
 

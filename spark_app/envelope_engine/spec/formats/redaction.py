@@ -35,7 +35,7 @@ MASK = "***"
 
 
 def passwords_in(text: str) -> list[str]:
-    """Those within a URL, or within settings such as Java's options."""
+    """The passwords within a URL, or within settings such as Java's options."""
     patterns = (LOGIN, IN_URL) if URL.match(text) else (IN_SETTING,)
     return [found for pattern in patterns for match in pattern.finditer(text) for found in match.groups() if found]
 
@@ -91,7 +91,7 @@ class Redactor:
         map_scalars(tree, note)
 
     def hide_parts(self, values: Iterable[str]) -> None:
-        """Those of these parameters' values that have gone into a secret."""
+        """Hides each of these parameter values that has become part of a secret."""
         for value in values:
             if len(value) >= SHORTEST_PIECE - 1 and any(value in secret for secret in self._secrets):
                 self._hide_whole(value, MASK)

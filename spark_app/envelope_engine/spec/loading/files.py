@@ -35,7 +35,7 @@ class ManifestSource:
     path: str
     manifest: Manifest
     lines: Callable[[], Lines]
-    # Its kind and name, in a file of several.
+    # The manifest's kind and name, in a file of several.
     label: str = ""
 
     def blaming(self) -> AbstractContextManager[None]:

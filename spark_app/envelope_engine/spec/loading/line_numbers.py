@@ -62,7 +62,7 @@ def _note(lines: dict[str, int], path: str, line: int) -> None:
 
 
 def line_of(problem: str, lines: Lines) -> int | None:
-    """That of the key with which a problem starts or, if the key is missing, of the nearest section around it."""
+    """The line of the key with which a problem starts or, if the key is missing, of the nearest section around it."""
     path = re.sub(r"^(\w+\[[0-9]+\]): ", r"\1.", problem).partition(": ")[0]
     ends = [len(path), *(match.start() for match in reversed(list(re.finditer(r"[.\[]", path))))]
     return next((lines[path[:end]] for end in ends if path[:end] in lines), None)

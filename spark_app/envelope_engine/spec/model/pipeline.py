@@ -106,7 +106,7 @@ class Pipeline:
     # False where only the driver can read the steps and checks.
     is_known: bool
     date: date
-    # Those of a DataQuality file, and then those that are bound.
+    # A DataQuality file's own targets, and then the DQTargets that are bound.
     targets: list[Target]
     # What it was read from.
     manifest: Manifest
@@ -155,7 +155,7 @@ class Pipeline:
 
 
 def base_of(resolved: Tree) -> str | None:
-    """It is needed before the paths are read. What is wrong with it is told with the rest."""
+    """`application.paths.base`, which is needed to read any path. A mistake in it is reported later, with the rest."""
     application = resolved.get("application")
     written = flatten(application).get("paths.base") if isinstance(application, dict) else None
     if isinstance(written, str) and written.startswith("${"):

@@ -13,7 +13,7 @@ from envelope_engine.spec.options.values import S3
 
 
 def outputs_of(spec: PipelineSpec) -> dict[str, OutputOptions]:
-    """By key."""
+    """The outputs of steps and of event handlers, by their keys."""
     steps = ((name, step) for name, step in spec.steps.items() if isinstance(step, DataStep))
     outputs = {f"steps.{name}.output": step.output for name, step in steps if step.output}
     for index, handler in enumerate(spec.application.event_handlers):

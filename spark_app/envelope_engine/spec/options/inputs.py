@@ -26,7 +26,7 @@ class InputOptions(Options):
 
     @property
     def reads_only_local_files(self) -> bool:
-        """Then a test case may read it, and need not give its rows."""
+        """Whether a test case may read this input, and so need not give its rows."""
         return False
 
     @property

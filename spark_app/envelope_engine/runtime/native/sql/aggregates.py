@@ -39,7 +39,7 @@ class Over(Protocol):
 
 
 Aggregate = Callable[[Sequence[Value], Over, Any], Value]
-# Those that a window may hold too: by name, the rule and its number of arguments.
+# The aggregates that a window may hold too: by name, the rule and its number of arguments.
 AGGREGATES: dict[str, tuple[Aggregate, int]] = {}
 GROUP_FUNCTIONS: set[str] = set()
 

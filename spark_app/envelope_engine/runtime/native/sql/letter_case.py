@@ -9,7 +9,7 @@ from envelope_engine.runtime.native.types import STRING
 
 # DuckDB and Spark know different versions of Unicode. These blocks have gained cased letters in the latest ones.
 NEW_LETTERS = "\u019b\u0264\u1c89\u1c8a\ua7cb-\ua7df\U00010d40-\U00010d8f\U00016ea0-\U00016edf"
-# Those that become several capitals, as ß does.
+# The letters that become several capitals, as ß does.
 BLOCKS = (range(0xDF, 0x590), range(0x1E96, 0x2000), range(0xFB00, 0xFB18))
 EXPANDING = [letter for letter in map(chr, chain(*BLOCKS)) if len(letter.upper()) > 1]
 # A sigma is final after a cased letter and before none, not counting accents and apostrophes.

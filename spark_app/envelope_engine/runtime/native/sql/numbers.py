@@ -93,7 +93,7 @@ def _decimal_arithmetic(values: list[Value], operator: str, node: Any) -> Value:
 
 
 def unscaled(decimal: Value) -> str:
-    """Its digits, as an integer."""
+    """A decimal's digits, as an integer."""
     kind = decimal_of(decimal.type)
     if kind.precision + kind.scale < MAX_PRECISION:
         return f"CAST(CAST({decimal.sql} AS DECIMAL({MAX_PRECISION}, {kind.scale})) * {10**kind.scale} AS HUGEINT)"

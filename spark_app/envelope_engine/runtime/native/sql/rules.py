@@ -114,7 +114,7 @@ class Expressions:
 
 
 def name_of(node: Any) -> str | None:
-    """That of the function which it calls."""
+    """The name of the function that the node calls, if it is a call."""
     return node.this.upper() if type(node) is exp.Anonymous and isinstance(node.this, str) else None
 
 

@@ -25,7 +25,7 @@ class FromItem:
     text: str
     scope: Scope
     is_costly: bool = False
-    # That of a single sorted table.
+    # The order of the rows, if they come from a single sorted table.
     order: tuple[SortKey, ...] = ()
 
 

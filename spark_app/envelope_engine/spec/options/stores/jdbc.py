@@ -27,7 +27,7 @@ LIBPQ_NAMES = {
     "kerberosServerName": "krbsrvname",
     "targetServerType": "target_session_attrs",
 }
-# Those that need more than another name, and those that only tune that driver.
+# The parameters that need more than another name, and those that only tune the JDBC driver.
 TRANSLATED = ("ssl", "currentSchema")
 TUNING = ("reWriteBatchedInserts", "prepareThreshold", "stringtype", "defaultRowFetchSize", "tcpKeepAlive")
 
