@@ -1,27 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+IN_PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run test test-hadoop e2e quick differential lint format generate bench constraints
+.PHONY: run test soak test-hadoop e2e quick differential lint format generate bench constraints
 
 run: $(READY)  ## Run the example
 	$(BIN)/envelope run examples/orders
 
 test: lint  ## Everything, against real Spark, kube-apiserver and data stores
 	$(BIN)/python tests/support/tools.py
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest $(IN_PARALLEL)
+
+soak: $(READY)  ## The long forms of the tests that kill processes or generate cases
+	$(BIN)/python tests/support/tools.py
+	$(BIN)/pytest $(IN_PARALLEL) -m soak
 
 test-hadoop: $(READY)  ## Against a real KDC, HDFS, Kudu, HBase and ZooKeeper
-	$(BIN)/python tests/support/tools.py hadoop
+	$(BIN)/python tests/support/tools.py hbase
 	$(BIN)/pytest -m hadoop tests/hadoop
 
 e2e: $(READY)  ## Both images and the chart on a real node, as root
 	$(BIN)/python tests/support/tools.py
-	$(BIN)/python tests/support/tools.py hadoop
 	tests/e2e/run.sh
 
 quick: lint  ## The tests that need neither Java nor a cluster
-	$(BIN)/pytest -q -m "not spark and not cluster and not e2e and not hadoop"
+	$(BIN)/pytest -q -m "not spark and not cluster and not e2e and not hadoop and not soak"
 
 differential: $(READY)  ## Long rounds of generated expressions, query shapes and files on both runtimes
 	PYTHONPATH=tests $(BIN)/python -m support.differential 20000 $(SEED)

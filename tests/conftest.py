@@ -16,6 +16,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process takes all tests of a group, so that the cluster, and each file's own servers, start once."""
+    for item in items:
+        shares_servers = item.path.parent.name in ("cluster", "hadoop")
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name if shares_servers else item.path.stem))
+
+
 @pytest.fixture(autouse=True)
 def isolated(request, tmp_path, monkeypatch, refusing_port):
     """Each test has its own working directory, and none can reach the developer's mail server, cloud or cluster."""

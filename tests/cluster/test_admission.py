@@ -1,7 +1,5 @@
 """What the API server and the operator accept, and what they say of the rest."""
 
-import time
-
 import pytest
 import yaml
 
@@ -14,7 +12,7 @@ from support.processes import envelope, eventually
 pytestmark = pytest.mark.cluster
 
 
-def test_invalid_pipelines_stall_with_the_local_message_and_recover(team, tmp_path):
+def test_invalid_pipelines_stall_with_the_local_message_and_recover(team, instantly):
     names = {case: case.replace(" ", "-") for case in INVALID}
     team.apply(*(manifest("EnvelopePipeline", names[case], spec) for case, (spec, _) in INVALID.items()))
     for case, (_, message) in INVALID.items():
@@ -76,13 +74,13 @@ def test_a_refused_submission_shows_and_is_tried_again(team, kubeflow):
     assert "edited" in team.plane.get(team.name, "configmap", run)["data"]["pipeline.yaml"]
 
 
-def test_an_idle_operator_writes_nothing(team, kubeflow):
+def test_an_idle_operator_writes_nothing(team, installation, kubeflow):
     kubeflow.held.add(team.name)
     team.apply(pipeline({"a": ONE | PRINT}), target(type="SYSTEM", checkList=["x"], mailingList=["a@example.com"]))
     team.wait("Stalled", "dqt/watch")
     eventually(lambda: team.status()["targets"])
     before = team.kubectl("get", "envelope,configmaps,events", "-o", "yaml")
-    time.sleep(2)
+    installation.reconcile_again()
     assert team.kubectl("get", "envelope,configmaps,events", "-o", "yaml") == before
 
 

@@ -12,6 +12,7 @@ from support.installation import SYSTEM
 from support.invalid import ONE, PRINT
 from support.pipelines import ROOT, check, manifest, metric, pipeline, sql, target
 from support.processes import eventually, kill
+from support.soak import short_and_long
 
 pytestmark = pytest.mark.cluster
 STEPS = {"a": ONE | PRINT}
@@ -19,7 +20,8 @@ QUALITY = {"metrics": [metric("m", "ROW_COUNT", "a")], "checks": [check("c", "EQ
 
 
 @pytest.mark.timeout(600)
-def test_a_hundred_kills_and_a_restart_of_the_api_server_lose_and_double_nothing(team, installation, kubeflow, mailpit):
+@short_and_long("deaths", 15, 100)
+def test_kills_and_a_restart_of_the_api_server_lose_and_double_nothing(team, installation, kubeflow, mailpit, deaths):
     rng, names = random.Random(6), [f"p{number}" for number in range(5)]
     kubeflow.instant[team.name] = {"checks": {"c": {"status": "Failure", "message": "no"}}}
     installation.kill_operator()
@@ -37,7 +39,7 @@ def test_a_hundred_kills_and_a_restart_of_the_api_server_lose_and_double_nothing
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
         ) as lives,
     ):
-        while kills < 100:
+        while kills < deaths:
             print(rng.randrange(24), file=lives.stdin, flush=True)
             kills += lives.stdout.readline().strip() == "SIGKILL"
             for resource in team.plane.get(team.name, "envp")["items"]:
@@ -58,7 +60,7 @@ def test_a_hundred_kills_and_a_restart_of_the_api_server_lose_and_double_nothing
 
     submitted = {run: kubeflow.submissions[run] for run in kubeflow.names_in[team.name]}
     assert (len(submitted), set(submitted.values())) == (sum(asked.values()), {1})
-    assert sum(asked.values()) > 30
+    assert sum(asked.values()) > 10 + deaths // 5
     # A kill between a mail and its record sends it again, under the same id.
     assert len({mail["Message-ID"] for mail in mailpit.messages()}) == len(submitted)
     assert installation.process.poll() is None
@@ -102,7 +104,8 @@ def test_deleting_a_namespace_needs_no_operator(team, installation, kubeflow):
     assert team.name not in team.names("namespaces")
 
 
-def test_hostile_manifests_get_nothing_and_hold_up_no_one(team, installation, kubeflow, instantly):
+def test_hostile_manifests_get_nothing_and_hold_up_no_one(team, installation, kubeflow, instantly, tmp_path):
+    (private := tmp_path / "private.conf").write_text("steps.classified.typo = 1")
     doubling = "a0 = [1, 1]\n" + "".join(f"a{n + 1} = [${{a{n}}}, ${{a{n}}}]\n" for n in range(40))
     slow = "".join(f"steps.s{n}.deriver {{ type = sql, query.literal = x }}\n" for n in range(9000))
     loop = {
@@ -118,7 +121,7 @@ def test_hostile_manifests_get_nothing_and_hold_up_no_one(team, installation, ku
             "steps": {"a": sql("SELECT '${ENVELOPE_SMTP_URL}' AS n") | PRINT},
             "spark": {"env": [{"name": "X", "value": "${ENVELOPE_SMTP_URL}"}]},
         },
-        "include": {"config": f'include "{installation.log}"\ninclude file("/etc/passwd")'},
+        "include": {"config": f'include "{installation.log}"\ninclude file("{private}")'},
         "bomb": {"config": doubling + "steps = ${a40}"},
         "loop": {"steps": {"l": loop, "a": sql("SELECT 1", "l") | PRINT}},
         "account": {"steps": STEPS, "spark": {"serviceAccount": "default"}},
@@ -147,7 +150,7 @@ def test_hostile_manifests_get_nothing_and_hold_up_no_one(team, installation, ku
     shown = team.kubectl("get", "configmaps,sparkapplications,events", "-o", "yaml") + str(
         [team.status(f"envp/{name}") for name in hostile]
     )
-    assert (installation.smtp_url in shown, "root:" in shown) == (False, False)
+    assert (installation.smtp_url in shown, "classified" in shown) == (False, False)
 
 
 def test_a_large_pipeline_is_validated_apart_and_runs(team, instantly):

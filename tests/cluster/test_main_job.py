@@ -3,14 +3,13 @@
 import csv
 import io
 import shutil
-import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support.installation import condition, held_until_released, on_a_volume
+from support.installation import as_a_job, condition, held_until_released, on_a_volume
 from support.pipelines import ROOT, check, manifest, metric, pipeline, read, rows, sql, target, write
 from support.processes import eventually
 
@@ -99,10 +98,8 @@ def test_an_operator_restart_loses_and_repeats_nothing(team, installation, kubef
     run = team.wait("Succeeded")["run"]["name"]
     eventually(lambda: team.reasons("DQTarget") == ["AlertSent"])
 
-    installation.kill_operator()
-    installation.start_operator()
     team.kubectl("label", "envelope", "--all", "touched=yes")
-    time.sleep(2)
+    installation.reconcile_again()
     assert (team.names("sparkapplications"), kubeflow.submissions[run], rows()) == ([run], 1, [(1,)])
     assert Counter(team.reasons()) == Counter(["RunCreated", *LIFECYCLE, "CheckFailed"])
     assert [mail["To"] for mail in mailpit.messages()] == ["team@example.com"]
@@ -125,27 +122,27 @@ def test_a_failure_shows_its_step_and_cause_but_no_secret(team, kubeflow, tmp_pa
 
 def test_a_blocking_check_publishes_nothing_and_still_alerts(team, mailpit, tmp_path):
     quality = FAILING | {"checks": [check("many", "GREATER_THAN", "rows", 5, blocking=True)]}
-    team.apply(ALERTS, pipeline({"a": sql("SELECT 1 AS n") | write()}, quality=quality, spark=on_a_volume(tmp_path)))
+    team.apply(ALERTS, pipeline({"a": sql("SELECT 1 AS n") | write()}, quality=quality, **as_a_job(tmp_path)))
     status = team.wait("Stalled")
     assert (status["phase"], status["failure"]["exitCode"]) == ("Blocked", 3)
     assert not Path("out").exists()
     assert "No output was published." in eventually(mailpit.messages)[0].get_body(["plain"]).get_content()
 
 
-def test_an_edit_during_a_run_waits_for_it_and_then_runs(team, tmp_path):
+def test_an_edit_during_a_run_waits_for_it_and_then_runs(team, installation, tmp_path):
     step, release = held_until_released(tmp_path)
-    team.apply(pipeline({"a": step | write(planner="append")}, spark=on_a_volume(tmp_path)))
+    team.apply(pipeline({"a": step | write(planner="append")}, **as_a_job(tmp_path)))
     eventually(lambda: team.status()["phase"] == "Running")
-    team.apply(pipeline({"a": sql("SELECT 2 AS n") | write(planner="append")}, spark=on_a_volume(tmp_path)))
+    team.apply(pipeline({"a": sql("SELECT 2 AS n") | write(planner="append")}, **as_a_job(tmp_path)))
     eventually(lambda: team.status()["observedGeneration"] == 2)
-    assert len(team.names("sparkapplications")) == 1
+    assert len(team.names("jobs")) == 1
     release("SELECT 1 AS n")
     assert team.wait("Succeeded")["run"]["sequence"] == 2
     assert sorted(rows()) == [(1,), (2,)]
 
-    team.kubectl("delete", "sparkapplications", "--all")
-    time.sleep(1)
-    assert (team.names("sparkapplications"), team.status()["phase"]) == ([], "Succeeded")
+    team.kubectl("delete", "jobs", "--all")
+    installation.reconcile_again()
+    assert (team.names("jobs"), team.status()["phase"]) == ([], "Succeeded")
 
 
 def test_a_killed_driver_fails_the_run(team, kubeflow, tmp_path):
@@ -156,7 +153,7 @@ def test_a_killed_driver_fails_the_run(team, kubeflow, tmp_path):
 
 
 def test_what_only_the_driver_can_validate_stalls_too(team, tmp_path):
-    team.apply(pipeline({"a": read("${ENVELOPE_SMTP_URL}.csv") | write()}, spark=on_a_volume(tmp_path)))
+    team.apply(pipeline({"a": read("${ENVELOPE_SMTP_URL}.csv") | write()}, **as_a_job(tmp_path)))
     status = team.wait("Stalled")
     assert (status["phase"], status["failure"]["exitCode"]) == ("Invalid", 2)
     assert status["message"].startswith("steps.a.input.path: ${ENVELOPE_SMTP_URL} has no value")
@@ -167,7 +164,7 @@ def test_an_envelope_file_runs_from_a_config_map_with_its_include(team, tmp_path
     text = """include "number.conf"
     steps.a { deriver { type = sql, query.literal = "SELECT "${n}" AS n" }
               planner.type = overwrite, output { type = filesystem, format = parquet, path = ${where} } }"""
-    spec = {"configFrom": {"name": "files", "key": "a.conf"}, "spark": on_a_volume(tmp_path)}
+    spec = {"configFrom": {"name": "files", "key": "a.conf"}} | as_a_job(tmp_path)
     team.apply(manifest("EnvelopePipeline", "test", spec))
     assert team.wait("Stalled")["message"] == "configFrom.name: there is no ConfigMap 'files'"
 

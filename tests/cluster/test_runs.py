@@ -2,12 +2,11 @@
 
 import json
 import os
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.installation import condition, held_until_released, on_a_volume
+from support.installation import as_a_job, condition, held_until_released
 from support.invalid import ONE, PRINT
 from support.pipelines import pipeline, read, rows, sql, target, write
 from support.processes import eventually
@@ -27,9 +26,7 @@ def test_a_scheduled_job_gets_its_logical_date_and_an_edit_waits_for_the_next_ti
     def apply(schedule, label):
         query = f"SELECT '{label}' AS label, '${{logical_date}}' AS day, '${{logical_time}}' AS time"
         steps = {"a": sql(query) | write(planner="append")}
-        team.apply(
-            pipeline(steps, schedule=schedule, timeZone="Asia/Tokyo", launcher="job", spark=on_a_volume(tmp_path))
-        )
+        team.apply(pipeline(steps, schedule=schedule, timeZone="Asia/Tokyo", **as_a_job(tmp_path)))
 
     apply("0 0 1 1 *", "first")
     status = team.wait("Ready")
@@ -74,7 +71,7 @@ def test_a_failed_run_is_retried_under_its_id_and_alerts_only_at_the_end(team, m
     steps = {"a": read("late.csv") | write()}
     team.apply(
         target(type="SYSTEM", checkList=["wide"], mailingList=["team@example.com"]),
-        pipeline(steps, quality=quality, retries=5, retryBackoff="2s", launcher="job", spark=on_a_volume(tmp_path)),
+        pipeline(steps, quality=quality, retries=5, retryBackoff="2s", **as_a_job(tmp_path)),
     )
     status = eventually(lambda: (found := team.status()).get("phase") == "Retrying" and found)
     assert status["message"].startswith("Attempt 1 failed: step 'a': there is no file at late.csv")
@@ -87,7 +84,7 @@ def test_a_failed_run_is_retried_under_its_id_and_alerts_only_at_the_end(team, m
 
 def test_a_run_that_takes_too_long_is_stopped(team, tmp_path):
     steps = {"a": held_until_released(tmp_path)[0] | write()}
-    team.apply(pipeline(steps, runTimeout="2s", launcher="job", spark=on_a_volume(tmp_path)))
+    team.apply(pipeline(steps, runTimeout="2s", **as_a_job(tmp_path)))
     status = team.wait("Stalled")
     assert (condition(status, "Stalled")["reason"], team.names("jobs,pods")) == ("RunTimeout", [])
     # Frees a driver that waits for its query. It may have been stopped before it came that far.
@@ -140,12 +137,13 @@ def test_old_runs_are_pruned_and_policy_edits_rerun_nothing(team, instantly):
 @pytest.mark.parametrize(
     ("policy", "phases"), [("Forbid", ["Pending"]), ("Allow", ["Pending"] * 2), ("Replace", ["Cancelled", "Pending"])]
 )
-def test_concurrency_policies(team, kubeflow, policy, phases):
+def test_concurrency_policies(team, installation, kubeflow, policy, phases):
     kubeflow.held.add(team.name)
     team.apply(pipeline(STEPS, concurrencyPolicy=policy))
     eventually(lambda: team.names("sparkapplications"))
     team.run_now("second")
-    time.sleep(policy == "Forbid")
+    if policy == "Forbid":
+        installation.reconcile_again()
     eventually(lambda: [run["phase"] for run in [*team.status()["earlierRuns"], team.status()["run"]]] == phases)
     eventually(lambda: len(team.names("sparkapplications")) == phases.count("Pending"))
 

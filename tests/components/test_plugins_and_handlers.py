@@ -52,6 +52,19 @@ def test_a_crash_in_a_plugin_names_its_step():
 
 
 @pytest.mark.spark
+@pytest.mark.parametrize(("kind", "seen"), [("Lines", "old"), ("UnchangingLines", "new")])
+def test_a_plugins_rows_are_read_once_unless_it_says_that_they_cannot_change(kind, seen):
+    Path("lines.txt").write_text("old")
+    steps = {
+        "a": {"input.type": OURS + kind},
+        "meanwhile": {"type": "task", "class": OURS + "Rewrite", "dependencies": ["a"]},
+        "b": sql("SELECT * FROM a", "a", "meanwhile") | write(),
+    }
+    succeed(pipeline(steps))
+    assert rows() == [(seen,)]
+
+
+@pytest.mark.spark
 def test_the_example_plugin():
     shutil.copytree(ROOT / "examples", "examples")
     done = envelope("run", "masking.conf", "keep=12", cwd="examples/plugin")

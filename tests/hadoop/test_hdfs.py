@@ -60,7 +60,7 @@ def put(hdfs, home, files):
     hdfs.fs("-chown", "-R", "etl", home)
 
 
-@pytest.mark.parametrize("whose", ["ours", "the source document's"])
+@pytest.mark.parametrize("whose", [pytest.param("ours", marks=pytest.mark.smoke), "the source document's"])
 def test_a_dataquality_files_targets_are_written_to_hdfs(hdfs, home, mailpit, whose):
     if whose != "ours" and not SOURCE_DOCUMENT.exists():
         pytest.skip("the source documents are not here")

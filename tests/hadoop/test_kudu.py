@@ -67,6 +67,7 @@ def test_every_type_comes_back_as_it_was_written(kudu):
     assert kudu.rows(output, "a INT64", "a UNIXTIME_MICROS")[0] == (2**63 - 1, "1500-01-01T00:00:00.000001Z")
 
 
+@pytest.mark.smoke
 def test_upsert_and_delete(kudu):
     output = kudu.table(["key"], PLAIN)
     succeed(loading(output, "upsert", (1, 1, "a"), (2, 1, "b"), (3, 1, "c")))

@@ -1,11 +1,12 @@
 """The alert rules, against a real SMTP server."""
 
 import json
-import time
+from datetime import timedelta
 
 import pytest
 import trustme
 
+from envelope_engine.engine.local import alerts
 from support.mailpit import Mailpit
 from support.pipelines import check, metric, pipeline, read, run, sql, target
 
@@ -54,11 +55,13 @@ def test_mail_goes_out_when_what_fails_changes_and_once_on_recovery(smtp):
     assert "there is no file at absent.csv" in smtp.messages()[2].get_body(["plain"]).get_content()
 
 
-def test_the_same_failure_is_repeated_after_the_interval(smtp):
-    alerting(2, repeatInterval="1h30m")
-    alerting(2, repeatInterval="1h30m")
-    time.sleep(0.3)
-    alerting(2, repeatInterval="200ms")
+def test_the_same_failure_is_repeated_after_the_interval(smtp, monkeypatch):
+    start, sent = alerts.now(), []
+    for minutes in (0, 89, 91):
+        monkeypatch.setattr(alerts, "now", lambda minutes=minutes: start + timedelta(minutes=minutes))
+        alerting(2, repeatInterval="1h30m")
+        sent.append(len(smtp.messages()))
+    assert sent == [1, 1, 2]
     assert subjects(smtp) == ["1 of 2 checks failed: low", "still failing; 1 of 2 checks failed: low"]
 
 

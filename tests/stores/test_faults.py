@@ -11,8 +11,9 @@ from envelope_engine.fs import leases
 from support.dying import run_until
 from support.pipelines import check, fail, metric, pipeline, read, rows, run, save, sql, succeed, write
 from support.planner_model import NEVER
-from support.processes import BIN
+from support.processes import BIN, eventually
 from support.stores import HISTORY, UPSERT, Store, iceberg_table, records
+from support.streams import Driver
 
 SQL = [
     "connectors.jdbc.sql_table:SqlTable._claim",
@@ -21,6 +22,7 @@ SQL = [
 ]
 DELTA = [f"connectors.delta.by_file:DeltaFiles.{name}" for name in ("_write", "_commit")]
 MERGE = ["sdk.merging:MergedTable.apply"]
+ICEBERG_COMMIT = "connectors.iceberg.output:IcebergTable._commit"
 
 
 def leftovers(store):
@@ -48,10 +50,8 @@ def leftovers(store):
         ("s3-delta native", DELTA),
         ("sqlite native", SQL),
         ("postgres native", ["connectors.jdbc.postgres:copy_in", *SQL]),
-        pytest.param(
-            "iceberg spark", [*MERGE, "connectors.iceberg.output:IcebergTable._commit"], marks=pytest.mark.spark
-        ),
-        pytest.param("partitioned-delta spark", MERGE, marks=pytest.mark.spark),
+        pytest.param("iceberg spark", [*MERGE, ICEBERG_COMMIT], marks=[pytest.mark.spark, pytest.mark.soak]),
+        pytest.param("partitioned-delta spark", MERGE, marks=[pytest.mark.spark, pytest.mark.soak]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -60,8 +60,7 @@ def test_a_kill_leaves_old_or_new_data_whole_and_the_retry_cleans_up(request, mo
     store, outcomes = Store(request, name), set()
     planner = UPSERT if store.kind == "postgres" else HISTORY
     store.apply(planner, records((1, 0, "first"), (2, 0, "first")))
-    # A JVM is slow to start, so those runs die only once the statement has run.
-    for point in itertools.count() if store.runtime == "native" else range(1, 2 * len(functions)):
+    for point in itertools.count():
         old, batch = store.rows(), records((1, point + 1, f"v{point}"), (point + 3, 1, "new"))
         file = save(pipeline({"load": store.step(planner, batch)}), path="killed.yaml")
         if not run_until(point, functions, "run", file, "--run-id", f"r{point}", "--runtime", store.runtime):
@@ -71,7 +70,20 @@ def test_a_kill_leaves_old_or_new_data_whole_and_the_retry_cleans_up(request, mo
         new = store.rows()
         assert (len(new), leftovers(store)) == (len(old) + (1 if planner is UPSERT else 2), set())
         outcomes.add([old, new].index(after_the_kill))
-    assert outcomes == ({1} if store.kind == "partitioned-delta" else {0, 1})
+    assert outcomes == {0, 1}
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("name", ["partitioned-delta spark", "iceberg spark"])
+def test_a_kill_between_sparks_files_and_their_commit_leaves_the_old_data(request, name):
+    store, batch = Store(request, name), records((1, 1, "second"), (2, 1, "new"))
+    store.apply(HISTORY, records((1, 0, "first")))
+    old, files = store.rows(), set(Path("table").rglob("*.parquet"))
+    with Driver(pipeline({"load": store.step(HISTORY, batch)}), arguments=["--run-id", "killed"]):
+        eventually(lambda: set(Path("table").rglob("*.parquet")) - files, 120, pause=0.002)
+    assert store.rows() == old
+    store.apply(HISTORY, batch, run_id="killed")
+    assert (store.rows("value", "end"), leftovers(store)) == ([("first", 0), ("new", NEVER), ("second", NEVER)], set())
 
 
 def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_reader(s3, monkeypatch):

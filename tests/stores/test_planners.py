@@ -9,11 +9,12 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from envelope_engine.connectors.delta.by_file import DeltaFiles
 from envelope_engine.core.errors import ConfigError
 from support import planner_model as model
 from support.invalid import ONE
 from support.parity import NEGATIVE_NAN, comparable, hostile_table
-from support.pipelines import loaded, pipeline, write
+from support.pipelines import loaded, pipeline, succeed, write
 from support.planner_model import NEVER
 from support.stores import BITEMPORAL, DELETE, HISTORY, LATEST, UPSERT, Store, records
 
@@ -238,10 +239,27 @@ def test_zeros_and_nans_are_each_one_value(delta):
 
 @pytest.mark.spark
 @pytest.mark.parametrize("partitioner", ["hash", "range", "uuid"])
-def test_partitioners_change_no_result(request, partitioner):
-    store = Store(request, "delta spark")
-    store.apply(UPSERT, records(*((f"{n:04x}", 1, "a") for n in range(50))), partitioner={"type": partitioner})
-    assert store.rows("key") == [(f"{n:04x}",) for n in range(50)]
+def test_a_partitioner_places_rows_by_their_key(request, monkeypatch, partitioner):
+    store, stage, placed = Store(request, "delta spark"), DeltaFiles.stage, []
+
+    def spying(table, changes):
+        placed.extend(changes[0].rows.selectExpr("key", "spark_partition_id()", "pmod(hash(key, time), 4)").collect())
+        stage(table, changes)
+
+    monkeypatch.setattr(DeltaFiles, "stage", spying)
+    given = records(*((f"{n % 10:04x}", n, "a") for n in range(50)))
+    step = store.step(UPSERT | {"fields.key": ["key", "time"]}, given, partitioner={"type": partitioner})
+    conf = {"spark.sql.shuffle.partitions": 4, "spark.sql.adaptive.enabled": False}
+    succeed(pipeline({"load": step}, application={"spark.conf": conf}), runtime="spark")
+    assert store.rows("time") == sorted(((n,) for n in range(50)), key=repr)
+    places = [place for _, place, _ in sorted(placed)]
+    assert set(places) == {0, 1, 2, 3}
+    if partitioner == "hash":
+        assert places == [hashed for *_, hashed in sorted(placed)]
+    else:
+        assert places == sorted(places)
+        # Only a range over the whole key cuts through the rows of one value of its first field.
+        assert (len({row[:2] for row in placed}) == 10) == (partitioner == "uuid")
 
 
 @pytest.mark.spark

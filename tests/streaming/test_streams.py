@@ -112,9 +112,11 @@ def test_a_window_holds_what_arrived_within_it_across_a_restart_and_then_lets_it
         eventually(lambda: not list(Path(".envelope").rglob("*.parquet")))
         kafka.send(topic, [b"4"])
         until([(4,)])
+        eventually(lambda: not list(Path(".envelope").rglob("*.parquet")))
+    # A longer window does not bring back what a shorter one let go.
     kafka.send(topic, [b"5"])
     succeed(draining(document(600_000)["spec"]["steps"]))
-    assert rows() in ([(5,)], [(9,)])
+    assert rows() == [(5,)]
 
 
 @spark

@@ -20,8 +20,8 @@ class Installation:
         self.plane, self.smtp_url = plane, smtp_url
         self.log = plane.folder / "operator.log"
         self.process = None
-        for namespace in (SYSTEM, *namespaces):
-            plane.kubectl("create", "namespace", namespace)
+        made = ({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in (SYSTEM, *namespaces))
+        plane.kubectl("create", "-f", "-", stdin="\n".join(map(json.dumps, made)))
         plane.kubectl("-n", SYSTEM, "create", "secret", "generic", "smtp", f"--from-literal=url={smtp_url}")
         plane.kubectl("-n", SYSTEM, "create", "secret", "generic", "hooks", f"--from-literal=team-chat={webhook_url}")
         plane.call(
@@ -56,6 +56,17 @@ class Installation:
 
     def kill_operator(self):
         kill(self.process)
+
+    def reconcile_again(self):
+        """Returns once a new operator has made its passes, so that a test can assert what it did not do."""
+        self.kill_operator()
+        self.start_operator()
+        for kind in ("EnvelopePipeline", "DQTarget"):
+            count = len(self.plane.get(SYSTEM, kind, "--all-namespaces")["items"])
+            eventually(lambda kind=kind, count=count: self.passes(kind) >= count)
+
+    def passes(self, kind):
+        return self.metrics(kind=kind).get("envelope_reconcile_duration_seconds_count", 0)
 
 
 class Namespace:
@@ -106,6 +117,11 @@ def on_a_volume(folder, **more):
         "volumeMounts": [{"name": "data", "mountPath": str(folder)}],
         **more,
     }
+
+
+def as_a_job(folder):
+    """For a test whose subject is not `spark-submit`, since a Job starts no JVM."""
+    return {"launcher": "job", "spark": on_a_volume(folder)}
 
 
 def condition(status, kind):

@@ -15,7 +15,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=60, pause=0.05):
     """The condition's first truthy value. An exception counts as not yet."""
     deadline = time.monotonic() + seconds
     while True:
@@ -27,7 +27,7 @@ def eventually(condition, seconds=60):
             problem = error
         if time.monotonic() > deadline:
             raise problem
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def start(command, log, **options):

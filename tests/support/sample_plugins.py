@@ -16,6 +16,25 @@ class Numbers(plugin.Input):
         return context.spark.range(self.options.count).selectExpr("string(id) AS text")
 
 
+class Lines(plugin.Input):
+    """Every use reads the file again."""
+
+    def read(self, context):
+        return context.spark.read.text(str(Path("lines.txt").absolute()))
+
+
+class UnchangingLines(Lines):
+    class Options(plugin.InputOptions):
+        @property
+        def consistency(self):
+            return "snapshot"
+
+
+class Rewrite(plugin.Task):
+    def run(self, context):
+        Path("lines.txt").write_text("new")
+
+
 class Doubled(plugin.Translator):
     def translate(self, context, parsed):
         return plugin.Translation({"n": parsed.cast("int") * 2}, F.when(parsed == "0", "zero"))

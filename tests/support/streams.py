@@ -49,9 +49,9 @@ def streaming(monkeypatch, *documents, **options):
 class Driver:
     """A real process, with its own JVM."""
 
-    def __init__(self, *documents):
+    def __init__(self, *documents, arguments=()):
         command = [BIN / "envelope", "run", save(*documents, path="driver.yaml"), "--report", "driver.json"]
-        self.process = start(command, "driver.log", start_new_session=True)
+        self.process = start([*command, *arguments], "driver.log", start_new_session=True)
 
     def __enter__(self):
         return self

@@ -91,12 +91,11 @@ def fetch_jars():
 
 
 if __name__ == "__main__":
-    for_hadoop = sys.argv[1:] == ["hadoop"]
-    for group in ["kerberos", "mail"] if for_hadoop else PACKAGES.keys() - {"java", "kerberos"}:
+    for group in PACKAGES.keys() - {"java"}:
         installed(group)
     ensure_java()
     fetch_jars()
-    for group in ARTIFACTS.keys() - {"kafka"} if for_hadoop else ["kafka"]:
+    for group in ARTIFACTS.keys() - {"hbase"} | set(sys.argv[1:]):
         class_path(group)
     # rattler's threads can crash an interpreter that is shutting down.
     os._exit(0)
