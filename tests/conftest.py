@@ -84,6 +84,7 @@ def s3(s3_server, isolated, monkeypatch):
 def java():
     tools.ensure_java()
     tools.fetch_jars()
+    tools.hasten_java()
 
 
 @pytest.fixture(params=["native", pytest.param("spark", marks=pytest.mark.spark)])

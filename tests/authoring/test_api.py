@@ -36,9 +36,7 @@ def test_a_blocked_or_invalid_run_raises():
 
 @pytest.mark.spark
 def test_the_callers_session_is_used_and_left_as_it_was():
-    spark = launching.new_session(
-        launching.spark_context("caller", {}), {"spark.sql.ansi.enabled": "false"}, False, False
-    )
+    spark = launching.new_session(launching.spark_context("caller", {}), {"spark.sql.ansi.enabled": "false"}, [])
     spark.range(3).createTempView("mine")
     report = run(save(pipeline({"total": sql("SELECT sum(id) AS n FROM mine") | write()})), spark=spark)
     assert (report.runtime, rows()) == ("spark", [(3,)])

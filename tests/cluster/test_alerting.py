@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.installation import held_until_released, on_a_volume
+from support.installation import as_a_job, held_until_released, on_a_volume
 from support.mailpit import Mailpit
 from support.pipelines import check, manifest, metric, pipeline, sql, target
 from support.processes import eventually
@@ -19,7 +19,7 @@ def watch(**more):
 
 
 def run_with(team, value):
-    team.apply(pipeline({"a": sql(f"SELECT {value} AS total")}, quality=QUALITY))
+    team.apply(pipeline({"a": sql(f"SELECT {value} AS total")}, quality=QUALITY, launcher="job"))
     return team.wait("Succeeded")["run"]["name"]
 
 
@@ -76,7 +76,7 @@ def test_a_dataquality_file_alerts_through_the_operator_or_is_refused(team, mail
     Path("whole.conf").write_text(FILE)
 
     def apply(config):
-        team.apply(manifest("EnvelopePipeline", "test", {"config": config, "spark": on_a_volume(tmp_path)}))
+        team.apply(manifest("EnvelopePipeline", "test", {"config": config} | as_a_job(tmp_path)))
 
     apply(FILE)
     run = team.wait("Succeeded")["run"]["name"]

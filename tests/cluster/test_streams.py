@@ -5,13 +5,15 @@ import pytest
 from support.installation import condition, on_a_volume
 from support.pipelines import check, metric, rows, sql, target, write
 from support.processes import eventually
+from support.soak import short_and_long
 from support.streams import NUMBERS, endless
 
 pytestmark = pytest.mark.cluster
 
 
 @pytest.mark.timeout(400)
-def test_a_stream_is_ready_restarts_and_hands_over_to_its_successor(team, kubeflow, kafka, mailpit, tmp_path):
+@short_and_long("is_whole", False, True)
+def test_a_stream_is_ready_restarts_and_hands_over_to_its_successor(team, kubeflow, kafka, mailpit, tmp_path, is_whole):
     topic = kafka.topic(b"1")
     quality = {"metrics": [metric("most", "MAX_NUMBER", "a", "n")], "checks": [check("low", "LESS_THAN", "most", 3)]}
 
@@ -35,6 +37,8 @@ def test_a_stream_is_ready_restarts_and_hands_over_to_its_successor(team, kubefl
     kubeflow.kill_driver(team.status()["run"]["name"])
     takes(b"2", [10, 20])
     assert (team.status()["run"]["attempt"], eventually(mailpit.messages)[0]["Subject"][-14:]) == (2, "the run failed")
+    if not is_whole:  # Each further step starts a JVM.
+        return
 
     apply(100, launcher="job")
     eventually(lambda: team.status()["run"]["sequence"] == 2)

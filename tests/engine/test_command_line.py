@@ -115,8 +115,10 @@ def test_an_interrupted_run_publishes_nothing(stop):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 @pytest.mark.timeout(300)
-def test_a_second_run_starts_from_the_class_archive(tmp_path):
+def test_a_second_run_starts_from_the_class_archive(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAVA_TOOL_OPTIONS")
     cache = tmp_path / "my cache"
     arguments = ("run", save(pipeline({"a": ONE | write()})), "--runtime", "spark")
     environment = os.environ | {"XDG_CACHE_HOME": str(cache), "ENVELOPE_CLASS_ARCHIVE": "on"}

@@ -15,6 +15,7 @@ from envelope_engine.runtime.native.sql.letter_case import NEW_LETTERS
 from envelope_engine.runtime.native.sql.rules import RULES
 from support import differential, query_shapes
 from support.parity import arrow_of, comparable, file_set, hostile_table, native_session, spark_session
+from support.soak import short_and_long
 
 FAILS = "fails"
 EXPRESSIONS = [
@@ -206,11 +207,12 @@ def test_generated_cases_agree_and_reach_every_entry(tmp_path):
 
 @pytest.mark.spark
 @pytest.mark.timeout(400)
-def test_generated_query_shapes_agree(tmp_path):
-    found = query_shapes.compare(600, judged=100, seed=1, folder=tmp_path)
+@short_and_long("judged", 25, 100)
+def test_generated_query_shapes_agree(tmp_path, judged):
+    found = query_shapes.compare(6 * judged, judged=judged, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
-    assert found.outcomes["equal to Spark"] >= 100
-    assert found.outcomes["left to Spark"] < 150, "\n".join(found.fallbacks)
+    assert found.outcomes["equal to Spark"] >= judged
+    assert found.outcomes["left to Spark"] < 1.5 * judged, "\n".join(found.fallbacks)
 
 
 SPELLINGS = {

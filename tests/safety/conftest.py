@@ -1,10 +1,10 @@
 import pytest
 
 from support.s3_proxy import S3Proxy
-from support.stores import EVERY_STORE, Store
+from support.stores import WRITE_PATHS, Store
 
 
-@pytest.fixture(params=[*EVERY_STORE, "postgres native"])
+@pytest.fixture(params=[*WRITE_PATHS, "postgres native"])
 def store(request):
     return Store(request, request.param)
 

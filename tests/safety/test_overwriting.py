@@ -132,6 +132,7 @@ def test_nor_a_table_unless_it_is_allowed_or_a_step_filters(store):
     store.apply("append", full)
     assert (store.attempt("overwrite", full[:0])["exitCode"], store.rows("key")) == (3, [(1,)])
     source = store.step("overwrite", full)
+    source["output"] |= {"overwrite.partitions": "all"} if "partition.by" in source["output"] else {}
     filtered = sql("SELECT * FROM a WHERE key > 9", "a") | {"planner": source["planner"], "output": source["output"]}
     succeed(pipeline({"a": {"input": source["input"]}, "b": filtered}), runtime=store.runtime)
     assert store.rows() == []

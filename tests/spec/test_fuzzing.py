@@ -13,6 +13,7 @@ from envelope_engine.core.errors import ConfigError
 from envelope_engine.spec.formats.formulas import evaluate, references_of
 from envelope_engine.spec.formats.placeholders import fill_sql
 from support.pipelines import ROOT, command, save
+from support.soak import short_and_long
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
 PIECES = [
@@ -73,9 +74,10 @@ def mangled(text, chance):
 
 
 @pytest.mark.parametrize("name", SEEDS)
-def test_mangled_text(name):
+@short_and_long("rounds", ROUNDS // 4, ROUNDS)
+def test_mangled_text(name, rounds):
     chance, codes = random.Random(name), set()
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         Path(name).write_text(mangled(SEEDS[name], chance), newline="")
         codes |= {command(verb, name).exit_code for verb in ("validate", "convert")}
     assert codes == {0, 2}

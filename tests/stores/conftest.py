@@ -1,10 +1,10 @@
 import pytest
 
 from envelope_engine.transforms.planners import records
-from support.stores import EVERY_STORE, Store
+from support.stores import WRITE_PATHS, Store
 
 
-@pytest.fixture(params=EVERY_STORE)
+@pytest.fixture(params=WRITE_PATHS)
 def store(request):
     return Store(request, request.param)
 

@@ -12,6 +12,7 @@ from support.dying import run_until
 from support.pipelines import check, fail, metric, pipeline, read, rows, run, save, sql, succeed, write
 from support.planner_model import NEVER
 from support.processes import BIN, eventually
+from support.soak import short_and_long
 from support.stores import HISTORY, UPSERT, Store, iceberg_table, records
 from support.streams import Driver
 
@@ -47,10 +48,10 @@ def leftovers(store):
     ("name", "functions"),
     [
         ("delta native", DELTA),
-        ("s3-delta native", DELTA),
+        pytest.param("s3-delta native", DELTA, marks=pytest.mark.soak),
         ("sqlite native", SQL),
-        ("postgres native", ["connectors.jdbc.postgres:copy_in", *SQL]),
-        pytest.param("iceberg spark", [*MERGE, ICEBERG_COMMIT], marks=[pytest.mark.spark, pytest.mark.soak]),
+        pytest.param("postgres native", ["connectors.jdbc.postgres:copy_in", *SQL], marks=pytest.mark.soak),
+        pytest.param("iceberg spark", [ICEBERG_COMMIT], marks=[pytest.mark.spark, pytest.mark.soak]),
         pytest.param("partitioned-delta spark", MERGE, marks=[pytest.mark.spark, pytest.mark.soak]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -74,7 +75,7 @@ def test_a_kill_leaves_old_or_new_data_whole_and_the_retry_cleans_up(request, mo
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("name", ["partitioned-delta spark", "iceberg spark"])
+@pytest.mark.parametrize("name", ["partitioned-delta spark", pytest.param("iceberg spark", marks=pytest.mark.soak)])
 def test_a_kill_between_sparks_files_and_their_commit_leaves_the_old_data(request, name):
     store, batch = Store(request, name), records((1, 1, "second"), (2, 1, "new"))
     store.apply(HISTORY, records((1, 0, "first")))
@@ -86,12 +87,13 @@ def test_a_kill_between_sparks_files_and_their_commit_leaves_the_old_data(reques
     assert (store.rows("value", "end"), leftovers(store)) == ([("first", 0), ("new", NEVER), ("second", NEVER)], set())
 
 
-def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_reader(s3, monkeypatch):
+@short_and_long("stride", 5, 1)
+def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_reader(s3, monkeypatch, stride):
     monkeypatch.setattr(leases, "EXPIRY_SECONDS", 1)
     outcomes = set()
     succeed(pipeline({"a": sql("SELECT -1 AS n") | write(s3 / "out")}))
     old = [(-1,)]
-    for point in itertools.count():
+    for point in itertools.count(0, stride):
         writer = pipeline({"a": sql(f"SELECT {point} AS n") | write(s3 / "out")})
         functions = [
             "fs.s3:S3Location.write_whole",

@@ -65,7 +65,7 @@ def test_a_postprocessors_report(s3):
     "name",
     [
         "delta native",
-        *(pytest.param(f"{kind} spark", marks=pytest.mark.spark) for kind in ("delta", "partitioned-delta", "iceberg")),
+        *(pytest.param(f"{kind} spark", marks=pytest.mark.spark) for kind in ("partitioned-delta", "iceberg")),
     ],
 )
 def test_tables(request, name):

@@ -1,4 +1,4 @@
-"""Every planner on every store that can update. On Delta and SQLite these are also the two runtimes' parity tests."""
+"""The planners' logic on each write path, and a short contract on every store and runtime."""
 
 import itertools
 import math
@@ -16,12 +16,12 @@ from support.invalid import ONE
 from support.parity import NEGATIVE_NAN, comparable, hostile_table
 from support.pipelines import loaded, pipeline, succeed, write
 from support.planner_model import NEVER
-from support.stores import BITEMPORAL, DELETE, HISTORY, LATEST, UPSERT, Store, records
+from support.stores import BITEMPORAL, DELETE, EVERY_STORE, HISTORY, LATEST, UPSERT, Store, records
 
 SCHEMA = pa.schema({"key": pa.int64(), "time": pa.int64(), "a": pa.string(), "b": pa.int64(), "note": pa.string()})
 
 
-def test_the_history_example_of_envelopes_guide(store):
+def test_the_history_example_of_envelopes_guide(delta):
     expected = {
         ("A", 10, "hello"): [("A", 10, "hello", 10, NEVER, "Y")],
         ("A", 20, "world"): [("A", 10, "hello", 10, 19, "N"), ("A", 20, "world", 20, NEVER, "Y")],
@@ -32,11 +32,11 @@ def test_the_history_example_of_envelopes_guide(store):
         ],
     }
     for record, table in expected.items():
-        store.apply(HISTORY, records(record))
-        assert store.rows() == table
+        delta.apply(HISTORY, records(record))
+        assert delta.rows() == table
 
 
-def test_the_bitemporal_example_of_envelopes_guide(store, set_clock):
+def test_the_bitemporal_example_of_envelopes_guide(delta, set_clock):
     first, world = ("A", 10, "hello", 10, NEVER, 13, 21, "N"), ("A", 20, "world", 20, NEVER, 22, NEVER, "Y")
     corrected = [("A", 10, "hello", 10, 19, 22, 28, "N"), ("A", 10, "foo", 10, 19, 29, NEVER, "N")]
     for now, record, table in [
@@ -45,11 +45,13 @@ def test_the_bitemporal_example_of_envelopes_guide(store, set_clock):
         (29, ("A", 10, "foo"), [first, *corrected, world]),
     ]:
         set_clock(now)
-        store.apply(BITEMPORAL, records(record))
-        assert store.rows() == sorted(table, key=repr)
+        delta.apply(BITEMPORAL, records(record))
+        assert delta.rows() == sorted(table, key=repr)
 
 
-def test_append_upsert_delete_and_overwrite(store):
+@pytest.mark.parametrize("name", EVERY_STORE)
+def test_append_upsert_delete_and_overwrite(request, name):
+    store = Store(request, name)
     store.apply("append", records((1, 1, "a"), (2, 2, "b"), (3, 3, "c")))
     # A column that the step lacks keeps its value, or is null in a new row. Equal rows count once.
     report = store.apply(UPSERT, [{"KEY": 2, "Value": None}, {"KEY": 4, "Value": "d"}, {"KEY": 4, "Value": "d"}])
@@ -92,9 +94,19 @@ def random_batches(seed, keys=150):
     return batches
 
 
-@pytest.mark.parametrize("kind", ["eventtimeupsert", "history", "bitemporal"])
-def test_planners_agree_with_the_model_on_shuffled_split_and_repeated_batches(store, set_clock, kind):
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *itertools.product(["delta native"], ["eventtimeupsert", "history", "bitemporal"]),
+        ("sqlite native", "bitemporal"),
+        pytest.param("postgres spark", "history", marks=pytest.mark.spark),
+        pytest.param("iceberg spark", "bitemporal", marks=[pytest.mark.spark, pytest.mark.soak]),
+        pytest.param("partitioned-delta spark", "eventtimeupsert", marks=[pytest.mark.spark, pytest.mark.soak]),
+    ],
+)
+def test_planners_agree_with_the_model_on_shuffled_split_and_repeated_batches(request, name, set_clock, kind):
     """The first run creates the table, and the last is a replay. Half the stores carry nulls forward."""
+    store = Store(request, name)
     seed = len(store.kind + store.runtime + kind)
     for carry in (False, True) if store.runtime == "native" else (seed % 2 == 0,):
         if carry and store.runtime == "native":

@@ -126,7 +126,7 @@ class Writers:
             "writeLegacyFormat": self.pick(["true", "false"]),
             "compression.codec": self.pick(["none", "snappy"]),
         }
-        with self.spark.settings({f"spark.sql.parquet.{key}": value for key, value in settings.items()}):
+        with self.spark.jvm.settings({f"spark.sql.parquet.{key}": value for key, value in settings.items()}):
             self.spark.spark.read.parquet(str(source)).write.mode("overwrite").parquet(str(folder))
         if self.pick([True, False]):
             for checksums in folder.glob(".*.crc"):

@@ -12,7 +12,7 @@ from kubernetes import client, config
 
 from support.processes import BIN, start
 
-FROM_THE_IMAGE = ("XDG_CACHE_HOME", "JAVA_HOME", "HOME", "LANG", "LC_ALL", "TMPDIR")
+FROM_THE_IMAGE = ("XDG_CACHE_HOME", "JAVA_HOME", "JAVA_TOOL_OPTIONS", "HOME", "LANG", "LC_ALL", "TMPDIR")
 
 
 def environment_of(plane, namespace, container, account):

@@ -19,6 +19,11 @@ EVERY_STORE = [
     *(f"{name} native" for name in ("delta", "sqlite")),
     *(pytest.param(f"{name} spark", marks=pytest.mark.spark) for name in ON_SPARK),
 ]
+# One for each way in which rows are read and written. Spark writes SQLite and plain Delta as the native runtime does.
+WRITE_PATHS = [
+    *(f"{name} native" for name in ("delta", "sqlite")),
+    *(pytest.param(f"{name} spark", marks=pytest.mark.spark) for name in ("postgres", "partitioned-delta", "iceberg")),
+]
 BY_TIME = {"fields.key": ["key"], "fields.timestamp": ["time"], "fields.values": ["value"]}
 LATEST = {"type": "eventtimeupsert", **BY_TIME}
 FLAG = {"field.current.flag": "flag"}

@@ -56,6 +56,14 @@ def ensure_java():
         os.environ["JAVA_HOME"] = str(installed("java") / "lib" / "jvm")
 
 
+def hasten_java():
+    """Tests have few rows, so optimising code and verifying classes would take a third of their time."""
+    os.environ["JAVA_TOOL_OPTIONS"] = (
+        "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m "
+        "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+    )
+
+
 def class_path(group):
     """A server with its dependencies, from Maven Central."""
     from envelope_engine.runtime import machine
