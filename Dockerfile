@@ -34,7 +34,9 @@ COPY README.md /source/
 COPY spark_app /source/spark_app
 COPY operator /source/operator
 ARG ENVELOPE_MAVEN_MIRROR
-RUN pip install --no-deps /source && python -c 'from envelope_engine.runtime.jvm.jars import install_all; install_all()'
+# The download trusts what the base image trusts, as it must behind a proxy.
+RUN pip install --no-deps /source \
+ && REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt python -c 'from envelope_engine.runtime.jvm.jars import install_all; install_all()'
 COPY spark_app/driver.py spark_app/entrypoint.sh /opt/envelope/
 USER 185
 WORKDIR /opt/envelope/work

@@ -16,6 +16,7 @@ from cluster import operator, pods
 from components import components
 from quality import quality
 from stores import history, history_growth, upsert
+from warehouse import feed, increment
 
 SUITES = {
     "example": example,
@@ -26,6 +27,8 @@ SUITES = {
     "history-growth": history_growth,
     "spilling": spilling,
     "upsert": upsert,
+    "increment": increment,
+    "feed": feed,
     "stream": stream,
     "long-stream": long_stream,
     "steps": many_steps,

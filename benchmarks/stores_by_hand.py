@@ -1,4 +1,4 @@
-"""Competent hand-written PySpark jobs: `history ARRIVING TABLE` on Delta, and `upsert ARRIVING DSN` on PostgreSQL."""
+"""Competent hand-written PySpark jobs: `history|feed ARRIVING TABLE` on Delta, `upsert ARRIVING DSN` on PostgreSQL."""
 
 import os
 import sys
@@ -48,6 +48,16 @@ def history(spark: SparkSession) -> None:
         WHEN MATCHED THEN UPDATE SET end = s.end, flag = s.flag WHEN NOT MATCHED THEN INSERT *""")
 
 
+def feed(spark: SparkSession) -> None:
+    """It forgets its deletes, so a stale update in a later load would revive a row."""
+    nth = F.row_number().over(Window.partitionBy("id").orderBy(F.desc("time"), F.desc("lsn")))
+    spark.read.parquet(source).withColumn("nth", nth).where("nth = 1").drop("nth").createTempView("changes")
+    is_later = "(s.time, s.lsn) > (t.time, t.lsn)"
+    spark.sql(f"""MERGE INTO delta.`{destination}` t USING changes s ON t.id = s.id
+        WHEN MATCHED AND {is_later} AND s.op = 'D' THEN DELETE WHEN MATCHED AND {is_later} THEN UPDATE SET *
+        WHEN NOT MATCHED AND s.op <> 'D' THEN INSERT *""")
+
+
 def upsert_partition(rows) -> None:
     from itertools import islice
 
@@ -63,6 +73,8 @@ def upsert_partition(rows) -> None:
 
 if job == "history":
     history(on_spark())
+elif job == "feed":
+    feed(on_spark())
 elif job == "history-on-sail":
     from pysail.spark import SparkConnectServer
 

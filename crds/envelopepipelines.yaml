@@ -144,6 +144,9 @@ spec:
                     checkpoint.path:
                       description: A stream's progress. Unset, in .envelope/checkpoints.
                       x-kubernetes-preserve-unknown-fields: true
+                    state.path:
+                      description: The cursors of incremental inputs. Unset, in .envelope/state.
+                      x-kubernetes-preserve-unknown-fields: true
                     config-loader:
                       description: Gives keys at the start, and before each micro-batch.
                       type: object
@@ -767,6 +770,17 @@ spec:
                   description: Those of them that an earlier attempt had already published.
                   type: array
                   items: {type: string}
+                changes:
+                  description: The latest run's changes to tables, where known, at most 100.
+                  type: array
+                  items:
+                    description: What a step planned for its table.
+                    type: object
+                    properties:
+                      step: {description: The step., type: string}
+                      inserted: {description: Rows inserted., type: integer}
+                      updated: {description: Rows updated., type: integer}
+                      deleted: {description: Rows deleted., type: integer}
                 warnings:
                   description: The latest run's warnings, at most 10.
                   type: array

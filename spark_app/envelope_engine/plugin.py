@@ -13,7 +13,8 @@ from envelope_engine.sdk.repetitions import Repetition
 from envelope_engine.sdk.rules import DatasetRule, RowRule
 from envelope_engine.sdk.schemas import Schema
 from envelope_engine.sdk.serializers import Serializer
-from envelope_engine.sdk.tables import Conflict, Table, TableOutput
+from envelope_engine.sdk.table_output import TableOutput
+from envelope_engine.sdk.tables import Conflict, Table
 from envelope_engine.sdk.tasks import Task
 from envelope_engine.sdk.time_models import TimeModel
 from envelope_engine.sdk.translators import Translation, Translator

@@ -93,7 +93,7 @@ def test_inputs_outputs_tables_and_history(hdfs, home):
     there, copy = hdfs.url + home, sql("SELECT * FROM a WHERE key >= '${least}'", "a")
     steps = {
         "a": read(f"hdfs://{home}/in/*.csv"),
-        "parts": copy | write(f"{there}/parts", **{"partition.by": ["key"]}),
+        "parts": copy | write(f"{there}/parts", **{"partition.by": ["key"], "overwrite.partitions": "all"}),
         "added": copy | write(f"{there}/added", planner="append"),
         "hive": copy
         | {"planner.type": "append", "output": {"type": "hive", "table": "t", "location": f"{there}/hive"}},

@@ -12,6 +12,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from envelope_engine.connectors.kudu.client import Kudu as Client
+from support import feed_model
 from support.invalid import ONE, PRINT
 from support.kudu import Kudu
 from support.pipelines import ROOT, fail, pipeline, read, rows, run, sql, succeed, table, write
@@ -184,3 +185,26 @@ def test_the_output_event_handler(kudu, whose):
         f"envelope.{kind}"
         for kind in ("execution.mode.determined", "pipeline.finished", "pipeline.started", "steps.extracted")
     ]
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_a_shuffled_feed_converges(kudu, kind):
+    planner, key, columns = SHAPES[kind]
+    output, rng = kudu.table(key, columns | {"lsn": "INT64", "op": "STRING"}), random.Random(kind)
+    every = feed_model.random_records(rng, 60)
+    for batch in feed_model.batches_of(rng, every, 3):
+        pq.write_table(feed_model.feed(*batch), "batch.parquet")
+        succeed(pipeline({"a": read("batch.parquet") | {"planner": planner | feed_model.CDC, "output": output}}))
+    if kind == "eventtimeupsert":
+        assert kudu.rows(output, *feed_model.SCHEMA.names) == feed_model.current(every)
+        return
+    found = kudu.rows(output, *feed_model.SCHEMA.names, "start", "end", "flag", *["until"] * (kind == "bitemporal"))
+    assert [row[:8] for row in found if row[8:] in ((), (NEVER,))] == feed_model.spans(every)
+
+
+def test_a_version_that_began_earlier_keeps_its_surrogate_key(kudu):
+    output, ids = kudu.table(["id"], {"id": "STRING"} | VERSIONS), []
+    for time in (30, 10):
+        succeed(loading(output, HISTORY | {"field.surrogate.key": "id"}, (1, time, "x")))
+        ids += kudu.rows(output, "id")
+    assert (kudu.rows(output, "time", "end"), ids[0]) == ([(10, NEVER)], ids[1])

@@ -32,6 +32,8 @@ STAMPED = {"field.surrogate.key": "id", "field.last.updated": "at", "time.model.
 STAMPED_AS_LIST = {"fields.last.updated": ["at"], "time.model.last.updated": {"type": "longmillis"}}
 VERSIONED = {"current.flag.value.yes": "yes", "current.flag.value.no": "no", "carry.forward.when.null": True}
 BY_MOMENT = {"fields.timestamp": ["moment"], "time.model.event": IN_TIMESTAMPS}
+FEED = {"delete.when": "value IS NULL", "fields.sequence": ["moment"]}
+KEPT, BY_KEY = {"memory.retention": "1d"}, {"incremental": {"column": "key"}}
 # Late, repeated, corrected and null records, in three loads.
 LOADS = [
     [(1, 20, "b"), (2, 10, "x"), (3, 10, None)],
@@ -66,7 +68,32 @@ def cases(postgres):
     by_time = [LATEST | STAMPED, LATEST | STAMPED_AS_LIST | BY_MOMENT, HISTORY | STAMPED | VERSIONED]
     by_time += [HISTORY | STAMPED_AS_LIST | BY_MOMENT, BITEMPORAL | VERSIONED | BY_MOMENT]
     by_time += [BITEMPORAL | {"field.surrogate.key": "id", "time.model.system": IN_TIMESTAMPS}]
+    feeds = [UPSERT | FEED | {"fields.timestamp": ["time"]}, LATEST | FEED, HISTORY | FEED, BITEMPORAL | FEED]
+    snapshots = [each | {"delete.missing": True} for each in (UPSERT, LATEST, HISTORY | KEPT, BITEMPORAL | KEPT)]
+    evolving = {"evolve": True}
     return {
+        # A planner takes a feed or snapshots, so each has a load of both kinds.
+        **{
+            f"{feed['type']} with deletes": loads((sqlite, DELTA)[n % 2] | evolving, feed, snapshot)[:2]
+            for n, (feed, snapshot) in enumerate(zip(feeds, snapshots, strict=True))
+        },
+        "increments": [
+            {"a": read("../0.parquet", incremental=True) | {"planner": {"type": "append"}, "output": DELTA}},
+            {
+                "a": read("../1.parquet", incremental=True) | write("between", "csv", header=True),
+                "b": {
+                    "input": DELTA | BY_KEY,
+                    "planner": {"type": "overwrite", "where": "time >= 10"},
+                    "output": sqlite,
+                },
+                "tidy": {"type": "task", "class": "compact", "table": DELTA, "retention": "1d"},
+            },
+            {
+                "a": read("between", "csv", incremental=True, **{"merge-by-name": True}) | write("out", "json"),
+                "b": {"input": DELTA | BY_KEY},
+                "c": {"input": sqlite | BY_KEY, "planner": {"type": "append"}, "output": DELTA},
+            },
+        ],
         **{f"csv {each}": files("csv", each) for each in ",;\t|"},
         **{each: files(each, None) for each in ("json", "parquet")},
         "queries": [{"a": read("../1.parquet"), "b": query | printed, "c": sql("SELECT * FROM b", "b") | to_log}],
@@ -147,7 +174,7 @@ def test_both_runtimes_give_the_same(name, postgres, tmp_path, monkeypatch, caps
         monkeypatch.setattr(records, "now_millis", itertools.count(10**12, 1000).__next__)
         caplog.clear()
         for steps in cases(postgres.options(**IN_POSTGRES))[name]:
-            succeed(pipeline(steps, application=LOGGED), runtime=runtime)
+            succeed(pipeline(steps, application=LOGGED), runtime=runtime, day="2026-03-01")
         printed = re.findall(r"(?s)Rows of step.*?\n\n", capsys.readouterr().out)
         outcomes.append((stored(postgres), printed, [text for text in caplog.messages if "|" in text]))
     assert outcomes[0] == outcomes[1]
@@ -179,6 +206,7 @@ VALUES = {
     "isin between contains": lambda: c("d").isin(0.0, 2.675) | c("i").between(1, 7) | c("s").contains("a"),
     "lag partitionBy over": lambda: F.lag(c("s")).over(in_order()),
     "lead desc": lambda: F.lead(c("d")).over(in_order().orderBy(c("b").desc(), F.desc("id"))),
+    "row_number md5": lambda: F.md5(F.row_number().over(in_order()).cast("string")),
     "last": lambda: F.last(c("s"), True).over(in_order().rowsBetween(Window.unboundedPreceding, Window.currentRow)),
 }
 AGGREGATES = {

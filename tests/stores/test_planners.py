@@ -124,8 +124,8 @@ def test_planners_agree_with_the_model_on_shuffled_split_and_repeated_batches(re
                 expected, names = [tuple(row.values()) for row in table.values()], SCHEMA.names
             else:
                 model.history(table, batch, carry)
-                states.append((now, model.spans(table)))
-                expected, names = model.spans(table), [*SCHEMA.names, "start", "end", "flag"]
+                states.append((now, model.spans(table, carry)))
+                expected, names = model.spans(table, carry), [*SCHEMA.names, "start", "end", "flag"]
             if kind == "bitemporal":
                 expected, names = model.bitemporal(states), [*names, "since", "until"]
             assert store.rows(*names) == sorted(expected, key=repr)

@@ -17,36 +17,30 @@ def event_time_upsert(table, batch):
     for key in {record["key"] for record in batch}:
         latest = max((record for record in batch if record["key"] == key), key=lambda record: record["time"])
         stored = table.get(key)
-        if stored is None or (latest["time"] >= stored["time"] and values_of(latest) != values_of(stored)):
+        if stored is None or (latest["time"], values_of(latest) != values_of(stored)) > (stored["time"], False):
             table[key] = latest
-        elif latest["time"] > stored["time"]:
-            table[key] = stored | {"time": latest["time"]}
 
 
-def history(table, batch, carry):
-    """`table` holds, for each key, its versions by time."""
-    for key in {record["key"] for record in batch}:
-        stored, arriving = table.get(key, {}), {record["time"]: record for record in batch if record["key"] == key}
-        versions, previous = {}, None
-        for time in sorted(stored.keys() | arriving.keys()):
-            version = stored.get(time)
-            if record := arriving.get(time):
-                if version is None and previous and values_of(record) == values_of(previous):
-                    continue
-                record = filled(record, version) if carry and version else record
-                version = version if version and values_of(record) == values_of(version) else record
-            previous = versions[time] = filled(version, previous) if carry and previous else version
-        table[key] = versions
+def history(known, batch, carry):
+    """`known` holds, for each key, all its records by time."""
+    for record in batch:
+        own = known.setdefault(record["key"], {})
+        earlier = own.get(record["time"])
+        offered = filled(record, earlier) if carry and earlier else record
+        own[record["time"]] = earlier if earlier and values_of(offered) == values_of(earlier) else offered
 
 
-def spans(table):
+def spans(known, carry):
     """The rows of a history: key, time, a, b, note, from, to and flag."""
     rows = set()
-    for versions in table.values():
-        times = sorted(versions)
-        for time, following in zip(times, [*times[1:], None], strict=True):
-            end = NEVER if following is None else following - 1
-            rows.add((*versions[time].values(), time, end, "N" if following is not None else "Y"))
+    for records in known.values():
+        versions = []
+        for _, record in sorted(records.items()):
+            if not versions or values_of(record) != values_of(versions[-1]):
+                versions.append(filled(record, versions[-1]) if carry and versions else record)
+        for version, following in zip(versions, [*versions[1:], None], strict=True):
+            end = following["time"] - 1 if following else NEVER
+            rows.add((*version.values(), version["time"], end, "N" if following else "Y"))
     return rows
 
 

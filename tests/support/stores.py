@@ -62,7 +62,7 @@ class Store:
     def __init__(self, request, name):
         self.kind, self.runtime = name.split()
         self.database = request.getfixturevalue("postgres") if self.kind == "postgres" else None
-        self.path = "table"
+        self.path, self.evolves = "table", False
         if self.kind.startswith("s3-"):
             self.s3 = request.getfixturevalue("s3")
             self.kind, self.path = self.kind.removeprefix("s3-"), self.s3 / "table"
@@ -77,7 +77,8 @@ class Store:
 
     @property
     def output(self):
-        return self.input | ({"partition.by": ["part"]} if self.kind == "partitioned-delta" else {})
+        partitions = {"partition.by": ["part"]} if self.kind == "partitioned-delta" else {}
+        return self.input | partitions | ({"evolve": True} if self.evolves else {})
 
     def step(self, planner, rows, file="batch.parquet", **more):
         """`rows` is an Arrow table, or a list of dicts."""
@@ -94,10 +95,10 @@ class Store:
         step["output"] |= {"overwrite.partitions": "all"} if "partition.by" in step["output"] else {}
         assert run(pipeline({"load": step}), runtime=self.runtime)["error"] is None
 
-    def attempt(self, planner, rows, run_id=None, **more):
+    def attempt(self, planner, rows, run_id=None, day=None, **more):
         # Under `auto`, Spark words what the native runtime refuses.
         runtime = "spark" if self.runtime == "spark" else "auto"
-        return run(pipeline({"load": self.step(planner, rows, **more)}), runtime=runtime, run_id=run_id)
+        return run(pipeline({"load": self.step(planner, rows, **more)}), runtime=runtime, run_id=run_id, day=day)
 
     def apply(self, planner, rows, **more):
         report = self.attempt(planner, rows, **more)
@@ -127,6 +128,14 @@ class Store:
         if self.kind == "iceberg":
             return iceberg_table(self.path).scan().to_arrow().to_pylist()
         return [{name: v for name, v in row.items() if name != "part"} for row in delta_rows(self.path)]
+
+    def remembered(self, name):
+        """A column of the memory of a plain Delta or a SQLite table, or None if there is no memory."""
+        if self.kind == "sqlite":
+            exists = self.query("SELECT 1 FROM sqlite_schema WHERE name = 'envelope_memory_v1_t'")
+            return sorted(self.query(f"SELECT {name} FROM envelope_memory_v1_t")) if exists else None
+        folder = Path(self.path, "_envelope_memory_v1")
+        return sorted((row[name],) for row in delta_rows(str(folder))) if folder.exists() else None
 
     def rows(self, *names):
         return sorted((tuple(row[name] for name in names or row) for row in self.records()), key=repr)

@@ -160,6 +160,15 @@ class Failure(Part):
     exit_code: int | None = about("The engine's exit status.")
 
 
+class StepChanges(Part):
+    """What a step planned for its table."""
+
+    step: str = about("The step.", ...)
+    inserted: int = about("Rows inserted.", 0)
+    updated: int = about("Rows updated.", 0)
+    deleted: int = about("Rows deleted.", 0)
+
+
 class PipelineStatus(Status):
     """What the operator last saw."""
 
@@ -178,6 +187,7 @@ class PipelineStatus(Status):
     checks: list[CheckStatus] = about("The latest run's checks, failed ones first, at most 100.", [])
     published: list[str] = about("The steps whose outputs the latest run published, at most 100.", [])
     already_published: list[str] = about("Those of them that an earlier attempt had already published.", [])
+    changes: list[StepChanges] = about("The latest run's changes to tables, where known, at most 100.", [])
     warnings: list[str] = about("The latest run's warnings, at most 10.", [])
     failure: Failure | None = about("Why the latest run failed.")
     targets: list[str] = about("The DQTargets whose results this pipeline writes.", [])
@@ -196,7 +206,7 @@ class PipelineStatus(Status):
 
     def forget_details(self) -> None:
         self.stream = self.progress = self.checks_passed = self.failure = None
-        self.checks, self.published, self.already_published, self.warnings = [], [], [], []
+        self.checks, self.published, self.already_published, self.changes, self.warnings = [], [], [], [], []
 
 
 class Result(Part):

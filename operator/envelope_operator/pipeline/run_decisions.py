@@ -21,6 +21,7 @@ from envelope_operator.model.status import (
     Phase,
     PipelineStatus,
     RunStatus,
+    StepChanges,
     StreamStatus,
     Success,
     moment,
@@ -176,6 +177,7 @@ class RunProgression:
             status.progress = f"{report.progress.done}/{report.progress.total}" if report.progress.total else None
             status.published = [step[:200] for step in report.published[:MAX_LISTED]]
             status.already_published = [step[:200] for step in report.already_published[:MAX_LISTED]]
+            status.changes = _changes(report)
             status.warnings = [warning[:1000] for warning in report.warnings[:10]]
             status.checks, status.checks_passed = _checks(report), _passed(report)
 
@@ -264,3 +266,8 @@ def _checks(report: RunReport) -> list[CheckStatus]:
 def _passed(report: RunReport) -> str | None:
     judged = [check for check in report.checks.values() if check.passed or check.failed]
     return f"{sum(check.passed for check in judged)}/{len(judged)}" if report.checks else None
+
+
+def _changes(report: RunReport) -> list[StepChanges]:
+    counted = [(name, step.changes) for name, step in report.steps.items() if step.changes][:MAX_LISTED]
+    return [StepChanges(step=name[:200], **{kind: min(count, 2**62) for kind, count in each}) for name, each in counted]

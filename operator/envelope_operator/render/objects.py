@@ -7,7 +7,7 @@ from datetime import datetime
 from envelope_engine.core.report import TARGETS_KEY
 from envelope_engine.spec.formats.placeholders import fill
 from envelope_engine.spec.formats.tree import map_text
-from envelope_engine.spec.model.run_policy import logical_parameters
+from envelope_engine.spec.model.logical_time import logical_parameters, shifted_parameter
 from envelope_operator.admission.rules import Admitted
 from envelope_operator.model import resources
 from envelope_operator.model.resources import (
@@ -69,7 +69,11 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
     kind, report = LAUNCHERS[admitted.spec.launcher], resources.report_name(name)
     spec = (launchers.job if kind == JOBS else launchers.spark_application)(admitted.spec, attempt, settings)
     logical = logical_parameters(attempt.logical_time)
-    spec = map_text(spec, lambda _, text: fill(text, logical.get) if "${logical_" in text else text)
+
+    def value_of(name: str) -> str | None:
+        return logical.get(name) or shifted_parameter(name, attempt.logical_time, admitted.spec.zone)
+
+    spec = map_text(spec, lambda _, text: fill(text, value_of) if "${logical_" in text else text)
     access = []
     if kind == JOBS:
         account = admitted.spec.spark.service_account

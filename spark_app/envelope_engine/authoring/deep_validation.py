@@ -1,11 +1,15 @@
 """Finding every step's columns while computing as few rows as possible, and going on past a step that fails."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from pyspark.sql import DataFrame
+
 from envelope_engine.authoring.dry_run import NoCaching, read_only
+from envelope_engine.authoring.schema_drift import compare_with_table
 from envelope_engine.core.errors import ConfigError, NeedsSpark, RunError, RuntimeFailure
 from envelope_engine.engine.graph.execution import Execution
+from envelope_engine.engine.graph.foresight import foreseen_without_staging, plan_of
 from envelope_engine.engine.graph.live_graph import Node
 from envelope_engine.engine.graph.roles import Selection, Sinks, Treatment
 from envelope_engine.engine.graph.sources import OwnSources
@@ -22,7 +26,7 @@ from envelope_engine.spec.model.steps import DataStep, DecisionStep, TaskStep
 from envelope_engine.spec.options.planners import Mutation
 
 # The options of planners that name columns of the step.
-COLUMN_LISTS = ("time_fields", "value_fields", "key_fields")
+COLUMN_LISTS = ("time_fields", "value_fields", "key_fields", "sequence_fields")
 
 
 class ProblemCollector(Selection):
@@ -60,18 +64,28 @@ class ProblemCollector(Selection):
             self.problems.append(f"{key}: {error.cause}")
 
 
-class PlannerColumns(Sinks):
-    """In place of staging an output, looks for the columns that its planner names."""
+class OutputColumns(Sinks):
+    """In place of staging an output, looks for the columns that its planner names, and compares with its table's."""
+
+    def __init__(self, found: ProblemCollector) -> None:
+        self._found = found
 
     def stage(self, step: DataStep, context: Context) -> None:
         if step.planner and step.planner.emits != {Mutation.INSERT}:
             named = [name for key in COLUMN_LISTS for name in getattr(step.planner, key, None) or ()]
             find_names(context.steps[context.step], named)
+        with self._found.noting(f"steps.{context.step}.output"):
+            compare_with_table(step, context)
+
+    def foresee(self, step: DataStep, context: Context, suffixes: Sequence[str]) -> dict[str, DataFrame]:
+        """No rows are planned, since only the columns matter."""
+        self.stage(step, context)
+        return foreseen_without_staging(step, context, suffixes, plan_of(step, context.steps[context.step].limit(0)))
 
 
 def _problems(state: GraphState) -> list[str]:
     found, quality = ProblemCollector(state), state.pipeline.spec.quality
-    Execution(state, found, OwnSources(state), PlannerColumns(), NoCaching()).run()
+    Execution(state, found, OwnSources(state), OutputColumns(found), NoCaching()).run()
     for index, metric in enumerate(quality.metrics):
         if all(view in state.tables for view in metric.steps):
             with found.noting(f"quality.metrics[{index}]"):

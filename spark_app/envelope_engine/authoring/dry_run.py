@@ -1,10 +1,10 @@
 """Running a pipeline's steps so that nothing can be written.
 
-A dry run has no outputs, targets, handlers or checkpoint to call. Its storage is read-only, and its session refuses SQL
-that is not a query.
+A dry run stages nothing, and has no targets, handlers or checkpoint to call. Its storage and databases are read-only,
+and its session refuses SQL that is not a query.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -16,25 +16,31 @@ from envelope_engine.core.suggestions import suggest
 from envelope_engine.engine.events.recorder import Recorder
 from envelope_engine.engine.graph.caching import may_differ
 from envelope_engine.engine.graph.execution import Execution
+from envelope_engine.engine.graph.foresight import foreseen_without_staging, plan_of
 from envelope_engine.engine.graph.live_graph import Node
 from envelope_engine.engine.graph.readers import count_readers
 from envelope_engine.engine.graph.roles import Selection, Sinks, SplitRows, Treatment
 from envelope_engine.engine.graph.sources import OwnSources
 from envelope_engine.engine.graph.state import GraphState
+from envelope_engine.engine.incremental.cursors import Cursors
+from envelope_engine.engine.incremental.state import StateFolder
 from envelope_engine.engine.runtime_attempts import RuntimeAttempts
 from envelope_engine.fs.storage import Storage
 from envelope_engine.quality.gate import Gate
 from envelope_engine.runtime.choice import RuntimeChoice
 from envelope_engine.sdk.context import Context, Translated
 from envelope_engine.sdk.failures import blaming
+from envelope_engine.sdk.rows_table import RowsTable
 from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.model.quality import Quality
 from envelope_engine.spec.model.step_graph import StepGraph
 from envelope_engine.spec.model.steps import ERRORED, DataStep, TaskStep
+from envelope_engine.spec.model.streams import incremental_inputs
 from envelope_engine.spec.options.tasks import ExceptionTaskOptions
 from envelope_engine.transforms.udfs.registration import register_udfs
 
 T = TypeVar("T")
+STORED = "_stored"
 Given = Mapping[str, Callable[[Context], DataFrame]]
 
 
@@ -45,6 +51,10 @@ class DryRunScope:
     # Tables that are not computed, but made by these functions.
     given: Given = field(default_factory=dict)
     measures: bool = False
+    # Whether incremental inputs give what the next run would take, and not all their rows.
+    takes_new_rows: bool = False
+    # A test case opens no output. A table holds what is given for `<step>_stored`, or does not exist yet.
+    is_a_case: bool = False
 
     def steps(self, graph: StepGraph) -> set[str]:
         """As they are written, before loops add suffixes."""
@@ -71,7 +81,12 @@ def dry_run(
 
     def work(state: GraphState) -> T:
         caching = SampleCaching(state, scope.measures)
-        Execution(state, selection, GivenSources(state, scope.given), ExceptionTasks(), caching).run()
+        state.foreseen |= {view.lower() for view in scope.wanted}
+        cursors = None
+        if scope.takes_new_rows and incremental_inputs(pipeline.spec.steps):
+            cursors = Cursors(pipeline, StateFolder(pipeline, state.context.storage), state.context.run_id)
+        sinks = CaseSinks(scope.given) if scope.is_a_case else ExceptionTasks()
+        Execution(state, selection, GivenSources(state, scope.given, cursors), sinks, caching).run()
         with blaming(blamed, state.session, state.queries):
             return look(state)
 
@@ -116,9 +131,19 @@ class ExceptionTasks(Sinks):
             step.task.create().run(context)
 
 
+class CaseSinks(ExceptionTasks):
+    def __init__(self, given: Given) -> None:
+        self._given = given
+
+    def foresee(self, step: DataStep, context: Context, suffixes: Sequence[str]) -> dict[str, DataFrame]:
+        stored, plan = self._given.get(context.step + STORED), plan_of(step, context.steps[context.step])
+        table = RowsTable(context, stored(context) if stored else None)
+        return foreseen_without_staging(step, context, suffixes, plan, lambda _: table)
+
+
 class GivenSources:
-    def __init__(self, state: GraphState, given: Given) -> None:
-        self._others, self._given = OwnSources(state), given
+    def __init__(self, state: GraphState, given: Given, cursors: Cursors | None) -> None:
+        self._others, self._given = OwnSources(state, cursors), given
 
     def read(self, node: Node, step: DataStep, context: Context) -> DataFrame | Translated | SplitRows:
         if (name := node.written_name) not in self._given:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pyspark.sql.types import DoubleType
 
 from envelope_engine.authoring.differences import Difference, differences, meaning
-from envelope_engine.authoring.dry_run import DryRunScope, dry_run, table_of, written_step
+from envelope_engine.authoring.dry_run import STORED, DryRunScope, dry_run, table_of, written_step
 from envelope_engine.authoring.fixtures import as_texts, given_rows
 from envelope_engine.core.errors import ConfigError, RunError
 from envelope_engine.core.suggestions import suggest
@@ -18,7 +18,8 @@ from envelope_engine.sdk.columns import find_field
 from envelope_engine.sdk.failures import blaming
 from envelope_engine.spec.model.cases import Case, Expected
 from envelope_engine.spec.model.pipeline import Pipeline
-from envelope_engine.spec.model.steps import DataStep
+from envelope_engine.spec.model.step_graph import StepGraph, producer_of
+from envelope_engine.spec.model.steps import CHANGES, RESULT, DataStep
 
 MAX_ROWS = 100_000
 
@@ -58,26 +59,41 @@ def _scope(pipeline: Pipeline, case: Case, folder: Path) -> DryRunScope:
             if name not in known:
                 raise ConfigError(f"{key}s.{name}: the pipeline has no such {key}{suggest(name, known)}")
             wanted += known[name]
+    _check_views(graph, case)
+    data = {name: step for name, step in graph.steps.items() if isinstance(step, DataStep)}
+    given = {
+        view: partial(given_rows, step=data.get(view), given=rows, folder=folder) for view, rows in case.given.items()
+    }
+    scope = DryRunScope(
+        list(graph.steps) if case.error else wanted, given, bool(case.metrics or case.checks), is_a_case=True
+    )
+    for name in sorted(scope.steps(graph) & data.keys() - given.keys()):
+        source = data[name].input
+        if source and not source.reads_only_local_files:
+            raise ConfigError(f"given: a test reads no {source.type} input but local files; give rows for '{name}'")
+    return scope
+
+
+def _check_views(graph: StepGraph, case: Case) -> None:
     for key, views in (("given", case.given), ("expect", case.expect)):
         for view in views:
+            if (
+                key == "given"
+                and view not in graph.steps
+                and view.endswith(STORED)
+                and producer_of(view.removesuffix(STORED) + RESULT, graph.steps)
+            ):
+                continue
             try:
                 step = written_step(view, graph)
             except ConfigError as error:
                 raise error.within(f"{key}.{view}") from None
             if not isinstance(graph.steps[step], DataStep):
                 raise ConfigError(f"{key}.{view}: it is not a data step")
+            if key == "given" and view not in graph.steps and view.endswith((RESULT, CHANGES)):
+                raise ConfigError(f"given.{view}: it follows from the table's rows; give those as '{step}{STORED}'")
             if key == "given" and step not in case.given:
                 raise ConfigError(f"given.{view}: give rows for '{step}' too")
-    data = {name: step for name, step in graph.steps.items() if isinstance(step, DataStep)}
-    given = {
-        view: partial(given_rows, step=data.get(view), given=rows, folder=folder) for view, rows in case.given.items()
-    }
-    scope = DryRunScope(list(graph.steps) if case.error else wanted, given, bool(case.metrics or case.checks))
-    for name in sorted(scope.steps(graph) & data.keys() - given.keys()):
-        source = data[name].input
-        if source and not source.reads_only_local_files:
-            raise ConfigError(f"given: a test reads no {source.type} input but local files; give rows for '{name}'")
-    return scope
 
 
 def _compare(case: Case, folder: Path, done: GraphState) -> CaseResult:

@@ -85,16 +85,48 @@ def run(
         list[str] | None,
         typer.Option(metavar="CHECK", help="Publish this run although that check fails, and record so. Repeatable."),
     ] = None,
+    first: Annotated[
+        datetime | None,
+        typer.Option("--from", formats=["%Y-%m-%d"], metavar="DATE", help="Backfill: run each date from this one on."),
+    ] = None,
+    last: Annotated[
+        datetime | None, typer.Option("--to", formats=["%Y-%m-%d"], metavar="DATE", help="The backfill's last date.")
+    ] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Do not resume a backfill that stopped.")] = False,
     report_configmap: Annotated[str | None, typer.Option(hidden=True)] = None,
     debug: Debug = False,
 ) -> None:
     """Run a pipeline."""
-    from envelope_engine.cli.run_command import run_as_driver, run_command
+    from envelope_engine.cli.run_command import backfill_command, run_as_driver, run_command
 
     request = _request(files, parameters, runtime, date, pipeline, accept or [])
+    if first or last or restart:
+        if not (first and last) or date:
+            raise typer.BadParameter("a backfill needs --from and --to, and takes no --date")
+        raise typer.Exit(backfill_command(request, (first, last), restart, run_id, report, html))
     if report_configmap:
         raise typer.Exit(run_as_driver(request, run_id, report_configmap))
     raise typer.Exit(run_command(request, run_id, report, html))
+
+
+@app.command()
+def state(
+    files: Files = None,
+    parameters: Parameters = None,
+    pipeline: Which = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Forget the cursors: the next run takes all rows again.")
+    ] = False,
+    step: Annotated[str | None, typer.Option(metavar="NAME", help="Reset only this step's.")] = None,
+    abandon: Annotated[
+        bool, typer.Option("--abandon", help="Do not finish a run that was cut short. Its rows are taken again.")
+    ] = False,
+    debug: Debug = False,
+) -> None:
+    """Show or reset the cursors of incremental inputs."""
+    from envelope_engine.cli.state_command import state_command
+
+    state_command(_request(files, parameters, None, None, pipeline), reset, step, abandon)
 
 
 @app.command()
@@ -122,12 +154,13 @@ def plan(
     date: Date = None,
     pipeline: Which = None,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print only the graph, for Mermaid.")] = False,
+    deep: Annotated[bool, typer.Option("--deep", help="Start Spark if comparing steps and tables needs it.")] = False,
     debug: Debug = False,
 ) -> None:
     """Show the graph, and which runtime it will get and why."""
     from envelope_engine.cli.plan_and_preview import plan_command
 
-    plan_command(_request(files, parameters, runtime, date, pipeline), mermaid)
+    plan_command(_request(files, parameters, runtime, date, pipeline), mermaid, deep)
 
 
 @app.command()

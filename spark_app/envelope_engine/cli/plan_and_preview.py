@@ -13,15 +13,16 @@ from envelope_engine.engine.local.request import Request
 from envelope_engine.runtime.choice import choose
 
 
-def plan_command(request: Request, mermaid: bool) -> None:
+def plan_command(request: Request, mermaid: bool, deep: bool) -> None:
     with exiting_on_errors() as redact:
         pipeline = request.one_of(request.load(redact))
         if mermaid:
             print("\n".join(drawing.as_mermaid(pipeline)))
             return
-        from envelope_engine.authoring.deep_validation import likely_choice
+        from envelope_engine.authoring.deep_validation import likely_choice, problems_of
 
         choice, unresolved = likely_choice(pipeline, choose(pipeline, request.runtime))
+        differences = problems_of(pipeline, choice) if deep and choice.runtime == "spark" else []
     console, table, checks = plain_console(), Table.grid(padding=(0, 2)), drawing.checks_by_step(pipeline)
     for lines, name in drawing.as_lanes(pipeline):
         if not name:
@@ -37,7 +38,12 @@ def plan_command(request: Request, mermaid: bool) -> None:
     console.print(f"Runtime: {choice.runtime} ({redact(choice.reason)})", soft_wrap=True)
     if choice.may_fall_back:
         console.print("An unusual value or table can still hand a run to Spark.")
+    for problem in differences:
+        print_warning(redact(problem))
     for problem in unresolved:
+        if ".output: " in problem:
+            print_warning(redact(problem))
+            continue
         print_warning(redact(f"the runtime may differ, since this could not be resolved: {problem}"))
 
 
@@ -51,7 +57,9 @@ def preview_command(request: Request, step: str, limit: int) -> None:
             rows = table_of(done, step)
             return rows.dtypes, list(done.session.transfer.as_text(rows, limit + 1))
 
-        columns, rows = dry_run(pipeline, choose(pipeline, request.runtime), DryRunScope([step]), look, step)
+        columns, rows = dry_run(
+            pipeline, choose(pipeline, request.runtime), DryRunScope([step], takes_new_rows=True), look, step
+        )
     table = Table(box=None, pad_edge=False)
     for name, kind in columns:
         table.add_column(Text.assemble(printable(name), "\n", (kind, "dim not bold")), overflow="fold")

@@ -1,13 +1,16 @@
 """`envelope run`, on a laptop and as a driver."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, time
 from pathlib import Path
 
 from envelope_engine.cli.live import showing_progress
-from envelope_engine.cli.output import print_error
+from envelope_engine.cli.output import exiting_on_errors, print_error
 from envelope_engine.cli.summary import print_summary
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.report import FAILED
+from envelope_engine.engine.local.backfill import Backfill
 from envelope_engine.engine.local.request import Request
 from envelope_engine.engine.local.run import LocalRun, save
 from envelope_engine.spec.model.manifests import Manifest
@@ -26,6 +29,30 @@ def run_command(request: Request, run_id: str | None, report: Path | None, html:
         print_error(str(error))
         return outcome.exit_code or FAILED
     return outcome.exit_code or 0
+
+
+def backfill_command(
+    request: Request,
+    dates: tuple[datetime, datetime],
+    restarts: bool,
+    run_id: str | None,
+    report: Path | None,
+    html: Path | None,
+) -> int:
+    """It stops at the first date that fails. The report and the page are those of the latest date."""
+    with exiting_on_errors() as redact:
+        pipeline = request.one_of(replace(request, date=dates[0]).load(redact))
+        backfill = Backfill(pipeline, dates[0].date(), dates[1].date(), run_id, restarts)
+        total = (backfill.last - backfill.first).days + 1
+        if backfill.note.next != backfill.first:
+            print(f"Resuming at {backfill.note.next}; --restart starts at {backfill.first} again.")
+        for day, own_id in backfill.remaining():
+            print(f"\n{day} ({(day - backfill.first).days + 1}/{total})", flush=True)
+            if code := run_command(replace(request, date=datetime.combine(day, time())), own_id, report, html):
+                print_error(f"the backfill stopped at {day}; the same command goes on from there")
+                return code
+    print(f"\nAll {total:,} date(s) from {backfill.first} to {backfill.last} succeeded.")
+    return 0
 
 
 def run_as_driver(request: Request, run_id: str | None, configmap: str) -> int:

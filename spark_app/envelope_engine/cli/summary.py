@@ -75,4 +75,5 @@ def _output(report: RunReport, name: str) -> str:
     output = report.steps[name].output or ""
     if name in report.already_published:
         return f"{output} (already published)"
+    output += f": {changes}" if (changes := report.steps[name].changes) else ""
     return f"{output} (not published)" if output and name not in report.published else output

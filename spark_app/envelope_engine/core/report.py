@@ -33,12 +33,23 @@ class ReportedEvent(StoredModel):
     metadata: dict[str, Any] = {}
 
 
+class RowChanges(StoredModel):
+    inserted: int = Field(default=0, ge=0)
+    updated: int = Field(default=0, ge=0)
+    deleted: int = Field(default=0, ge=0)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{count:,} {kind}" for kind, count in self if count) or "no change"
+
+
 class StepReport(StoredModel):
     status: Literal["Pending", "Running", "Succeeded", "Skipped", "Failed"] = "Pending"
     seconds: float = 0
     rows: int | None = None
     errored_rows: int | None = None
     output: str | None = None
+    # In a table, if the plan tells them or `<step>_changes` is read.
+    changes: RowChanges | None = None
 
 
 # NotJudged is for a check that never ran, and for a trend with no history.

@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from envelope_engine.core.debugging import log_traceback
 from envelope_engine.core.errors import Blocked, ConfigError, RunError
@@ -15,6 +17,9 @@ from envelope_engine.engine.graph.execution import Execution
 from envelope_engine.engine.graph.roles import Selection
 from envelope_engine.engine.graph.sources import OwnSources
 from envelope_engine.engine.graph.state import GraphState
+from envelope_engine.engine.incremental.cursors import Cursors
+from envelope_engine.engine.incremental.run import FinishEarlier, run_incrementally
+from envelope_engine.engine.incremental.state import StateFolder
 from envelope_engine.engine.publishing.sinks import Publishing
 from envelope_engine.engine.quality_results import (
     record_load_checks,
@@ -31,8 +36,8 @@ from envelope_engine.quality.gate import Gate
 from envelope_engine.quality.stream_gate import StreamGate
 from envelope_engine.runtime.choice import RuntimeChoice
 from envelope_engine.sdk.context import Context
-from envelope_engine.spec.model.pipeline import Pipeline
-from envelope_engine.spec.model.streams import streams_of
+from envelope_engine.spec.model.pipeline import STATE_PATH, Pipeline
+from envelope_engine.spec.model.streams import incremental_inputs, streams_of
 from envelope_engine.transforms.udfs.registration import register_udfs
 
 
@@ -45,12 +50,13 @@ class Run:
         choice: RuntimeChoice,
         recorder: Recorder,
         echo: Callable[[str], None],
-        on_batch: Callable[[], None] = lambda: None,
-        first_started_at: datetime | None = None,
+        on_batch: Callable[[], None],
+        first_started_at: datetime | None,
+        finish_earlier: FinishEarlier,
     ) -> None:
         """`on_batch` is called after each micro-batch of a stream."""
         self.pipeline, self.recorder, self._on_batch = pipeline, recorder, on_batch
-        self._storage = Storage(pipeline)
+        self._storage, self._finish_earlier = Storage(pipeline), finish_earlier
         self._runtimes = RuntimeAttempts(pipeline, choice, recorder, self._storage, first_started_at)
         self._echo, self._echo_lock = echo, threading.Lock()
         # What an attempt prints is held back while Spark may yet repeat it.
@@ -105,19 +111,31 @@ class Run:
     def _run(self) -> None:
         if streams_of(self.pipeline.spec.steps):
             StreamingRun(self.pipeline, self._start(), self.recorder, self._run_pass).run()
+        elif incremental_inputs(self.pipeline.spec.steps):
+            if self._storage.locate(self.pipeline.folders[STATE_PATH]).needs_jvm:
+                self._runtimes.context()
+            folder = StateFolder(self.pipeline, self._storage)
+            run_incrementally(self.pipeline, folder, self.recorder, self._finish_earlier, self._run_batch)
         else:
-            self._judge_and_publish(lambda: self._runtimes.with_fallback(self._stage, self._undo_attempt))
+            self._run_batch()
+
+    def _run_batch(self, cursors: Cursors | None = None, is_idle: Callable[[], bool] = lambda: False) -> None:
+        stage = partial(self._runtimes.with_fallback, partial(self._stage, cursors), self._undo_attempt)
+        self._judge_and_publish(stage, is_idle=is_idle)
 
     def _start(self) -> Context:
         context = self._runtimes.context()
         register_udfs(context.session, self.pipeline.spec.udfs)
         return context
 
-    def _stage(self) -> Publishing:
-        self._gate = Gate(self.pipeline, self._storage)
-        sinks = self._new_sinks(self._start())
+    def _stage(self, cursors: Cursors | None) -> Publishing:
+        self._gate, context = Gate(self.pipeline, self._storage), self._start()
+        if cursors:
+            cursors.start_over()
+            context = replace(context, attempt=replace(context.attempt, publish_key=cursors.publish_key))
+        sinks = self._new_sinks(context, cursors.record if cursors else lambda: None)
         state = sinks.state
-        Execution(state, Selection(), OwnSources(state), sinks, RunCaching(state)).run()
+        Execution(state, Selection(), OwnSources(state, cursors), sinks, RunCaching(state)).run()
         sinks.review()
         return sinks
 
@@ -138,7 +156,9 @@ class Run:
         self.parents = self._sinks.state.graph.parents
         return self._sinks
 
-    def _judge_and_publish(self, stage: Callable[[], Publishing], with_reports: bool = True) -> None:
+    def _judge_and_publish(
+        self, stage: Callable[[], Publishing], with_reports: bool = True, is_idle: Callable[[], bool] = lambda: False
+    ) -> None:
         try:
             sinks = stage()
         except Blocked:
@@ -149,6 +169,8 @@ class Run:
                 record_load_checks(self.pipeline, self._gate, self.recorder)
             raise
         self._release_held()
+        if is_idle():
+            return
         if sinks.retry.is_outdated:
             record_outdated(self._gate, self.recorder)
             sinks.publish()

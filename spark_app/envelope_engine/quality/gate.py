@@ -22,7 +22,7 @@ from envelope_engine.spec.model.checks import Check, LoadCheck
 from envelope_engine.spec.model.metrics import ComposedMetric, Metric
 from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.model.step_graph import StepGraph
-from envelope_engine.spec.model.steps import ERRORED
+from envelope_engine.spec.model.steps import ERRORED, split_view
 
 Measurements = dict[str, Measurement]
 
@@ -125,7 +125,7 @@ class Gate:
         views = {view for metric in self.quality.metrics for view in metric.steps}
         views |= {check.config.source for check in self.quality.checks if check.config.source}
         for view in views | {check.source for check in self.quality.load_checks}:
-            names = {view, view.removesuffix(ERRORED), self.graph.written_step(view)}
+            names = {view, split_view(view)[0], self.graph.written_step(view)}
             if view not in tables and not names & steps:
                 self._absent.add(view)
 

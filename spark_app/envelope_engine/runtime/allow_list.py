@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.model.requirements import paths_of
-from envelope_engine.spec.model.steps import DataStep, Step
+from envelope_engine.spec.model.steps import DataStep, Step, TaskStep
 from envelope_engine.spec.options.base import Model
 from envelope_engine.spec.options.registry import BUILT_IN, Allowed, Options, any_value
 from envelope_engine.spec.options.values import HDFS
@@ -46,6 +46,8 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
 def _step(step: Step, path: str) -> Iterator[str]:
     if isinstance(step, DataStep):
         yield from _options(step, DATA_STEP, path)
+    elif isinstance(step, TaskStep):
+        yield from _component(step.task, path)
     else:
         yield f"{path} is a {step.type} step"
 

@@ -71,8 +71,8 @@ class FileAccess(ABC):
         """The files of a table. A column that a file lacks is null."""
 
     @abstractmethod
-    def write_parquet(self, rows: DataFrame, folder: Location) -> None:
-        """Into a new folder, in any order."""
+    def write_parquet(self, rows: DataFrame, folder: Location, files: int | None = None) -> None:
+        """Into a new folder, in any order, and if it would write one for each task, in at most so many files."""
 
     @abstractmethod
     def holding_rows(

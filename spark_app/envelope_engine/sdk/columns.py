@@ -53,3 +53,10 @@ def raise_in_step(step: str, cause: Column) -> Column:
 def aggregate(rows: DataFrame, aggregates: Sequence[Aggregate]) -> Sequence[Any]:
     """Their values, from one scan."""
     return rows.agg(*(function(value) for function, value in aggregates)).collect()[0]
+
+
+def refusing(step: str, condition: Column, cause: str, names: Sequence[str]) -> Column:
+    """True, or else the run fails and shows the row's values of these fields."""
+    texts = (F.coalesce(column(name).cast("string"), F.lit("null")) for name in names)
+    shown = F.concat_ws(", ", *(F.concat(F.lit(f"{n} = "), text) for n, text in zip(names, texts, strict=True)))
+    return F.when(condition, raise_in_step(step, F.concat(F.lit(f"{cause}: "), shown)).cast("boolean")).otherwise(True)

@@ -34,8 +34,9 @@ class AttemptInfo:
     started_at: datetime
     # In a retry that is known to be one, when the first attempt started.
     first_started_at: datetime | None = None
-    # In a stream: what keys its publishes in place of the run id, and the number of the micro-batch from 1.
-    stream_id: str | None = None
+    # What keys its publishes in place of the run id, if it takes a stream's batch or a cursor's range.
+    publish_key: str | None = None
+    # In a stream, the number of the micro-batch from 1.
     batch: int = 0
     # Whether an earlier attempt may have published this already. In a stream, only of a driver's first batch.
     may_repeat: bool = True
@@ -68,6 +69,8 @@ class Context:
     steps: Mapping[str, DataFrame] = field(default_factory=dict)
     # For a planner: the table that its output holds, if it is one.
     table: Destination | None = None
+    # For an output: whether anything reads `<step>_result` or `<step>_changes`.
+    foresees: bool = False
 
     @property
     def run_id(self) -> str:
@@ -85,7 +88,7 @@ class Context:
     @property
     def writer(self) -> str:
         """The same in every attempt at this step of this run. With the batch's number, it identifies a publish."""
-        parts = (self.run.pipeline, self.attempt.stream_id or self.run.id, self.step)
+        parts = (self.run.pipeline, self.attempt.publish_key or self.run.id, self.step)
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
 
     @property

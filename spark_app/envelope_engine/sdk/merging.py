@@ -3,15 +3,17 @@
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import types as T
 
 from envelope_engine.core.quoting import quoted
 from envelope_engine.runtime.expressions import F
-from envelope_engine.sdk.columns import aggregate, column, find_names
+from envelope_engine.sdk.columns import column, find_names
+from envelope_engine.sdk.conditions import meeting
 from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.editing import KeyRange, with_key_in
 from envelope_engine.sdk.outputs import replaced_by
 from envelope_engine.sdk.partitions import (
     check_partitioning,
@@ -25,38 +27,14 @@ from envelope_engine.sdk.tables import Table
 from envelope_engine.spec.options.outputs import Partitioning
 from envelope_engine.spec.options.planners import Mutation
 
-WHICH = "envelope change"
-
-
-def with_keys(context: Context, keys: DataFrame) -> Callable[[DataFrame], DataFrame]:
-    """Narrows rows to those with one of the keys. The keys' range lets the reader skip files and row groups."""
-    ranged = [field.name for field in keys.schema if isinstance(field.dataType, T.IntegralType | T.StringType)][:1]
-    bounds = {name: aggregate(keys, [(F.min, column(name)), (F.max, column(name))]) for name in ranged}
-    renamed = keys.toDF(*(f"\ue000key{n}" for n in range(len(keys.columns))))
-
-    def narrow(rows: DataFrame) -> DataFrame:
-        for name, (low, high) in bounds.items():
-            kind = rows.schema[name].dataType
-            rows = rows.where(column(name).between(F.lit(low).cast(kind), F.lit(high).cast(kind)))
-        same_key = [column(name) == column(other) for name, other in zip(keys.columns, renamed.columns, strict=True)]
-        return rows.join(renamed, same_key, "left_semi")
-
-    return narrow
-
-
-def completed(rows: DataFrame, schema: T.StructType) -> DataFrame:
-    """The rows with all the table's columns, in its order. A column that they lack is null."""
-    given = set(rows.columns)
-    return rows.select(
-        *(column(f.name) if f.name in given else F.lit(None).cast(f.dataType).alias(f.name) for f in schema)
-    )
+WHICH, FOUND_BY = "envelope change", "envelope key"
 
 
 class MergedTable(Table):
     """The rows are kept in Spark until the statement runs."""
 
     partitioned_by: Sequence[str] = ()
-    keeps_receipts = True
+    keeps_receipts = moves_keys = True
 
     def __init__(self, context: Context, options: Partitioning, location: str) -> None:
         self.context, self.partitioning, self.location = context, options, location
@@ -68,30 +46,50 @@ class MergedTable(Table):
         return any(change.mutation is Mutation.OVERWRITE for change in self.changes)
 
     @property
-    def only_touched(self) -> bool:
-        return bool(self.partitioned_by) and replaces_touched(self.context, self.partitioning)
+    def slice(self) -> str | None:
+        return next((change.where for change in self.changes if change.where), None)
+
+    @property
+    def replaces_touched_partitions(self) -> bool:
+        return bool(self.partitioned_by) and not self.slice and replaces_touched(self.context, self.partitioning)
 
     def stage(self, changes: Sequence[Change]) -> None:
         if self.schema is None:
             self.partitioned_by = find_names(changes[0].rows, self.partitioning.partition_by)
         elif self.partitioning.partition_by:
             check_partitioning(self.partitioning, self.partitioned_by)
-        self.changes = [Change(c.mutation, self.context.session.pinning.pin(c.rows), c.key) for c in changes]
-        self.rows = sum(change.rows.count() for change in self.changes)
-        self.replaces = replaced_by(self.changes, self.only_touched)
-        if self.overwrites and self.partitioned_by:
-            self.location += what_it_replaces(self.only_touched)
+        pin = self.context.session.pinning.pin
+        # Rows that a planner has counted are pinned already.
+        self.changes = [replace(c, rows=pin(c.rows)) if c.count is None else c for c in changes]
+        self.rows = sum(change.rows.count() if change.count is None else change.count for change in self.changes)
+        self.replaces = replaced_by(self.changes, self.replaces_touched_partitions)
+        if self.overwrites and self.partitioned_by and not self.slice:
+            self.location += what_it_replaces(self.replaces_touched_partitions)
 
     @abstractmethod
     def stored_rows(self) -> DataFrame:
         """The rows of the version that was opened."""
 
     def matching(self, keys: DataFrame) -> DataFrame:
+        return with_key_in(self.around(keys), keys)
+
+    def around(self, keys: DataFrame) -> DataFrame:
         self.was_read = True
-        return with_keys(self.context, keys)(self.stored_rows())
+        return KeyRange(keys).around(self.stored_rows())
+
+    def every_row(self, names: Sequence[str]) -> DataFrame:
+        self.was_read = True
+        return self.stored_rows().select(*map(column, names))
 
     def has_stored_rows(self) -> bool:
-        return not self.stored_rows().isEmpty()
+        rows = self.stored_rows()
+        return not (meeting(self.context, rows, self.slice) if self.slice else rows).isEmpty()
+
+    def in_partitions_of(self, stored: DataFrame, rows: DataFrame, is_in: bool) -> DataFrame:
+        values = list(self.partition_values().values())
+        touched = self.with_computed(rows).select(*(value.alias(f"\ue000{n}") for n, value in enumerate(values)))
+        same = [value.eqNullSafe(column(name)) for value, name in zip(values, touched.columns, strict=True)]
+        return stored.join(touched.distinct(), same, "left_semi" if is_in else "left_anti")
 
     def partition_values(self) -> Mapping[str, Column]:
         return {name: column(name) for name in self.partitioned_by}
@@ -115,7 +113,7 @@ class MergedTable(Table):
 
     @property
     def changes_nothing(self) -> bool:
-        return self.schema is not None and not self.rows and not self.overwrites
+        return self.schema is not None and not self.rows and not self.overwrites and not self.must_commit
 
     def all_rows(self) -> DataFrame:
         """For a new table, or for changes that only add."""
@@ -124,19 +122,22 @@ class MergedTable(Table):
     def apply(self, table: str, guarded: Callable[[DataFrame], DataFrame] = lambda rows: rows) -> None:
         """`table` is quoted. `guarded` may add a check to the statement's source."""
         session, view = self.context.session, f"envelope_changes_{secrets.token_hex(8)}"
-        if any(change.mutation not in (Mutation.INSERT, Mutation.OVERWRITE) for change in self.changes):
-            marked = (change.rows.withColumn(WHICH, F.lit(n)) for n, change in enumerate(self.changes))
+        if any(change.is_edit for change in self.changes):
+            marked = (_marked(change, number) for number, change in enumerate(self.changes))
             rows = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), marked)
             statement = f"MERGE INTO {table} AS t USING {view} AS s {self._merge_clauses()}"
         else:
             rows = self.all_rows()
-            statement = (
-                f"INSERT {'OVERWRITE' if self.overwrites else 'INTO'} {table} ({_listed(rows.columns)}) TABLE {view}"
-            )
+            how = "OVERWRITE" if self.overwrites and not self.slice else "INTO"
+            statement = f"INSERT {how} {table} ({_listed(rows.columns)}) TABLE {view}"
         guarded(rows).createTempView(view)
         try:
             with session.jvm.settings(
-                {"spark.sql.sources.partitionOverwriteMode": "dynamic" if self.only_touched else "static"}
+                {
+                    "spark.sql.sources.partitionOverwriteMode": "dynamic"
+                    if self.replaces_touched_partitions
+                    else "static"
+                }
             ):
                 session.spark.sql(statement)
         finally:
@@ -146,8 +147,9 @@ class MergedTable(Table):
         key = next(change.key for change in self.changes if change.mutation is not Mutation.INSERT)
         matched, unmatched, matching = [], [], []
         for n, change in enumerate(self.changes):
-            names, mine = change.rows.columns, f"s.{quoted(WHICH)} = {n}"
-            settings = ", ".join(f"t.{quoted(name)} = s.{quoted(name)}" for name in names if name not in key)
+            names, mine = change.columns, f"s.{quoted(WHICH)} = {n}"
+            changing = (name for name in names if name not in key or name in change.moved_from)
+            settings = ", ".join(f"t.{quoted(name)} = s.{quoted(name)}" for name in changing)
             if change.mutation is not Mutation.INSERT:
                 matching.append(mine)
             if change.mutation is Mutation.DELETE:
@@ -158,11 +160,16 @@ class MergedTable(Table):
                 unmatched.append(
                     f"WHEN NOT MATCHED AND {mine} THEN INSERT ({_listed(names)}) VALUES ({_listed(names, 's.')})"
                 )
-        same_key = " AND ".join(f"t.{quoted(name)} = s.{quoted(name)}" for name in key)
+        same_key = " AND ".join(f"t.{quoted(name)} = s.{quoted(f'{FOUND_BY} {n}')}" for n, name in enumerate(key))
         return f"ON {same_key} AND ({' OR '.join(matching)}) {' '.join(matched + unmatched)}"
 
     def close(self) -> None:
         self.changes = []
+
+
+def _marked(change: Change, number: int) -> DataFrame:
+    key = {f"{FOUND_BY} {n}": column(name) for n, name in enumerate(change.found_by.values())}
+    return change.rows.withColumns(key | {WHICH: F.lit(number)})
 
 
 def _listed(names: Sequence[str], prefix: str = "") -> str:

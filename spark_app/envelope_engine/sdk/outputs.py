@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Literal, TypeVar
 
 from envelope_engine.core.errors import RunError
+from envelope_engine.core.report import RowChanges
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.planners import Change
 from envelope_engine.sdk.receipts import Receipt
@@ -18,11 +19,13 @@ Plan = Callable[[Context], Sequence[Change]]
 
 
 # What a publish may replace of the rows that are there.
-Replaces = Literal["nothing", "keys", "partitions", "all"]
+Replaces = Literal["nothing", "keys", "slice", "partitions", "all"]
 
 
 def replaced_by(changes: Sequence[Change], only_touched: bool = False) -> Replaces:
     mutations = {change.mutation for change in changes}
+    if any(change.where for change in changes):
+        return "slice"
     if Mutation.OVERWRITE in mutations:
         return "partitions" if only_touched else "all"
     return "nothing" if mutations <= {Mutation.INSERT} else "keys"
@@ -63,6 +66,7 @@ class Staged(ABC):
     location: str
     rows: int | None = None
     replaces: Replaces = "nothing"
+    counts: RowChanges | None = None
     # False for an output such as the log, where publishing twice does no harm.
     is_lasting = True
     joint: JointCommit | None = None
@@ -85,7 +89,7 @@ class Staged(ABC):
         return []
 
     def has_stored_rows(self) -> bool:
-        """Asked only if it would replace them all with none."""
+        """Asked only if it would replace them all, or all of a slice, with none."""
         return True
 
     def verify(self) -> None:  # noqa: B027

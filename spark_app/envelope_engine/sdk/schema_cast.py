@@ -12,8 +12,9 @@ from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column, raise_in_step, refuse_clashes
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.destination import Destination
+from envelope_engine.sdk.evolution import alterations, evolved, holds, reshaped
 
-INTEGERS = [T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType()]
+TO_EVOLVE = "set evolve: true in the output"
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 # In a field's metadata: the digits after the second that a timestamp column keeps, if fewer than six.
 SECOND_DIGITS = "second_digits"
@@ -21,12 +22,12 @@ SECOND_DIGITS = "second_digits"
 CHAR_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 
 
-def table_field(schema: T.StructType, name: str) -> T.StructField:
+def table_field(schema: T.StructType, name: str, may_evolve: bool = False) -> T.StructField:
     found = [f for f in schema if f.name == name] or [f for f in schema if f.name.lower() == name.lower()]
     if len(found) != 1:
         raise RunError(
             f"the table has no column '{name}'{suggest(name, schema.names)}; "
-            "add it to the table, or leave it out of the step"
+            f"{f'{TO_EVOLVE}, ' * may_evolve}add it to the table, or leave it out of the step"
         )
     return found[0]
 
@@ -55,14 +56,21 @@ def known_columns(rows: DataFrame, table: Destination | None) -> DataFrame:
 
 def fit(context: Context, rows: DataFrame, schema: T.StructType | None) -> DataFrame:
     """The same columns, under the table's names and types."""
+    values = fitted_values(context, rows, schema)
+    return rows.select(*(value.alias(name) for name, value in values.items())) if schema else rows
+
+
+def fitted_values(context: Context, rows: DataFrame, schema: T.StructType | None) -> dict[str, Column]:
     refuse_clashes(rows.columns, "rename one")
+    known = {name.lower() for name in schema.names} if schema else set()
+    for field in rows.schema if schema is None or (context.table and context.table.evolves) else ():
+        if field.dataType == T.NullType() and field.name.lower() not in known:
+            raise RunError(f"the column '{field.name}' has no type to create it with; cast its null in a sql step")
     if schema is None:
-        for field in rows.schema:
-            if field.dataType == T.NullType():
-                raise RunError(f"the column '{field.name}' has no type to create it with; cast its null in a sql step")
-        return rows
-    pairs = [(field, table_field(schema, field.name)) for field in rows.schema]
-    return rows.select(*(fit_value(context, given, wanted).alias(wanted.name) for given, wanted in pairs))
+        return {name: column(name) for name in rows.columns}
+    may_evolve = bool(context.table and context.table.may_evolve)
+    pairs = [(field, table_field(schema, field.name, may_evolve)) for field in rows.schema]
+    return {wanted.name: fit_value(context, given, wanted) for given, wanted in pairs}
 
 
 def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> Column:
@@ -73,10 +81,10 @@ def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> 
 
     value = original
     digits = wanted.metadata.get(SECOND_DIGITS)
-    if source == T.NullType() or _widens(source, kind):
-        value = original.cast(kind)
+    if source == T.NullType() or (holds(kind, source) and digits is None):
+        value = reshaped(original, source, kind)
     elif source.simpleString() != kind.simpleString() or digits is not None:
-        _check_alike(given.name, source, kind)
+        _check_alike(context, given.name, source, kind)
         context.session.needs_spark(f"writing {source.simpleString()} to a column of {kind.simpleString()}")
         converted = original.try_cast(kind)
         survives = converted.try_cast(source).eqNullSafe(original)
@@ -84,6 +92,7 @@ def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> 
             survives &= original.isNull() | (F.unix_micros(original.cast("timestamp")) % 10 ** (6 - digits) == 0)
         shown = kind.simpleString() + ("" if digits is None else f"({digits})")
         where = f" does not fit the table's column '{wanted.name}' of type {shown}; round or cast it in a sql step"
+        where += f", or {TO_EVOLVE}" * _could_evolve(context, source, kind)
         value = F.when(survives, converted).otherwise(refusal(original.cast("string"), F.lit(where)))
     if limit := re.fullmatch(r"(?:var)?char\(([0-9]+)\)", wanted.metadata.get(CHAR_TYPE, "")):
         where = f"' is longer than the table's column '{wanted.name}' of type {limit[0]}; cut it in a sql step"
@@ -93,19 +102,18 @@ def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> 
     return value
 
 
-def _widens(source: T.DataType, kind: T.DataType) -> bool:
-    if source in INTEGERS and kind in INTEGERS:
-        return INTEGERS.index(source) < INTEGERS.index(kind)  # type: ignore[arg-type]
-    if isinstance(source, T.DecimalType) and isinstance(kind, T.DecimalType) and source != kind:
-        return source.scale <= kind.scale and source.precision - source.scale <= kind.precision - kind.scale
-    return False
+def _could_evolve(context: Context, source: T.DataType, kind: T.DataType) -> bool:
+    old, given = (T.StructType([T.StructField("value", each)]) for each in (kind, source))
+    new = evolved(old, given)
+    return bool(context.table and context.table.may_evolve and any(alterations(old, new)) and holds(new, given))
 
 
-def _check_alike(name: str, source: T.DataType, kind: T.DataType) -> None:
+def _check_alike(context: Context, name: str, source: T.DataType, kind: T.DataType) -> None:
+    cure = f", or {TO_EVOLVE}" * _could_evolve(context, source, kind)
     while isinstance(source, T.ArrayType) and isinstance(kind, T.ArrayType):
         source, kind = source.elementType, kind.elementType
     if not any(isinstance(source, family) and isinstance(kind, family) for family in (T.NumericType, TIMES)):
         raise RunError(
             f"the column '{name}' holds {source.simpleString()}, and the table's holds {kind.simpleString()}; "
-            "cast it in a sql step"
+            f"cast it in a sql step{cure}"
         )

@@ -4,13 +4,10 @@ A publish writes its files in `envelope-<writer>-<batch>-<random>/`, and meanwhi
 `_envelope/`. A lock that nobody holds tells a later run what a killed one left.
 """
 
-import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from datetime import date
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
 from urllib.parse import unquote
 
 from deltalake import Schema
@@ -19,15 +16,17 @@ from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Tra
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from envelope_engine.connectors.delta.receipts import WithDeltaReceipts
 from envelope_engine.connectors.delta.snapshots import Snapshot, TableVersion, app_id
+from envelope_engine.connectors.delta.statistics import statistics_of
+from envelope_engine.connectors.delta.table import WORK, DeltaTableBase
 from envelope_engine.core.errors import RunError
 from envelope_engine.fs.location import Location, abandoned
 from envelope_engine.fs.parallel import in_parallel
-from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column
+from envelope_engine.sdk.conditions import meeting
 from envelope_engine.sdk.context import Context
-from envelope_engine.sdk.merging import completed, with_keys
+from envelope_engine.sdk.editing import KeyRange, added, adds_rows, edited, keys_of, with_key_in
+from envelope_engine.sdk.evolution import completed
 from envelope_engine.sdk.outputs import refuse_lost_update
 from envelope_engine.sdk.planners import Change
 from envelope_engine.sdk.tables import Conflict
@@ -35,10 +34,8 @@ from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.stores.delta import DeltaOutputOptions
 from envelope_engine.transforms.planners.records import now_millis
 
-WORK = "_envelope"
-# The types whose bounds in a Parquet footer mean the same in the log.
-BOUNDED = (T.IntegralType, T.DateType, T.StringType)
-MAX_BOUND_CHARACTERS, COLUMNS_WITH_STATISTICS = 32, 32
+SMALL_FILE_BYTES = 32 << 20
+Narrow = Callable[[DataFrame], DataFrame]
 
 
 def remove_abandoned(folder: Location) -> None:
@@ -58,7 +55,7 @@ def refuse_if_append_only(table: TableVersion) -> None:
         raise RunError("the table has delta.appendOnly set, so its rows cannot be changed or removed")
 
 
-class DeltaFiles(WithDeltaReceipts):
+class DeltaFiles(DeltaTableBase):
     snapshot: Snapshot | None
 
     def __init__(
@@ -71,116 +68,154 @@ class DeltaFiles(WithDeltaReceipts):
         self._held = ExitStack()
         self._added: list[AddAction] = []
         self._removed: list[Location] = []
-        self._overwrites = self._depends_on_rows = self._may_be_committed = False
+        self._slice: str | None = None
+        self._changes_data = True
+        self._overwrites = self._replaces_files = self._depends_on_rows = self._may_be_committed = False
 
     def matching(self, keys: DataFrame) -> DataFrame:
+        return with_key_in(self.around(keys), keys)
+
+    def around(self, keys: DataFrame) -> DataFrame:
+        assert self.snapshot
+        self._depends_on_rows, within = True, KeyRange(keys)
+        return within.around(self.context.session.files.read_parquet(self._files_in(within), self.snapshot.schema))
+
+    def _files_in(self, within: KeyRange) -> list[Location]:
+        assert self.snapshot
+        return (
+            self.snapshot.files_within(within.field.name, *within.ends) if within.field else list(self.snapshot.files)
+        )
+
+    def every_row(self, names: Sequence[str]) -> DataFrame:
         assert self.snapshot
         self._depends_on_rows = True
-        return with_keys(self.context, keys)(self.snapshot.read(self.context.session))
+        return self.snapshot.read(self.context.session).select(*map(column, names))
 
     def stage(self, changes: Sequence[Change]) -> None:
         self._confirm = self._held.enter_context((self.folder / WORK / self._staging.name).locked())
-        self._written = self.schema or _nullable(changes[0].rows.schema)
+        self._written = self.new_schema or self.schema or _nullable(changes[0].rows.schema)
+        self._slice = next((change.where for change in changes if change.where), None)
         self._overwrites = any(change.mutation is Mutation.OVERWRITE for change in changes)
-        edits = [change for change in changes if change.mutation in (Mutation.UPDATE, Mutation.UPSERT, Mutation.DELETE)]
-        parts = [change.rows for change in changes if change.mutation in (Mutation.INSERT, Mutation.OVERWRITE)]
-        self.rows = sum(change.rows.count() for change in changes) if edits else None
-        if edits and self.rows:
-            parts += self._rewritten(edits)
-        if parts and self.rows != 0:
-            written = self._write(reduce(lambda a, b: a.union(b), (completed(p, self._written) for p in parts)))
-            self.rows = self.rows or written
+        self._replaces_files = self._overwrites and not self._slice
+        changes = [change for change in changes if change.count != 0]
+        parts = [completed(change.rows, self._written) for change in changes if not change.is_edit]
+        edits = [change for change in changes if change.is_edit]
+        # A file's columns must have the table's own types, unless every reader knows Delta's type widening.
+        widens = any(each.old for each in self.alterations)
+        self.rows = None
+        if edits or (not self._replaces_files and (self._slice or widens)):
+            self.rows = sum(change.rows.count() if change.count is None else change.count for change in changes)
+            self._replaces_files = widens
+            if self.rows or self._slice or widens:
+                parts += self._rewritten(edits)
+            else:
+                parts = []
+        written = self._write(reduce(lambda a, b: a.union(b), parts)) if parts else 0
+        self.rows = written if self.rows is None else self.rows
 
     def _rewritten(self, edits: Sequence[Change]) -> list[DataFrame]:
-        """The rows of the files that hold a changed key, with the changes made, and the upserts that match nothing."""
+        """The rows of the files that change, with the changes made, and the upserts that match nothing."""
         session, self._depends_on_rows = self.context.session, True
-        if self.snapshot is None:
-            return [change.rows for change in edits if change.mutation is Mutation.UPSERT]
+        if self.snapshot is None or self.schema is None:
+            return [completed(change.rows, self._written) for change in edits if adds_rows(change)]
         files = list(self.snapshot.files)
-        touched: set[Location] = set()
-        for change in edits:
-            narrow = with_keys(self.context, change.rows.select(*map(column, change.key)))
-            touched.update(session.files.holding_rows(files, self._written, narrow))
-        self._removed = [file for file in files if file in touched]
-        rows = stored = session.files.read_parquet(self._removed, self._written)
-        unmatched = []
-        for change in edits:
-            given = change.rows.toDF(*(f"\ue000{n}" for n in range(len(change.rows.columns))))
-            new = dict(zip(change.rows.columns, map(column, given.columns), strict=True))
-            same_key = [column(name) == new[name] for name in change.key]
-            if change.mutation is Mutation.DELETE:
-                rows = rows.join(given, same_key, "left_anti")
-                continue
-            found = new[change.key[0]].isNotNull()
-            values = (
-                F.when(found, new[n]).otherwise(column(n)).alias(n) if n in new else column(n) for n in rows.columns
-            )
-            rows = rows.join(given, same_key, "left").select(*values)
-            if change.mutation is Mutation.UPSERT:
-                unmatched.append(given.join(stored, same_key, "left_anti").toDF(*change.rows.columns))
-        return [rows, *unmatched]
+        if not self._replaces_files:
+            ranges = map(KeyRange, _keys_sought(edits))
+            searches: list[tuple[list[Location], Narrow]] = [(self._files_in(each), each.matching) for each in ranges]
+            searches += [(files, partial(meeting, self.context, condition=self._slice))] if self._slice else []
+            touched = {
+                file for among, each in searches for file in session.files.holding_rows(among, self._written, each)
+            }
+            files = self._removed = [file for file in files if file in touched]
+        stored = completed(session.files.read_parquet(files, self.schema), self._written)
+        if self._slice:
+            stored = meeting(self.context, stored, self._slice, meets=False)
+        return [edited(stored, edits), *(added(stored, change) for change in edits if adds_rows(change))]
 
-    def _write(self, rows: DataFrame) -> int:
-        self.context.session.files.write_parquet(rows, self._staging)
+    def stage_compaction(self) -> int:
+        """Gives the number of small files that it joins."""
+        assert self.snapshot
+        small = {file: size for file, size in self.snapshot.sizes.items() if size < SMALL_FILE_BYTES}
+        if len(small) < 2:
+            return 0
+        self._confirm = self._held.enter_context((self.folder / WORK / self._staging.name).locked())
+        self._written, self._removed, self._changes_data = self.snapshot.schema, list(small), False
+        rows = self.context.session.files.read_parquet(self._removed, self._written)
+        self._write(rows, files=1 + sum(small.values()) // (4 * SMALL_FILE_BYTES))
+        return len(small)
+
+    def _write(self, rows: DataFrame, files: int | None = None) -> int:
+        self.context.session.files.write_parquet(rows, self._staging, files)
         sizes = {file: size for file, size in self._staging.sizes_under().items() if file.suffix == ".parquet"}
         footers = in_parallel(lambda file: file.parquet_footer(), sizes)
         for (file, size), footer in zip(sizes.items(), footers, strict=True):
             file.flush()
             if footer.num_rows:
-                path, statistics = file.within(self.folder), _statistics(footer, self._written)
-                self._added.append(AddAction(path, size, {}, now_millis(), True, statistics))
+                path, statistics = file.within(self.folder), statistics_of(footer, self._written)
+                self._added.append(AddAction(path, size, {}, now_millis(), self._changes_data, statistics))
         return sum(footer.num_rows for footer in footers)
 
     def has_stored_rows(self) -> bool:
+        if self._slice:
+            return bool(self._removed)
         return bool(self.snapshot and not self.snapshot.read(self.context.session).isEmpty())
 
     def verify(self) -> None:
-        if self.snapshot and (self._overwrites or self._removed):
+        if self.snapshot and (self._overwrites or self._replaces_files or self._removed):
             refuse_if_append_only(self.snapshot)
         if self._overwrites:
             refuse_lost_update(self.context, self.options, lambda: (now := Snapshot.of(self.folder)) and now.version)
 
     def publish(self) -> None:
-        number = self.number(self.context)
         # delta-rs commits only as the very next version. The lock is for Spark's connector, which does not ensure that.
         with (self.folder / WORK / "publish.lock").locked():
             now = Snapshot.of(self.folder)
-            if now and now.has_published(self.context.writer, number):
+            if self.is_published_in(now):
                 self.is_repeat = True
                 return
             if self._overwrites:
                 refuse_lost_update(self.context, self.options, lambda: now and now.version)
             if not self._still_fits(now):
                 raise Conflict
-            if self.snapshot and not (self._added or self._removed or self._overwrites):
-                return
             self._confirm()
+            if now and self.new_schema and not self._replaces_files:
+                now = self._with_new_fields(now, self.new_schema)
+            if self.snapshot and not (self._added or self._removed or self._replaces_files):
+                return
             self._may_be_committed = True
             try:
                 self._commit(now)
             except DeltaError as error:
                 later = Snapshot.of(self.folder)
-                if later and later.has_published(self.context.writer, number):
+                if self.is_published_in(later) or (later and set(later.files) & set(self._staging.sizes_under())):
                     return
                 if (later and later.version) == (now and now.version):
                     raise RunError(f"Delta refused the commit to {self.location}: {error}") from None
                 self._may_be_committed = False
                 raise Conflict from None
 
+    def _with_new_fields(self, now: Snapshot, schema: T.StructType) -> Snapshot:
+        """delta-rs adds fields only in a commit of its own."""
+        fields = T.StructType([field for field in schema if field not in now.schema.fields])
+        try:
+            now.table.alter.add_columns(Schema.from_json(fields.json()).fields, CommitProperties(max_commit_retries=0))
+        except DeltaError as error:
+            raise RunError(f"Delta refused the new columns of {self.location}: {error}") from None
+        return Snapshot(self.folder, now.table)
+
     def _still_fits(self, now: Snapshot | None) -> bool:
         if now is None or self.snapshot is None:
             return now is self.snapshot
+        if not self._changes_data:
+            return now.is_plain and now.schema == self.schema and now.files.keys() >= set(self._removed)
         if self._depends_on_rows:
             return now.version == self.snapshot.version
         return now.is_plain and now.schema == self.schema
 
     def _commit(self, now: Snapshot | None) -> None:
         context = self.context
-        notes = CommitProperties(
-            {"userMetadata": self.commit_note()},
-            max_commit_retries=0,
-            app_transactions=[Transaction(app_id(context.writer), self.number(context), now_millis())],
-        )
+        marks = [] if self.is_repeatable else [Transaction(app_id(context.writer), self.number(context), now_millis())]
+        notes = CommitProperties({"userMetadata": self.commit_note()}, max_commit_retries=0, app_transactions=marks)
         schema = Schema.from_json(self._written.json())
         if now is None:
             options = self.folder.object_store_options()
@@ -188,11 +223,13 @@ class DeltaFiles(WithDeltaReceipts):
                 str(self.folder), schema, self._added, storage_options=options, commit_properties=notes
             )
             return
-        removed = [RemoveAction(unquote(now.files[file]), True, now_millis()) for file in self._removed]
-        mode = "overwrite" if self._overwrites else "append"
+        removed = [RemoveAction(unquote(now.files[file]), self._changes_data, now_millis()) for file in self._removed]
+        mode = "overwrite" if self._replaces_files else "append"
         now.table.create_write_transaction([*self._added, *removed], mode, schema, commit_properties=notes)
 
     def close(self) -> None:
+        if self.folder.is_read_only:
+            return
         with suppress(OSError), self._held:
             if not (self._may_be_committed and self._added):
                 self._staging.remove_tree()
@@ -200,25 +237,15 @@ class DeltaFiles(WithDeltaReceipts):
             self.folder.remove_if_empty()
 
 
+def _keys_sought(edits: Sequence[Change]) -> list[DataFrame]:
+    """One scan finds the files of all edits that go by the same key."""
+    by_key: dict[tuple[str, ...], DataFrame] = {}
+    for change in edits:
+        key = tuple(change.key)
+        by_key[key] = by_key[key].union(keys_of(change)) if key in by_key else keys_of(change)
+    return list(by_key.values())
+
+
 def _nullable(schema: T.StructType) -> T.StructType:
     """A new table allows nulls everywhere, since a later batch may have them where this one has none."""
     return T.StructType([T.StructField(field.name, field.dataType) for field in schema.toNullable()])
-
-
-def _statistics(footer: Any, schema: T.StructType) -> str:
-    """A file's bounds and null counts as Delta's log holds them, so that other readers can skip it."""
-    kinds = {field.name: field.dataType for field in schema.fields[:COLUMNS_WITH_STATISTICS] if "." not in field.name}
-    groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
-    found: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
-    for index in range(footer.num_columns):
-        name = footer.schema.column(index).path
-        parts = [group.column(index).statistics for group in groups]
-        if name not in kinds or not all(part and part.has_null_count for part in parts):
-            continue
-        found["nullCount"][name] = sum(part.null_count for part in parts)
-        if isinstance(kinds[name], BOUNDED) and all(part.has_min_max for part in parts):
-            with suppress(OverflowError, ValueError):  # A date that Python has no year for.
-                low, high = min(part.min for part in parts), max(part.max for part in parts)
-                if max(len(str(low)), len(str(high))) <= MAX_BOUND_CHARACTERS:
-                    found["minValues"][name], found["maxValues"][name] = low, high
-    return json.dumps(found, default=date.isoformat)

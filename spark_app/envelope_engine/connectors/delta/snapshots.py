@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
@@ -115,8 +115,31 @@ class Snapshot(TableVersion):
     @cached_property
     def files(self) -> dict[Location, str]:
         """The data files, and each one's path as the log spells it."""
-        paths: Any = pa.chunked_array(self.table.get_add_actions()["path"])
-        return {self.folder / unquote(path): path for path in sorted(paths.to_pylist())}
+        return {self.folder / unquote(path): path for [path] in sorted(self._of_each_file("path"))}
+
+    def files_within(self, name: str, least: Any, most: Any = None, with_nulls: bool = False) -> list[Location]:
+        """Without those whose bounds in the log rule out a whole number in this range."""
+        wanted = ["path", f"min.{name}", f"max.{name}", f"null_count.{name}"]
+        if not (isinstance(least, int) and "." not in name and set(wanted) <= set(self._actions.column_names)):
+            return list(self.files)
+        outside = {
+            path
+            for path, low, high, nulls in self._of_each_file(*wanted)
+            if isinstance(low, int) and isinstance(high, int)
+            if (high < least or (most is not None and low > most)) and not (with_nulls and nulls != 0)
+        }
+        return [file for file, path in self.files.items() if path not in outside]
+
+    @property
+    def sizes(self) -> dict[Location, int]:
+        return {self.folder / unquote(path): size for path, size in self._of_each_file("path", "size_bytes")}
+
+    @cached_property
+    def _actions(self) -> Any:
+        return self.table.get_add_actions(flatten=True)
+
+    def _of_each_file(self, *names: str) -> Iterator[tuple[Any, ...]]:
+        return zip(*(pa.chunked_array(self._actions[name]).to_pylist() for name in names), strict=True)
 
     def has_published(self, writer: str, batch: int) -> bool:
         latest = self.table.transaction_version(app_id(writer))

@@ -12,12 +12,16 @@ from envelope_engine.runtime.jvm.bridge import Jvm
 from envelope_engine.runtime.jvm.setup import SparkSetup
 
 LOG_STORE = Path(__file__).with_name("ConditionalLogStore.java")
+LOG_TASKS = "spark.databricks.delta.snapshotPartitions"
 LOG_STORE_KEY = "spark.delta.logStore.s3a.impl"
 
 
 class DeltaSetup(SparkSetup):
     def build(self, builder: Any, context: SparkContext) -> None:
         java: Any = context._jvm
+        # Delta would read even the shortest log in 50 tasks.
+        if str(context.master).startswith("local") and not context.getConf().contains(LOG_TASKS):
+            builder.config(LOG_TASKS, str(context.defaultParallelism))
         if "DeltaSparkSessionExtension" not in context.getConf().get("spark.sql.extensions", ""):
             builder.withExtensions(java.io.delta.sql.DeltaSparkSessionExtension())
             builder.config("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")

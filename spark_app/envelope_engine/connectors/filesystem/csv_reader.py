@@ -1,6 +1,6 @@
 """Reads CSV as text, then types it with expressions that name any value that does not fit."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial, reduce
@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from envelope_engine.connectors.filesystem.copies import readable
+from envelope_engine.connectors.filesystem.csv_header import folded
 from envelope_engine.connectors.filesystem.csv_inference import (
     REAL,
     SEPARATED,
@@ -27,12 +28,15 @@ from envelope_engine.connectors.filesystem.csv_numbers import (
 from envelope_engine.connectors.filesystem.csv_patterns import has_usual_values
 from envelope_engine.connectors.filesystem.csv_survey import Layout, Survey
 from envelope_engine.core.errors import EmptyInput, RunError
+from envelope_engine.core.suggestions import some_of
 from envelope_engine.fs import text_files
+from envelope_engine.fs.location import Location
 from envelope_engine.runtime.expressions import F
 from envelope_engine.runtime.file_access import FileOptions, FileSet
 from envelope_engine.sdk import conversion
 from envelope_engine.sdk.columns import aggregate, column, raise_in_step
 from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.evolution import completed
 from envelope_engine.spec.options.stores.filesystem import FilesystemInputOptions
 
 SAMPLE_ROWS = 10_000
@@ -43,6 +47,8 @@ def read_csv(
     context: Context, options: FilesystemInputOptions, files: FileSet, schema: T.StructType | None
 ) -> DataFrame:
     declared = [field for field in schema or [] if field.name not in files.partitions]
+    if options.merges_by_name and (groups := _by_header(context, options, files)):
+        return _merged(context, options, files, groups, schema)
     # A row of data would have a value in a typed column. Envelope and DataQuality always rename by position.
     trusts_header = context.run.is_from_old_tool or any(field.dataType != T.StringType() for field in declared)
     layout = Survey(context.session, options, [field.name for field in declared], trusts_header).of(files.paths)
@@ -52,20 +58,65 @@ def read_csv(
     names = [field.name for field in declared] or _column_names(layout)
     if len(names) > options.max_columns:
         raise RunError(f"{options.path} has {len(names):,} columns, more than max-columns")
+    _report_left_out(context, options, (layout.names or [])[len(names) :])
     rows = _read_text(context, options, files, layout, names, schema)
     if declared or options.infer_schema:
         return _with_types(context, options, files, layout, rows, declared)
     return rows
 
 
-def _with_types(
+def _by_header(context: Context, options: FilesystemInputOptions, files: FileSet) -> list[list[Location]]:
+    groups = defaultdict(list)
+    for path in files.paths:
+        (survey := Survey(context.session, options, [], trusts_header=True)).look_at_head(path)
+        if survey.layout.names:
+            groups[survey.layout.separator, *folded(survey.layout.names)].append(path)
+    return list(groups.values())
+
+
+def _merged(
     context: Context,
     options: FilesystemInputOptions,
     files: FileSet,
+    groups: list[list[Location]],
+    schema: T.StructType | None,
+) -> DataFrame:
+    """Each group is read as text, and all are typed together."""
+    declared = [field for field in schema or [] if field.name not in files.partitions]
+    # By its folded name, each column as the schema or the first file spells it.
+    spelt, parts, separators = {folded([field.name])[0]: field.name for field in declared}, [], set()
+    for paths in groups:
+        layout = Survey(context.session, options, [], trusts_header=True).of(paths)
+        own = _column_names(layout)
+        if declared and spelt.keys().isdisjoint(folded(own)):
+            raise RunError(f"{paths[0]}: its header has none of the schema's names")
+        names = [spelt.setdefault(key, name) for key, name in zip(folded(own), own, strict=True)]
+        group = readable(context.session, replace(files, paths=paths), layout.skipped, options.encoding)
+        parts.append(_read_text(context, options, group, layout, names, schema))
+        separators.add(layout.separator)
+    names = [field.name for field in declared] or list(spelt.values())
+    _report_left_out(context, options, list(spelt.values())[len(names) :])
+    fields = [T.StructField(name, T.StringType()) for name in names]
+    together = T.StructType(fields + [field for field in parts[0].schema if field.name in files.partitions])
+    rows = reduce(lambda one, other: one.union(other), (completed(part, together) for part in parts))
+    layout = Layout(";" if ";" in separators else ",", width=len(names))
+    return _with_types(context, options, None, layout, rows, declared) if declared or options.infer_schema else rows
+
+
+def _report_left_out(context: Context, options: FilesystemInputOptions, names: list[str]) -> None:
+    if names:
+        context.warn(f"{options.path}: the schema leaves out the column {some_of(names)}")
+
+
+def _with_types(
+    context: Context,
+    options: FilesystemInputOptions,
+    files: FileSet | None,
     layout: Layout,
     rows: DataFrame,
     declared: list[T.StructField],
 ) -> DataFrame:
+    """`files` are given if they all have the columns of `layout`."""
     names = rows.columns[: layout.width]
     sample = rows.limit(SAMPLE_ROWS)
     infer_in = partial(infer, context.session, number_in=partial(text_of_number, options), formats=_formats(options))
@@ -78,7 +129,8 @@ def _with_types(
             context.warn(f"{options.path}: the column '{name}' stays text, {hint}")
     in_order = [types.get(name, T.NullType()) for name in names]
     is_usual = (
-        not has_own_spellings(options)
+        files is not None
+        and not has_own_spellings(options)
         and all(found.is_text or found.type != T.StringType() for found in first.values())
         and all(has_usual_values(path, options, layout.separator, in_order) for path in files.paths)
     )

@@ -66,12 +66,10 @@ class Survey:
     def of(self, paths: Sequence[Location]) -> Layout:
         for path in paths:
             with text_files.reading(path, self.options.encoding, ENCODING_CURE):
-                preamble = preamble_of(path, list(islice(self._lines(path), SAMPLE_ROWS)), self.options, self.declared)
-                self.layout.skipped[path] = preamble.lines
-                if self.first is None and not self.options.separator:
-                    self.layout.separator = preamble.separator or self._find_separator(path)
-                self._check_head(path)
-                if preamble.lines or not has_full_rows(path, self.options, self.layout.separator, self.layout.width):
+                self.look_at_head(path)
+                if self.layout.skipped[path] or not has_full_rows(
+                    path, self.options, self.layout.separator, self.layout.width
+                ):
                     self.layout.is_regular = False
                     self._check_rows(path)
         if self.layout.spans_lines and self.layout.mixed_line_ends:
@@ -80,6 +78,14 @@ class Survey:
                 "spans lines; save it with one kind"
             )
         return self.layout
+
+    def look_at_head(self, path: Location) -> None:
+        with text_files.reading(path, self.options.encoding, ENCODING_CURE):
+            preamble = preamble_of(path, list(islice(self._lines(path), SAMPLE_ROWS)), self.options, self.declared)
+            self.layout.skipped[path] = preamble.lines
+            if self.first is None and not self.options.separator:
+                self.layout.separator = preamble.separator or self._find_separator(path)
+            self._check_head(path)
 
     def _lines(self, path: Location) -> Iterator[str]:
         return text_lines.lines(self.session, path, self.options.encoding, "strict" if self.strict else "replace")
@@ -160,7 +166,7 @@ class Survey:
             )
         known = self.layout.names
         if known is not None and folded(known) != folded(names):
-            raise RunError(f"{where}: the columns differ from those of {self.first}; read it in a step of its own")
+            raise RunError(f"{where}: the columns differ from those of {self.first}; set merge-by-name to true")
         if (
             self.declared
             and folded(names) != folded(self.declared)

@@ -21,7 +21,7 @@ from envelope_engine.fs.location import Location
 from envelope_engine.fs.stamps import stamps
 from envelope_engine.runtime.file_access import FileSet
 from envelope_engine.sdk.context import Context, Translated
-from envelope_engine.sdk.inputs import SourceProgress, StreamInput
+from envelope_engine.sdk.inputs import FilesInput, SourceProgress, StreamInput
 from envelope_engine.sdk.schemas import struct_of
 from envelope_engine.spec.options.stores.filesystem import FilesystemInputOptions
 from envelope_engine.spec.options.values import any_path
@@ -30,14 +30,19 @@ from envelope_engine.transforms.translators.applying import apply_translator
 MAX_FILES_A_BATCH = 1000
 
 
-class FilesystemInput(StreamInput[FilesystemInputOptions]):
+class FilesystemInput(StreamInput[FilesystemInputOptions], FilesInput):
     # Of the files of a stream's latest batch.
     _marks_of_batch: Mapping[str, tuple[str, str]] = {}
 
     def read(self, context: Context) -> DataFrame | Translated:
-        files = list_files(
+        return self.read_files(context, self.files(context))
+
+    def files(self, context: Context) -> FileSet:
+        return list_files(
             context.storage, self.options.path, context.warn, globs_keep_partitions=not context.run.is_from_old_tool
         )
+
+    def read_files(self, context: Context, files: FileSet) -> DataFrame | Translated:
         context.versions.of_inputs[context.step] = (list(map(str, files.paths)), stamps(files.paths))
         return self._read(context, files)
 

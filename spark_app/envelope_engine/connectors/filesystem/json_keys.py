@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from pyspark.sql import types as T
@@ -19,6 +20,7 @@ from envelope_engine.transforms.translators.json_fit import field_names
 Place = tuple[str, ...]
 # RE2 refuses a much larger pattern. So of a long name, only the letters near the one that differs are compared.
 LETTERS_A_PATTERN, NEAR, ANYTHING = 600, 12, '[^"]*'
+SAMPLE_LINES = 1000
 
 
 def as_the_files_spell_it(
@@ -41,6 +43,30 @@ def as_the_files_spell_it(
                 break  # What was passed over so far may have the earlier spelling.
         else:
             return spelled
+
+
+def left_out(session: Session, paths: Sequence[Location], schema: T.StructType, are_documents: bool) -> list[str]:
+    """The keys that the schema lacks, in the first objects of each file. Parsing them all would double a run's time."""
+    found: dict[str, None] = {}
+    for path in paths:
+        with text_files.reading(path):
+            lines = text_lines.lines(session, path, errors="replace")
+            for text in ["".join(lines)] if are_documents else islice(lines, max(1, SAMPLE_LINES // len(paths))):
+                with suppress(ValueError, RecursionError):
+                    found |= dict.fromkeys(_unknown(json.loads(text), schema, ""))
+    return list(found)
+
+
+def _unknown(value: Any, kind: T.DataType, prefix: str) -> Iterator[str]:
+    if isinstance(value, list):
+        for each in value[:SAMPLE_LINES]:
+            yield from _unknown(each, kind.elementType if isinstance(kind, T.ArrayType) else kind, prefix)
+    elif isinstance(value, dict) and isinstance(kind, T.StructType):
+        kinds = {field.name.lower(): field.dataType for field in kind}
+        for key, inner in value.items():
+            yield from (
+                _unknown(inner, kinds[key.lower()], f"{prefix}{key}.") if key.lower() in kinds else [prefix + key]
+            )
 
 
 def _respelled(kind: T.DataType, place: Place, spellings: dict[Place, tuple[str, Location]]) -> T.DataType:

@@ -25,6 +25,8 @@ from envelope_engine.spec.options.stores.filesystem import FilesystemOutputOptio
 class StagedFolder(StagedFiles[FilesystemOutputOptions]):
     def has_stored_rows(self) -> bool:
         files = (file for file in self.folder.path.sizes_under() if re.fullmatch(self.own_files, file.name))
+        if self.replaces == "slice":
+            return bool(self.partitions_of_slice(self.folder.files()))
         return any(map(self._has_rows, files))
 
     def _has_rows(self, file: Location) -> bool:

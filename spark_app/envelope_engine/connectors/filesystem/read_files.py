@@ -1,12 +1,10 @@
 """Noticing new content under a name that a file stream has read. Spark goes by the name, and would pass it over."""
 
-import hashlib
 import json
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from io import BufferedReader
-from typing import Literal, cast
+from typing import Literal
 from urllib.parse import unquote
 
 from pydantic import ValidationError
@@ -15,6 +13,7 @@ from envelope_engine.core.errors import RunError
 from envelope_engine.core.stored_model import StoredModel
 from envelope_engine.fs.location import Location
 from envelope_engine.fs.parallel import in_parallel
+from envelope_engine.fs.stamps import content_mark, listed_mark
 from envelope_engine.fs.storage import Storage
 from envelope_engine.spec.options.values import any_path
 
@@ -43,7 +42,7 @@ class ReadFiles:
 
     @staticmethod
     def marks_of(paths: Iterable[Location]) -> dict[str, tuple[str, str]]:
-        return dict(in_parallel(lambda path: (str(path), (_listed(path), _content(path))), paths))
+        return dict(in_parallel(lambda path: (str(path), (listed_mark(path.status()), content_mark(path))), paths))
 
     def add(self, batch: int, marks: Mapping[str, tuple[str, str]]) -> None:
         """Once they are published. Until then, a file may be mended where it lies."""
@@ -75,22 +74,10 @@ class ReadFiles:
     def _check(self, part: dict[str, tuple[str, str]], name: str) -> None:
         path, (listed, content) = self.storage.locate(name), part[name]
         with suppress(FileNotFoundError):
-            if (now := _listed(path)) != listed:
-                if _content(path) != content:
+            if (now := listed_mark(path.status())) != listed:
+                if content_mark(path) != content:
                     raise RunError(
                         f"{name} has changed since this stream read it, and a stream reads each name once; "
                         "rename it to have all of it read, or move it away"
                     )
                 part[name] = (now, content)
-
-
-def _listed(path: Location) -> str:
-    size, modified, tag = path.status()
-    return tag or f"{size} {modified}"
-
-
-def _content(path: Location) -> str:
-    if tag := path.status().tag:
-        return tag
-    with path.open_bytes() as file:
-        return hashlib.file_digest(cast(BufferedReader, file), "sha1").hexdigest()

@@ -15,7 +15,8 @@ from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.planners import Change
-from envelope_engine.sdk.tables import Table, TableOutput
+from envelope_engine.sdk.table_output import TableOutput
+from envelope_engine.sdk.tables import Table
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.stores.hbase import HBaseOutputOptions
 from envelope_engine.transforms.schemas.flat import TYPES

@@ -13,10 +13,10 @@ from envelope_engine.core.quoting import quoted
 from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column, find_names
 from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.evolution import completed
 from envelope_engine.sdk.folders import ownership
 from envelope_engine.sdk.folders.folder import Folder
 from envelope_engine.sdk.folders.staged_files import StagedFiles
-from envelope_engine.sdk.merging import completed
 from envelope_engine.sdk.outputs import Output, Staged
 from envelope_engine.sdk.partitions import check_partitioning, replaces_touched
 from envelope_engine.sdk.planners import Change

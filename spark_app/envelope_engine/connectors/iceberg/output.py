@@ -6,12 +6,17 @@ What depends on the table's rows is written to a branch that starts at the snaps
 
 import secrets
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
+from pyspark.sql.types import DataType, DecimalType, StructType
 
 from envelope_engine.connectors.iceberg import catalog as iceberg
+from envelope_engine.connectors.iceberg import upkeep
+from envelope_engine.connectors.iceberg.publishes import BATCH, RECEIPT, WRITER, publishes
+from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import qualified, quoted
 from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column
@@ -20,12 +25,12 @@ from envelope_engine.sdk.folders import ownership
 from envelope_engine.sdk.merging import MergedTable
 from envelope_engine.sdk.outputs import refuse_lost_update
 from envelope_engine.sdk.receipts import Receipt
-from envelope_engine.sdk.tables import Conflict, Table, TableOutput
+from envelope_engine.sdk.table_output import TableOutput
+from envelope_engine.sdk.tables import MEMORY, Conflict, Table
 from envelope_engine.spec.options.stores.iceberg import IcebergOutputOptions
 
 BRANCH = "envelope_staging_"
 BRANCH_LIFE_MILLIS = 86_400_000
-WRITER, BATCH, RECEIPT = "envelope.writer", "envelope.batch", "envelope.receipt"
 
 
 class IcebergOutput(TableOutput[IcebergOutputOptions]):
@@ -33,7 +38,18 @@ class IcebergOutput(TableOutput[IcebergOutputOptions]):
         return iceberg.snapshot_of(iceberg.load(context, iceberg.name_in_spark(context, self.options)))
 
     def open(self, context: Context) -> Table:
-        return IcebergTable(context, self.options)
+        table = IcebergTable(context, self.options)
+        if table.table is None and self.options.path:
+            ownership.refuse_inside_a_table(context.storage.absolute(self.options.path))
+        return table
+
+    def keep_up(self, context: Context, retention: timedelta) -> str:
+        if (table := IcebergTable(context, self.options)).table is None:
+            raise RunError(f"there is no Iceberg table at {table.location}")
+        if (memory := table.open_memory()).table:
+            with table.exclusive():
+                memory.keep_up(retention)
+        return table.keep_up(retention)
 
 
 class IcebergTable(MergedTable):
@@ -43,8 +59,6 @@ class IcebergTable(MergedTable):
         self.name = iceberg.name_in_spark(context, options)
         self.table = iceberg.load(context, self.name)
         self.snapshot = iceberg.snapshot_of(self.table)
-        if self.table is None and options.path:
-            ownership.refuse_inside_a_table(context.storage.absolute(options.path))
         if self.table:
             self._schema_id = self.table.schema().schemaId()
             self.schema = context.spark.table(self.name).schema
@@ -53,6 +67,37 @@ class IcebergTable(MergedTable):
 
     def stored_rows(self) -> DataFrame:
         return iceberg.read(self.context, self.name, self.table)
+
+    def can_widen(self, old: DataType, new: DataType) -> bool:
+        return not (isinstance(old, DecimalType) and isinstance(new, DecimalType)) or old.scale == new.scale
+
+    def open_memory(self) -> "IcebergTable":
+        path, name = self.options.path, self.options.table
+        own = {"path": f"{path.rstrip('/')}/_{MEMORY}"} if path else {"table": _with_suffix(name or "", f"_{MEMORY}")}
+        return IcebergTable(self.context, IcebergOutputOptions.model_construct(None, type="iceberg", **own))
+
+    def _locked(self, name: str) -> AbstractContextManager[object]:
+        """Without a catalog, a commit is a rename, which may replace another writer's."""
+        path = self.options.path
+        return (self.context.storage.absolute(path) / "_envelope" / name).locked() if path else nullcontext()
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        return self._locked("memory.lock")
+
+    def check_unchanged(self) -> None:
+        now = iceberg.load(self.context, self.name)
+        if (bool(now), iceberg.snapshot_of(now)) != (bool(self.table), self.snapshot):
+            raise Conflict
+
+    def drop(self) -> None:
+        if self.options.path:
+            self.context.storage.absolute(self.options.path).remove_tree()
+        else:
+            self.context.spark.sql(f"DROP TABLE {self.name} PURGE")
+
+    def keep_up(self, retention: timedelta) -> str:
+        with self._locked("publish.lock"):
+            return upkeep.keep_up(self.context, self.name, iceberg.load(self.context, self.name), retention)
 
     def partition_values(self) -> Mapping[str, Column]:
         """A bucket is no part of the data that anyone names, so it is left out."""
@@ -69,27 +114,20 @@ class IcebergTable(MergedTable):
                 values[field.name()] = F.expr(source if kind == "identity" else function)
         return values
 
-    def _published(self, table: Any, condition: str) -> list[Receipt]:
-        """The latest first. Only what `main` descends from counts."""
-        if iceberg.snapshot_of(table) is None:
-            return []
-        query = (
-            f"SELECT snapshot_id, summary['{RECEIPT}'] FROM {self.name}.snapshots WHERE {condition} "
-            "ORDER BY committed_at DESC"
-        )
-        ancestry = self.context.session.jvm.java_class("org.apache.iceberg.util.SnapshotUtil")
-        found = self.context.spark.sql(query).collect()
-        return [Receipt.read(text) for snapshot, text in found if ancestry.isAncestorOf(table, snapshot)]
-
     def _own(self, table: Any, number: int) -> list[Receipt]:
-        mine = f"summary['{WRITER}'] = '{self.context.writer}' AND CAST(summary['{BATCH}'] AS BIGINT) >= {number}"
-        return self._published(table, mine)
+        found = [] if self.is_repeatable else publishes(self.context, self.name, table)
+        return [
+            Receipt.read(each.receipt) for each in found if each.writer == self.context.writer and each.batch >= number
+        ]
+
+    def was_published(self) -> bool:
+        return bool(self._own(self.table, self.number(self.context)))
 
     def earlier(self) -> Receipt | None:
         return next(iter(self._own(self.table, 0)), None)
 
     def receipts(self) -> list[Receipt]:
-        return self._published(self.table, f"summary['{RECEIPT}'] IS NOT NULL")
+        return [Receipt.read(each.receipt) for each in publishes(self.context, self.name, self.table) if each.receipt]
 
     def verify(self) -> None:
         if self.overwrites:
@@ -99,8 +137,7 @@ class IcebergTable(MergedTable):
 
     def publish(self) -> None:
         context, path = self.context, self.options.path
-        # Without a catalog, a commit is a rename, which may replace another writer's.
-        with (context.storage.absolute(path) / "_envelope" / "publish.lock").locked() if path else nullcontext():
+        with self._locked("publish.lock"):
             now = iceberg.load(context, self.name)
             if now and path:
                 for name in [name for name in now.refs() if name.startswith(BRANCH)]:
@@ -114,6 +151,8 @@ class IcebergTable(MergedTable):
                 raise Conflict
             if (self.was_read or self.guards_partitions) and iceberg.snapshot_of(now) != self.snapshot:
                 raise Conflict
+            if self.new_schema:
+                self._evolve(now, self.new_schema)
             if self.changes_nothing:
                 return
             notes = {WRITER: context.writer, BATCH: str(self.number(context))}
@@ -122,6 +161,13 @@ class IcebergTable(MergedTable):
                 {f"spark.sql.iceberg.snapshot-property.{k}": v for k, v in notes.items()}
             ):
                 self._commit(now)
+
+    def _evolve(self, table: Any, schema: StructType) -> None:
+        java_class = self.context.session.jvm.java_class
+        wanted = java_class("org.apache.spark.sql.types.DataType").fromJson(schema.json())
+        converted = java_class("org.apache.iceberg.spark.SparkSchemaUtil").convert(wanted)
+        table.updateSchema().unionByNameWith(converted).commit()
+        self.context.spark.catalog.refreshTable(self.name)
 
     def _commit(self, table: Any) -> None:
         if table is None:
@@ -138,7 +184,10 @@ class IcebergTable(MergedTable):
         creating.createBranch(branch, *([] if start is None else [start]))
         creating.setMaxRefAgeMs(branch, BRANCH_LIFE_MILLIS).commit()
         try:
-            self.apply(f"{self.name}.{quoted(f'branch_{branch}')}")
+            name = f"{self.name}.{quoted(f'branch_{branch}')}"
+            if self.slice:
+                self.context.spark.sql(f"DELETE FROM {name} WHERE ({self.slice}\n)")
+            self.apply(name)
             table.refresh()
             if iceberg.snapshot_of(table) != start:
                 raise Conflict
@@ -147,6 +196,10 @@ class IcebergTable(MergedTable):
             table.refresh()
             if branch in table.refs():
                 _drop_branch(table, branch)
+
+
+def _with_suffix(name: str, suffix: str) -> str:
+    return f"{name[:-1]}{suffix}`" if name.endswith("`") else name + suffix
 
 
 def _drop_branch(table: Any, name: str) -> None:

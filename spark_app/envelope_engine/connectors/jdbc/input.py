@@ -1,8 +1,9 @@
 """The `jdbc` input."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,24 @@ from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quote
 from envelope_engine.sdk.columns import find_field
 from envelope_engine.sdk.context import Context
-from envelope_engine.sdk.inputs import Input
+from envelope_engine.sdk.inputs import Input, LowerBound
 from envelope_engine.spec.options.stores.jdbc import JdbcInputOptions
 
 
 class JdbcInput(Input[JdbcInputOptions]):
     def read(self, context: Context) -> DataFrame:
+        return self.read_from(context, None)
+
+    def read_from(self, context: Context, bound: LowerBound | None) -> DataFrame:
         options, source = self.options, self._source()
         if options.sqlite_file:
-            return _read_sqlite(context, options.sqlite_file, source)
-        rows = spark_source.read(context, options, {"dbtable": source})
+            return _read_sqlite(context, options.sqlite_file, source, bound)
+
+        def read(settings: dict[str, str]) -> DataFrame:
+            rows = spark_source.read(context, options, settings)
+            return bound.narrow(rows) if bound else rows
+
+        rows = read({"dbtable": source})
         if not options.partition_column:
             return rows
         field = find_field(rows, options.partition_column)
@@ -50,10 +59,10 @@ class JdbcInput(Input[JdbcInputOptions]):
         bounds = {"lowerBound": low, "upperBound": high, "numPartitions": str(options.partitions)}
         split = {"dbtable": source, "partitionColumn": field.name} | bounds
         if not options.shares_a_snapshot:
-            return spark_source.read(context, options, split)
-        return self._from_one_snapshot(context, split)
+            return read(split)
+        return self._from_one_snapshot(context, lambda joining: read(split | joining))
 
-    def _from_one_snapshot(self, context: Context, split: dict[str, str]) -> DataFrame:
+    def _from_one_snapshot(self, context: Context, read: Callable[[dict[str, str]], DataFrame]) -> DataFrame:
         """Otherwise a row that moves from one part to another would be read twice, or not at all."""
         from envelope_engine.connectors.jdbc import postgres  # Slow to import, and other databases do not need it.
 
@@ -61,9 +70,7 @@ class JdbcInput(Input[JdbcInputOptions]):
             connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET idle_in_transaction_session_timeout = 0")
             [[snapshot]] = connection.execute("SELECT pg_export_snapshot()").fetchall()
             join = f"BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '{snapshot}'"
-            return context.session.pinning.pin(
-                spark_source.read(context, self.options, split | {"sessionInitStatement": join})
-            )
+            return context.session.pinning.pin(read({"sessionInitStatement": join}))
 
     def _source(self) -> str:
         """What follows FROM."""
@@ -78,7 +85,7 @@ class JdbcInput(Input[JdbcInputOptions]):
         return spark_source.foreign_name(table)
 
 
-def _read_sqlite(context: Context, file: str, source: str) -> DataFrame:
+def _read_sqlite(context: Context, file: str, source: str, bound: LowerBound | None) -> DataFrame:
     if not Path(file).is_file():
         raise RunError(f"there is no SQLite database at {file}")
     with sqlite.explained(file), closing(sqlite.connect(file, "ro")) as connection:
@@ -88,11 +95,15 @@ def _read_sqlite(context: Context, file: str, source: str) -> DataFrame:
             # A view says BLOB for a column that has no type.
             declared = "" if row["type"] == "BLOB" else row["type"]
             schema.add(row["name"], sqlite.spark_type(connection, "envelope_input", row["name"], declared))
-        checksum = 0
+        checksum, query, least = 0, "SELECT * FROM envelope_input", list[object]()
+        # A decimal may be held as text.
+        if bound and isinstance(bound.least, int | datetime) and bound.column.lower() in map(str.lower, schema.names):
+            query += f" WHERE {quote(bound.column)} >= ? OR {quote(bound.column)} IS NULL"
+            least = [bound.least if isinstance(bound.least, int) else bound.as_text]
 
         def batches() -> Iterator[Any]:
             nonlocal checksum
-            for batch in sqlite.batches(connection.execute("SELECT * FROM envelope_input"), schema):
+            for batch in sqlite.batches(connection.execute(query, least), schema):
                 checksum = zlib.crc32(batch.serialize(), checksum)
                 yield batch
 

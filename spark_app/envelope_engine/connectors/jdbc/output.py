@@ -8,7 +8,7 @@ from envelope_engine.connectors.jdbc.sql_table import SqlTable
 from envelope_engine.connectors.jdbc.sqlite_table import SqliteTable
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.outputs import Plan, Staged
-from envelope_engine.sdk.tables import TableOutput
+from envelope_engine.sdk.table_output import TableOutput
 from envelope_engine.spec.options.stores.jdbc import JdbcOutputOptions
 
 TABLES: dict[str, type[PostgresTable | SqliteTable]] = {"postgresql": PostgresTable, "sqlite": SqliteTable}

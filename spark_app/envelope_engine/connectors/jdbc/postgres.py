@@ -36,7 +36,7 @@ NAMES = {kind: name for name, kind in TYPES.items()} | {T.ByteType(): "smallint"
 SESSION = "-c TimeZone=UTC -c lock_timeout=600s -c client_connection_check_interval=2s"
 
 
-def connection_info(database: JdbcConnection) -> str:
+def connection_info(database: JdbcConnection, is_read_only: bool = False) -> str:
     url = re.fullmatch(r"jdbc:postgresql:(?://([^/?]*)/?)?([^?]*)(?:\?.*)?", database.url, re.DOTALL)
     servers = [
         re.fullmatch(r"\[?(.*?)\]?(?::([0-9]+))?", server) for server in ((url and url[1]) or "localhost").split(",")
@@ -50,6 +50,7 @@ def connection_info(database: JdbcConnection) -> str:
     search_path = re.sub(r"[\\ ]", r"\\\g<0>", given.get("currentSchema", ""))
     settings["options"] = " ".join(
         [SESSION, *[f"-c search_path={search_path}"] * bool(search_path), given.get("options", "")]
+        + ["-c default_transaction_read_only=on"] * is_read_only
     )
     return make_conninfo(
         host=",".join(server[1] for server in servers if server),

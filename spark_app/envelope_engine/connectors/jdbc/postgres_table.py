@@ -23,7 +23,10 @@ from envelope_engine.connectors.jdbc.table_names import name_parts
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import listed, quote
 from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.planners import Change
+from envelope_engine.sdk.receipts import digest
 from envelope_engine.sdk.schema_cast import SECOND_DIGITS
+from envelope_engine.sdk.tables import MEMORY
 from envelope_engine.spec.options.stores.jdbc import JdbcOutputOptions
 
 TASK = "envelope task"
@@ -56,6 +59,12 @@ WHERE_AM_I = "SELECT pg_postmaster_start_time() || current_database(), current_u
 GRANTEES = """
 SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
 FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass($1) AND grantee <> relowner"""
+
+WRITERS = """
+SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+WHERE oid = to_regclass($1) AND privilege_type IN ('SELECT', 'INSERT') GROUP BY grantee
+HAVING count(DISTINCT privilege_type) = 2"""
 
 
 class PostgresDatabase(SqlCommit):
@@ -94,10 +103,12 @@ class PostgresTable(SqlTable):
     parameter = "$"
     is_read_natively = False
     joint: PostgresDatabase
+    # For a memory: the table whose writers alone may use it.
+    belongs_to: str | None = None
 
     def __init__(self, context: Context, options: JdbcOutputOptions) -> None:
         super().__init__(context, options)
-        self._info = postgres.connection_info(options)
+        self._info = postgres.connection_info(options, context.storage.is_read_only)
         self._types: dict[str, str] = {}
         with ExitStack() as held:
             with self._apart() as connection:
@@ -105,8 +116,8 @@ class PostgresTable(SqlTable):
                 connect = partial(PostgresDatabase, database, self._info)
                 self.joint = held.enter_context(shared((context.session, database, user), connect))
                 self._opening: postgres.Connection | None = connection
-                schema, name = self._find()
-                self.name = f"{quote(schema)}.{quote(name)}"
+                schema, self._bare_name = self._find()
+                self.name = f"{quote(schema)}.{quote(self._bare_name)}"
                 self._work = quote(options.staging_schema or schema)
                 self.ledger = f"{self._work}.{LEDGER}"
                 self.schema = self.describe()
@@ -178,7 +189,28 @@ class PostgresTable(SqlTable):
 
     def column_type(self, field: T.StructField) -> str:
         _check_length(field.name)
-        return self._types.get(field.name) or postgres.type_name(field.dataType)
+        stored = self.schema[field.name].dataType if self.schema and field.name in self.schema.names else T.NullType()
+        is_unchanged = stored.simpleString() == field.dataType.simpleString()
+        return (is_unchanged and self._types.get(field.name)) or postgres.type_name(field.dataType)
+
+    def comparable(self, field: T.StructField, value: str, is_ordered: bool) -> str:
+        return f'{value} COLLATE "C"' if is_ordered and field.dataType == T.StringType() else value
+
+    def open_memory(self) -> "PostgresTable":
+        name = f"{MEMORY}_{self._bare_name}"
+        if len(name.encode()) > MAX_NAME_BYTES or not self.name.startswith(f"{self._work}."):
+            name = f"{MEMORY}_{digest(self.name)}"
+        memory = PostgresTable(self.context, self.options.model_copy(update={"table": f"{self._work}.{quote(name)}"}))
+        memory.belongs_to = self.name
+        return memory
+
+    def create(self, change: Change) -> None:
+        super().create(change)
+        if self.belongs_to:
+            for [grantee] in self.execute(GRANTEES, self.name).fetchall():
+                self.execute(f"REVOKE ALL ON {self.name} FROM {grantee}")
+            for [writer] in self.execute(WRITERS, self.belongs_to).fetchall():
+                self.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {self.name} TO {writer}")
 
     def selected(self, field: T.StructField) -> str:
         return f"t.{quote(field.name)}::{postgres.type_name(field.dataType)}"
@@ -210,8 +242,8 @@ class PostgresTable(SqlTable):
         if self.execute(f"SELECT count(*) FROM {loaded.source} AS s").fetchone()[0] != loaded.count:
             raise RunError("PostgreSQL lost the staged rows, as it does when it restarts; nothing was published")
 
-    def keep(self, query: str) -> str:
-        name = self._new_staging(f"{quote(f.name)} {postgres.type_name(f.dataType)}" for f in self.schema or ())
+    def keep(self, query: str, schema: T.StructType) -> str:
+        name = self._new_staging(f"{quote(f.name)} {postgres.type_name(f.dataType)}" for f in schema)
         if not self.joint.is_open:
             self._execute_apart(f"INSERT INTO {name} {query}")
             return name
@@ -225,8 +257,8 @@ class PostgresTable(SqlTable):
                 target.write(block)
         return name
 
-    def fetch(self, staging: str) -> DataFrame:
-        return spark_source.read(self.context, self.options, {"dbtable": staging})
+    def fetch(self, source: str, schema: T.StructType) -> DataFrame:
+        return spark_source.read(self.context, self.options, {"dbtable": source})
 
     def fingerprint(self) -> object:
         if self.schema is None:

@@ -1,7 +1,8 @@
 """Changing a database's table: the rows go to staging tables, and one transaction applies them."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar
@@ -13,6 +14,7 @@ from envelope_engine.connectors.jdbc.foreign_keys import ForeignKey
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import listed, quote
 from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.editing import with_key_in
 from envelope_engine.sdk.outputs import JointCommit, refuse_lost_update, replaced_by
 from envelope_engine.sdk.planners import Change
 from envelope_engine.sdk.receipts import Receipt
@@ -53,7 +55,7 @@ class SqlTable(Table):
     name: str
     ledger: str
     joint: SqlCommit
-    keeps_receipts = True
+    keeps_receipts = moves_keys = True
 
     def __init__(self, context: Context, options: JdbcOutputOptions) -> None:
         self.context, self.options = context, options
@@ -61,6 +63,8 @@ class SqlTable(Table):
         self._staged: list[tuple[Change, StagingTable]] = []
         # A query for the rows that a planner read, and a copy of what it gave.
         self._read: list[tuple[str, str]] = []
+        # The condition on `t` of the rows that an overwrite replaces.
+        self._slice = "true"
 
     @abstractmethod
     def describe(self) -> StructType | None:
@@ -88,12 +92,12 @@ class SqlTable(Table):
     def load(self, rows: DataFrame) -> StagingTable: ...
 
     @abstractmethod
-    def keep(self, query: str) -> str:
+    def keep(self, query: str, schema: StructType) -> str:
         """The name of a new staging table with the query's result."""
 
     @abstractmethod
-    def fetch(self, staging: str) -> DataFrame:
-        """A staging table that has the table's own columns."""
+    def fetch(self, source: str, schema: StructType) -> DataFrame:
+        """The rows of a staging table, or of a query in brackets with an alias."""
 
     @abstractmethod
     def fingerprint(self) -> object:
@@ -106,17 +110,39 @@ class SqlTable(Table):
         """The column of `t`, in a form that Spark reads as the field's type."""
         return f"t.{quote(field.name)}"
 
+    def comparable(self, field: StructField, value: str, is_ordered: bool) -> str:
+        """A value of the field's type, in a form that compares as it does in Spark."""
+        return value
+
     def matching(self, keys: DataFrame) -> DataFrame:
         assert self.schema
+        if self.context.storage.is_read_only:
+            return with_key_in(self.every_row(self.schema.names), keys)
         wanted = f"SELECT {listed(keys.columns)} FROM {self.load(keys).source} AS k"
-        columns = ", ".join(f"{self.selected(field)} AS {quote(field.name)}" for field in self.schema)
-        query = f"SELECT {columns} FROM {self.name} AS t WHERE ({listed(keys.columns, 't.')}) IN ({wanted})"
-        self._read.append((query, self.keep(query)))
-        return self.fetch(self._read[-1][1])
+        return self._rows(self.schema, f"({listed(keys.columns, 't.')}) IN ({wanted})")
+
+    def every_row(self, names: Sequence[str]) -> DataFrame:
+        assert self.schema
+        return self._rows(StructType([self.schema[name] for name in names]), "true")
+
+    def _rows(self, schema: StructType, condition: str) -> DataFrame:
+        columns = ", ".join(f"{self.selected(field)} AS {quote(field.name)}" for field in schema)
+        query = f"SELECT {columns} FROM {self.name} AS t WHERE {condition}"
+        if self.context.storage.is_read_only:
+            return self.fetch(f"({query}) AS q", schema)
+        self._read.append((query, self.keep(query, schema)))
+        return self.fetch(self._read[-1][1], schema)
 
     def stage(self, changes: Sequence[Change]) -> None:
         self._staged = [(change, self.load(change.rows)) for change in changes]
         self.rows = sum(loaded.count for _, loaded in self._staged)
+        for change in changes:
+            if change.where:
+                from envelope_engine.connectors.jdbc.slices import SqlSlice  # The parser is slow to import.
+
+                constants = (found := SqlSlice(change.rows, change.where)).constants(self.context)
+                staged = "" if constants is None else self.load(constants).source
+                self._slice = found.condition(staged, self.selected, self.comparable)
 
     def _entries(self, condition: str = "", *values: str) -> list[tuple[int, str]]:
         query = f"SELECT batch, run_started FROM {self.ledger} WHERE table_name = {self.parameter}1 {condition}"
@@ -125,6 +151,9 @@ class SqlTable(Table):
     def _own_entries(self) -> list[tuple[int, str]]:
         return self._entries(f"AND writer = {self.parameter}2", self.context.writer)
 
+    def was_published(self) -> bool:
+        return any(batch >= self.number(self.context) for batch, _ in self._own_entries())
+
     def earlier(self) -> Receipt | None:
         return next((Receipt.read(text) for _, text in self._own_entries()), None)
 
@@ -132,7 +161,7 @@ class SqlTable(Table):
         return [Receipt.read(text) for _, text in self._entries()]
 
     def has_stored_rows(self) -> bool:
-        return bool(self.execute(f"SELECT 1 FROM {self.name} LIMIT 1").fetchall())
+        return bool(self.execute(f"SELECT 1 FROM {self.name} AS t WHERE {self._slice} LIMIT 1").fetchall())
 
     def reserve(self) -> None:
         replaces = replaced_by([change for change, _ in self._staged])
@@ -140,22 +169,37 @@ class SqlTable(Table):
         if replaces == "all":
             self.joint.to_overwrite.add(self.name)
 
-    def publish(self) -> None:
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
         with self.joint.transaction():
             self.reserve()
+            yield
+
+    def check_unchanged(self) -> None:
+        if self.describe() != self.schema or any(self._has_changed(*read) for read in self._read):
+            raise Conflict
+
+    def drop(self) -> None:
+        self.execute(f"DROP TABLE {self.name}")
+
+    def publish(self) -> None:
+        with self.exclusive():
             self.joint.to_overwrite.discard(self.name)
-            self.is_repeat = any(batch >= self.number(self.context) for batch, _ in self._own_entries())
-            if self.is_repeat:
-                return
-            if self.describe() != self.schema or any(self._has_changed(*read) for read in self._read):
-                raise Conflict
-            if not self._claim():
-                self.is_repeat = True
-                return
+            if not self.is_repeatable:  # A memory has just been checked, under its table's lock.
+                self.is_repeat = self.was_published()
+                if not self.is_repeat:
+                    self.check_unchanged()
+                    self.is_repeat = not self._claim()
+                if self.is_repeat:
+                    return
             if self.schema is None:
-                self._create(self._staged[0][0])
+                self.create(self._staged[0][0])
             elif any(change.mutation is Mutation.OVERWRITE for change, _ in self._staged):
                 refuse_lost_update(self.context, self.options, self.fingerprint)
+            for [name], old, new in self.alterations:
+                kind = self.column_type(StructField(name, new))
+                action = f"ALTER COLUMN {quote(name)} TYPE" if old else f"ADD COLUMN {quote(name)}"
+                self.execute(f"ALTER TABLE {self.name} {action} {kind}")
             for change, loaded in self._staged:
                 self.check_loaded(loaded)
                 self._apply(change, loaded)
@@ -195,13 +239,13 @@ class SqlTable(Table):
     def definitions(self, schema: StructType) -> list[str]:
         return [f"{quote(field.name)} {self.column_type(field)}" for field in schema]
 
-    def _create(self, change: Change) -> None:
+    def create(self, change: Change) -> None:
         key = [f"PRIMARY KEY ({listed(change.key)})"] if change.key else []
         self.execute(f"CREATE TABLE {self.name} ({', '.join(self.definitions(change.rows.schema) + key)})")
 
     def _apply(self, change: Change, loaded: StagingTable) -> None:
         references = [each for each in self.references() if each.child not in self.joint.to_overwrite]
-        names, source = change.rows.columns, f"{loaded.source} AS s"
+        names, source = change.columns, f"{loaded.source} AS s"
         insert = f"INSERT INTO {self.name} ({listed(names)}) SELECT {listed(names)} FROM {source}"
         match change.mutation:
             case Mutation.OVERWRITE:
@@ -209,7 +253,7 @@ class SqlTable(Table):
             case Mutation.INSERT:
                 self.execute(insert)
             case Mutation.UPDATE:
-                found = self._update(names, change.key, source, references)
+                found = self._update(names, change.found_by, source, references)
                 if found is not None and found < loaded.count:
                     raise RunError(f"rows to update were not found by {', '.join(change.key)}; are times spelt alike?")
             case Mutation.UPSERT:
@@ -224,35 +268,39 @@ class SqlTable(Table):
         keys = [self.primary_key, *(each.parent_columns for each in references)] if references else []
         key = next((key for key in keys if key and set(key) <= set(names)), None)
         if key is None:
-            self._delete("true", references)
+            self._delete(self._slice, references)
             self.execute(insert)
             return
         source = f"{loaded.source} AS s"
         given = f"SELECT {listed(key)} FROM {source}"
         gone = f"SELECT {listed(key)} FROM {self.name} EXCEPT {given}"
         lacks_key = " OR ".join(f"t.{quote(name)} IS NULL" for name in key)
-        self._delete(f"({listed(key, 't.')}) IN ({gone}) OR {lacks_key}", references)
+        outside = f"SELECT 1 FROM {self.name} AS t, {source} WHERE {_same(key)} AND ({self._slice}) IS NOT TRUE LIMIT 1"
+        if self.execute(outside).fetchall():
+            raise RunError(f"a row has the {', '.join(key)} of a stored row outside the slice")
+        self._delete(f"({self._slice}) AND (({listed(key, 't.')}) IN ({gone}) OR {lacks_key})", references)
         self._upsert(names, key, source, insert, references)
-        if self.execute(f"SELECT count(*) FROM {self.name}").fetchone()[0] != loaded.count:
+        if self.execute(f"SELECT count(*) FROM {self.name} AS t WHERE {self._slice}").fetchone()[0] != loaded.count:
             raise RunError(f"several rows have the same {', '.join(key)}, which the table keeps unique")
 
     def _upsert(
         self, names: Sequence[str], key: Sequence[str], source: str, insert: str, references: Sequence[ForeignKey]
     ) -> None:
-        self._update(names, key, source, references)
+        self._update(names, dict(zip(key, key, strict=True)), source, references)
         self.execute(f"{insert} WHERE NOT EXISTS (SELECT 1 FROM {self.name} AS t WHERE {_same(key)})")
 
     def _update(
-        self, names: Sequence[str], key: Sequence[str], source: str, references: Sequence[ForeignKey]
+        self, names: Sequence[str], found_by: Mapping[str, str], source: str, references: Sequence[ForeignKey]
     ) -> int | None:
         """Gives the number of rows that it found, or None if it has nothing to set."""
-        values = [name for name in names if name not in key]
+        values = [name for name in names if found_by.get(name) != name]
+        same_key = " AND ".join(f"t.{quote(name)} = s.{quote(own)}" for name, own in found_by.items())
         for each in references:
             if each.acts_on_update and (moved := [name for name in each.parent_columns if name in values]):
-                condition = f"{_same(key)} AND ({_same(moved)}) IS NOT TRUE"
+                condition = f"{same_key} AND ({_same(moved)}) IS NOT TRUE"
                 self._spare(each, each.referring_rows(self.name, condition, source))
         settings = ", ".join(f"{quote(name)} = s.{quote(name)}" for name in values)
-        update = f"UPDATE {self.name} AS t SET {settings} FROM {source} WHERE {_same(key)}"
+        update = f"UPDATE {self.name} AS t SET {settings} FROM {source} WHERE {same_key}"
         return int(self.execute(update).rowcount) if values else None
 
     def _delete(self, condition: str, references: Sequence[ForeignKey]) -> None:

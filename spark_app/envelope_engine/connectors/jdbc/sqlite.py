@@ -138,6 +138,11 @@ def _parser(kind: T.DataType) -> Callable[[Any], Any]:
     return lambda value: value
 
 
+def sortable_time(text: str | None) -> str | None:
+    """SQLite holds a time as any text."""
+    return text and _in_utc(text).isoformat(timespec="microseconds")
+
+
 def _in_utc(text: str) -> datetime:
     return _without_zone(datetime.fromisoformat(text))
 

@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from envelope_engine.connectors.jdbc.table_names import name_parts
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quote
 from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.tables import MEMORY
 from envelope_engine.spec.options.stores.jdbc import JdbcOutputOptions
 
 REFERENCES = """
@@ -34,12 +36,16 @@ REFUSING = ("NO ACTION", "RESTRICT")
 class SqliteFile(SqlCommit):
     """One connection for all of a run's tables in a file, since only its own can see a temporary table."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, is_read_only: bool) -> None:
         super().__init__(os.path.realpath(file))
         self.file, self.numbers, self.turn = file, itertools.count(), threading.RLock()
-        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        if not is_read_only:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
         with sqlite.explained(file):
-            self.connection = sqlite.connect(file, "rwc")
+            self.connection = sqlite.connect(
+                file, ("ro" if Path(file).exists() else "memory") if is_read_only else "rwc"
+            )
+            self.connection.create_function("envelope_time", 1, sqlite.sortable_time, deterministic=True)
             self.connection.execute("PRAGMA foreign_keys = ON")
 
     @contextmanager
@@ -84,7 +90,8 @@ class SqliteTable(SqlTable):
         self.name = f"main.{quote(self._table)}"
         self._declared: dict[str, str] = {}
         with ExitStack() as held:
-            self.joint = held.enter_context(shared((context.session, os.path.realpath(file)), lambda: SqliteFile(file)))
+            connect = partial(SqliteFile, file, context.storage.is_read_only)
+            self.joint = held.enter_context(shared((context.session, os.path.realpath(file)), connect))
             with self.joint.used():
                 self.schema = self.describe()
             self._held = held.pop_all()
@@ -135,6 +142,20 @@ class SqliteTable(SqlTable):
     def column_type(self, field: T.StructField) -> str:
         return sqlite.type_name(field.dataType)
 
+    def can_widen(self, old: T.DataType, new: T.DataType) -> bool:
+        return False  # Its integers and fractions are the widest already, and it cannot alter a decimal.
+
+    def comparable(self, field: T.StructField, value: str, is_ordered: bool) -> str:
+        if isinstance(field.dataType, T.TimestampType | T.TimestampNTZType):
+            return f"envelope_time({value})"
+        if isinstance(field.dataType, T.DecimalType) and field.dataType.precision > sqlite.REAL_DIGITS:
+            raise RunError(f"planner.where: SQLite holds so long a decimal as text, and cannot compare '{field.name}'")
+        return f"{value} COLLATE BINARY"
+
+    def open_memory(self) -> "SqliteTable":
+        name = quote(f"{MEMORY}_{self._table}")
+        return SqliteTable(self.context, self.options.model_copy(update={"table": name}))
+
     def load(self, rows: DataFrame) -> StagingTable:
         name, count = f"temp.staging{next(self.joint.numbers)}", 0
         self.execute(f"CREATE TABLE {name} ({', '.join(self.definitions(rows.schema))})")
@@ -150,16 +171,15 @@ class SqliteTable(SqlTable):
                     connection.execute("RELEASE loading")
         return StagingTable(name, count)
 
-    def keep(self, query: str) -> str:
+    def keep(self, query: str, schema: T.StructType) -> str:
         name = f"temp.staging{next(self.joint.numbers)}"
         self.execute(f"CREATE TABLE {name} AS {query}")
         return name
 
-    def fetch(self, staging: str) -> DataFrame:
-        assert self.schema
+    def fetch(self, source: str, schema: T.StructType) -> DataFrame:
         with self.joint.used():
-            batches = sqlite.batches(self.execute(f"SELECT * FROM {staging}"), self.schema)
-            return self.context.session.transfer.from_batches(self.schema, batches)
+            batches = sqlite.batches(self.execute(f"SELECT * FROM {source}"), schema)
+            return self.context.session.transfer.from_batches(schema, batches)
 
     def fingerprint(self) -> object:
         with self.joint.used():

@@ -51,6 +51,24 @@ public class KuduRows implements MapPartitionsFunction {
     return found;
   }
 
+  public static ColumnSchema column(String name, String type, int precision, int scale, boolean isKey) {
+    ColumnSchema.ColumnSchemaBuilder builder = new ColumnSchema.ColumnSchemaBuilder(name, Type.valueOf(type));
+    if (precision > 0) builder.typeAttributes(org.apache.kudu.util.DecimalUtil.typeAttributes(precision, scale));
+    return builder.key(isKey).nullable(!isKey).build();
+  }
+
+  public static void create(String masters, String name, List columns, String hashed, int replicas) throws Exception {
+    CreateTableOptions options = new CreateTableOptions().setNumReplicas(replicas);
+    options.addHashPartitions(Collections.singletonList(hashed), 2);
+    client(masters).createTable(name, new org.apache.kudu.Schema(columns), options);
+  }
+
+  public static void addColumns(String masters, String name, List columns) throws Exception {
+    AlterTableOptions options = new AlterTableOptions();
+    for (Object column : columns) options.addColumn((ColumnSchema) column);
+    client(masters).alterTable(name, options);
+  }
+
   public Iterator call(Iterator rows) throws Exception {
     if (!rows.hasNext()) return rows;
     KuduClient client = client(masters);

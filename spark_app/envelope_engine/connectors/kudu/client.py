@@ -34,11 +34,12 @@ TYPES: dict[str, T.DataType] = {
 class Kudu:
     def __init__(self, session: Session, options: KuduLocation) -> None:
         self.session, self.masters, self.name = session, options.masters, options.table
-        client = self._worker.client(self.masters)
+        client = self.client
         if not client.tableExists(self.name):
             known = client.getTablesList().getTablesList()
             raise RunError(f"Kudu at {self.masters} has no table '{self.name}'{suggest(self.name, known)}")
         self._table = client.openTable(self.name)
+        self.id = self._table.getTableId()
         columns = list(self._table.getSchema().getColumns())
         self.schema = T.StructType([T.StructField(c.getName(), _type_of(c), c.isNullable()) for c in columns])
         self.primary_key = [c.getName() for c in columns if c.isKey()]
@@ -52,6 +53,26 @@ class Kudu:
     def _worker(self) -> Any:
         """Each time, because each thread has its own class loader."""
         return self.session.jvm.own_class("kudu", Path(__file__).with_name("KuduRows.java"))
+
+    @property
+    def client(self) -> Any:
+        return self._worker.client(self.masters)
+
+    def create_beside(self, name: str, schema: T.StructType, key: Sequence[str]) -> None:
+        """Another table, with as many replicas as this one."""
+        fields = [*(schema[each] for each in key), *(field for field in schema if field.name not in key)]
+        columns = [self._column(field, field.name in key) for field in fields]
+        self._worker.create(self.masters, name, columns, key[0], self._table.getNumReplicas())
+
+    def add_columns(self, fields: Sequence[T.StructField]) -> None:
+        self._worker.addColumns(self.masters, self.name, [self._column(field, is_key=False) for field in fields])
+
+    def _column(self, field: T.StructField, is_key: bool) -> Any:
+        if isinstance(kind := field.dataType, T.DecimalType):
+            return self._worker.column(field.name, "DECIMAL", kind.precision, kind.scale, is_key)
+        if (name := next((name for name, known in TYPES.items() if known == kind), None)) is None:
+            raise RunError(f"Kudu has no type for the column '{field.name}' of type {kind.simpleString()}")
+        return self._worker.column(field.name, name, 0, 0, is_key)
 
     def scan(self) -> DataFrame:
         """One task for each tablet."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
+from pyspark.sql.types import DataType
 
 from envelope_engine.connectors.kudu.client import Kudu
 from envelope_engine.core.errors import RunError
@@ -10,7 +11,8 @@ from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.planners import Change
-from envelope_engine.sdk.tables import Conflict, Table, TableOutput
+from envelope_engine.sdk.table_output import TableOutput
+from envelope_engine.sdk.tables import MEMORY, Conflict, Table
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.stores.kudu import KuduOutputOptions
 
@@ -37,9 +39,25 @@ class KuduTable(Table):
         self._read.append((keys, self.context.session.pinning.pin(self.kudu.lookup(keys))))
         return self._read[-1][1]
 
+    def every_row(self, names: Sequence[str]) -> DataFrame:
+        return self.context.session.pinning.pin(self.kudu.scan().select(*map(column, names)))
+
+    def can_widen(self, old: DataType, new: DataType) -> bool:
+        return False
+
+    def open_memory(self) -> Table:
+        """Named by the table's id, so that a new table of the same name starts with none."""
+        own = {"table": f"{MEMORY}_{self.kudu.id}", "ignores_missing_columns": False}
+        options = self.options.model_copy(update=own)
+        return (
+            KuduTable(self.context, options)
+            if self.kudu.client.tableExists(options.table)
+            else NewMemory(self, options)
+        )
+
     def stage(self, changes: Sequence[Change]) -> None:
         self.rows = 0
-        for change in changes:
+        for change in map(self._by_primary_key, changes):
             if change.mutation in (Mutation.UPSERT, Mutation.DELETE) and set(change.key) != set(self.primary_key):
                 raise RunError(
                     f"Kudu finds rows by its primary key, so 'fields.key' must be {', '.join(self.primary_key)}"
@@ -56,11 +74,24 @@ class KuduTable(Table):
                 self._changes.append(Change(change.mutation, rows, change.key))
                 self.rows += found["rows"]
 
-    def publish(self) -> None:
-        for keys, rows in self._read if self._changes else ():
+    def _by_primary_key(self, change: Change) -> Change:
+        """A planner that has read the table knows its rows by their natural key."""
+        if change.mutation is Mutation.DELETE and (self._read or self.is_repeatable):
+            rows = self.kudu.lookup(change.rows).select(*map(column, self.primary_key))
+            return Change(Mutation.DELETE, rows, self.primary_key)
+        return Change(change.mutation, change.rows.drop(*change.moved_from.values()), change.key)
+
+    def check_unchanged(self) -> None:
+        for keys, rows in self._read:
             now = self.context.session.pinning.pin(self.kudu.lookup(keys))
             if now.count() != rows.count() or not now.exceptAll(rows).isEmpty():
                 raise Conflict
+
+    def publish(self) -> None:
+        if self._changes and not (self.is_repeatable or self.must_commit):  # Those two have just been checked.
+            self.check_unchanged()
+        if self.new_schema and self.schema:
+            self.kudu.add_columns(self.new_schema.fields[len(self.schema) :])
         for change in self._changes:
             taken = self.kudu.write(change.mutation.name, change.rows)
             if not taken.isEmpty():
@@ -88,3 +119,29 @@ class KuduTable(Table):
 
     def close(self) -> None:
         self._changes, self._read = [], []
+
+
+class NewMemory(Table):
+    """A memory that the publish creates."""
+
+    def __init__(self, owner: KuduTable, options: KuduOutputOptions) -> None:
+        self.owner, self.options = owner, options
+
+    def matching(self, keys: DataFrame) -> DataFrame:
+        raise NotImplementedError
+
+    def stage(self, changes: Sequence[Change]) -> None:
+        self._changes = changes
+
+    def check_unchanged(self) -> None:
+        if self.owner.kudu.client.tableExists(self.options.table):
+            raise Conflict
+
+    def publish(self) -> None:
+        self.owner.kudu.create_beside(self.options.table, self._changes[0].rows.schema, self._changes[0].key)
+        table = KuduTable(self.owner.context, self.options)
+        table.stage(self._changes)
+        table.publish()
+
+    def close(self) -> None:
+        self._changes = []

@@ -17,7 +17,7 @@ from envelope_engine.spec.model.steps import DataStep
 def may_differ(state: GraphState, node: Node, rows: DataFrame) -> bool:
     """Whether two uses of the step's rows may see different ones."""
     source = node.step.input if isinstance(node.step, DataStep) else None
-    is_live = source is not None and source.consistency == "live" and not source.is_stream
+    is_live = source is not None and source.consistency == "live" and not (source.is_stream or source.increments)
     return is_live or state.session.pinning.varies(rows)
 
 

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 
 from envelope_engine.core.errors import EmptyInput, RunError
 from envelope_engine.engine.graph.decisions import decide, rejected_by
+from envelope_engine.engine.graph.foresight import foreseen_without_staging
 from envelope_engine.engine.graph.live_graph import Node
 from envelope_engine.engine.graph.loops import Iteration, iterations_of, unroll
 from envelope_engine.engine.graph.partitioning import partition
@@ -68,7 +69,7 @@ class Execution:
                 self._graph.finish(node.name)
             case Treatment.REUSE:
                 earlier = self.selection.earlier_tables
-                self.state.tables |= {view: earlier[view] for view in _views(node) if view in earlier}
+                self.state.tables |= {view: earlier[view] for view in self._views(node) if view in earlier}
                 self._progress.expect(node.name)
                 self._progress.done(node.name)
                 self._graph.finish(node.name)
@@ -123,23 +124,33 @@ class Execution:
         assert isinstance(step, DataStep)
         started = time.perf_counter_ns()
         rows = self._make_table(node, step, context)
+        if acts and state.counts_rows:
+            self._progress.generated(node.name, rows.count(), time.perf_counter_ns() - started)
+        if suffixes := state.foreseen_of(node):
+            self._foresee(step, replace(context, foresees=True), suffixes, acts)
         if not acts:
             return partial(self._graph.finish, node.name)
-        if state.counts_rows:
-            self._progress.generated(node.name, rows.count(), time.perf_counter_ns() - started)
         self.sinks.show(step, rows, context)
 
         def then() -> None:
             # Later steps need only the table, so they run while this one is written and measured.
             self._graph.finish(node.name)
-            state.fresh.update(_views(node))
-            if step.output:
+            state.fresh.update(self._views(node))
+            if step.output and not suffixes:
                 submit(self._job(node, partial(self.sinks.stage, step, context)))
-            for view in _views(node):
+            for view in self._views(node):
                 if view in state.tables and state.gate.measures(view):
                     submit(self._job(node, partial(state.gate.measure, state.context, view)))
 
         return then
+
+    def _foresee(self, step: DataStep, context: Context, suffixes: Sequence[str], acts: bool) -> None:
+        if acts:
+            tables = self.sinks.foresee(step, context, suffixes)
+        else:
+            tables = foreseen_without_staging(step, context, suffixes, lambda _: [])
+        for suffix, rows in tables.items():
+            self._register(context.step + suffix, rows)
 
     def _make_table(self, node: Node, step: DataStep, context: Context) -> DataFrame:
         if isinstance(step.deriver, SqlDeriverOptions) and step.deriver.literal:
@@ -181,6 +192,5 @@ class Execution:
         self._progress.skip(skipped)
         self._graph.finish(node.name)
 
-
-def _views(node: Node) -> tuple[str, str]:
-    return node.name, node.name + ERRORED
+    def _views(self, node: Node) -> list[str]:
+        return [node.name + suffix for suffix in ("", ERRORED, *self.state.foreseen_of(node))]

@@ -13,7 +13,7 @@ from envelope_engine.spec.formats.limits import MAX_ITERATIONS, MAX_STEPS
 from envelope_engine.spec.formats.placeholders import fill_at, sql_parameters
 from envelope_engine.spec.formats.tree import map_text
 from envelope_engine.spec.model.step_graph import loop_body
-from envelope_engine.spec.model.steps import ERRORED, LoopStep
+from envelope_engine.spec.model.steps import SUFFIXES, LoopStep, split_view
 from envelope_engine.spec.options.base import Reading
 
 
@@ -97,7 +97,7 @@ def _copy(node: Node, iteration: Iteration, renamed: Mapping[str, str], reading:
         return iteration.values.get(name)
 
     def rename(view: str) -> list[str]:
-        source = view if view in renamed else view.removesuffix(ERRORED)
+        source = view if view in renamed else split_view(view)[0]
         return [renamed[source] + view[len(source) :] if source in renamed else view]
 
     name = renamed[node.name]
@@ -118,7 +118,7 @@ def _copy(node: Node, iteration: Iteration, renamed: Mapping[str, str], reading:
         needs=_expand(node.needs, rename),
         after=_expand(node.after, rename),
         earlier_names=(*node.earlier_names, node.name),
-        aliases=aliases | dict(renamed) | {old + ERRORED: new + ERRORED for old, new in renamed.items()},
+        aliases=aliases | {old + end: new + end for old, new in renamed.items() for end in SUFFIXES} | dict(renamed),
     )
 
 
@@ -126,7 +126,7 @@ def _rewire(graph: LiveGraph, loop: str, body: list[Node], copies: Mapping[str, 
     """The steps after the loop wait for every iteration."""
 
     def each_copy(view: str) -> list[str]:
-        source = view if view in copies else view.removesuffix(ERRORED)
+        source = view if view in copies else split_view(view)[0]
         return [copy + view[len(source) :] for copy in copies[source]] if source in copies else [view]
 
     later = dict.fromkeys(name for node in body for name in graph.dependents[node.name] | graph.followers[node.name])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from envelope_engine.core.events import EventType
-from envelope_engine.core.report import Progress, StepReport
+from envelope_engine.core.report import Progress, RowChanges, StepReport
 from envelope_engine.engine.events.recorder import Recorder
 from envelope_engine.spec.model.steps import ERRORED
 
@@ -69,9 +69,11 @@ class StepProgress:
             report.steps |= {name: self._earlier.get(name) or StepReport() for name in added}
             report.progress.total = len(report.steps)
 
-    def staged(self, name: str, rows: int | None, location: str) -> None:
+    def staged(self, name: str, rows: int | None, location: str, changes: RowChanges | None) -> None:
         with self.recorder.report() as report:
             step = report.steps[name]
+            before = dict(step.changes or ()) if report.stream else {}
+            step.changes = changes and RowChanges(**{kind: count + before.get(kind, 0) for kind, count in changes})
             step.rows = rows if rows is None or not report.stream else rows + (step.rows or 0)
             step.output = self.recorder.redact(location)
 

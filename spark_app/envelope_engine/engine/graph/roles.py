@@ -8,6 +8,7 @@ from typing import Protocol
 from pyspark.sql import DataFrame
 
 from envelope_engine.core.errors import EmptyInput, RunError
+from envelope_engine.engine.graph.foresight import foreseen_without_staging, plan_of
 from envelope_engine.engine.graph.live_graph import Node
 from envelope_engine.sdk.context import Context, Translated
 from envelope_engine.spec.model.steps import DataStep, TaskStep
@@ -89,6 +90,10 @@ class Sinks:
 
     def stage(self, step: DataStep, context: Context) -> None:
         """For a step that has an output."""
+
+    def foresee(self, step: DataStep, context: Context, suffixes: Sequence[str]) -> dict[str, DataFrame]:
+        """In place of `stage`, if anything reads the tables with these suffixes. Gives them."""
+        return foreseen_without_staging(step, context, suffixes, plan_of(step, context.steps[context.step]))
 
     def run_task(self, step: TaskStep, context: Context) -> None:
         """For a task step."""

@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.engine.graph.live_graph import Node
+from envelope_engine.engine.graph.roles import Sources
 from envelope_engine.engine.graph.state import GraphState
 from envelope_engine.sdk.context import Context, Translated
 from envelope_engine.spec.model.steps import DataStep
@@ -14,13 +15,16 @@ from envelope_engine.spec.model.steps import DataStep
 class OwnSources:
     """Each step gets its rows as its options say, once the load checks on its files have passed."""
 
-    def __init__(self, state: GraphState) -> None:
-        self.state = state
+    def __init__(self, state: GraphState, incremental: Sources | None = None) -> None:
+        """Without `incremental`, such an input gives all its rows."""
+        self.state, self._incremental = state, incremental
 
     def read(self, node: Node, step: DataStep, context: Context) -> DataFrame | Translated:
         self.state.gate.check_files(context)
         if step.input:
             self.state.gate.check_files_behind(context, self.state.graph.as_it_stands)
+            if step.input.increments and self._incremental:
+                return checked(self._incremental.read(node, step, context), context)
             return checked(step.input.create().read(context), context)
         assert step.deriver
         return checked(step.deriver.create().derive(context), context)

@@ -10,7 +10,9 @@ from envelope_engine.engine.graph.live_graph import LiveGraph, Node
 from envelope_engine.engine.graph.progress import StepProgress
 from envelope_engine.quality.gate import Gate
 from envelope_engine.sdk.context import Context
+from envelope_engine.spec.model.foresight import foreseen_by_quality, foreseen_by_step
 from envelope_engine.spec.model.pipeline import Pipeline
+from envelope_engine.spec.model.steps import CHANGES, RESULT
 
 
 class GraphState:
@@ -31,3 +33,19 @@ class GraphState:
         self.varying: set[str] = set()
         # By step, its SQL. Rows are computed late, so a failure in one step may belong to another's query.
         self.queries: dict[str, str] = {}
+        # In lower case, the tables such as `<step>_result` that anything reads.
+        self.foreseen = foreseen_by_quality(pipeline.spec.quality).union(
+            *map(foreseen_by_step, pipeline.spec.steps.values())
+        )
+        self._real_steps = {name.lower() for name in pipeline.spec.steps}
+
+    def foreseen_of(self, node: Node) -> list[str]:
+        """The suffixes of those that the step must make. A step of such a name comes first."""
+        names = [name.lower() for name in (node.name, *node.earlier_names)]
+        return [
+            suffix
+            for suffix in (RESULT, CHANGES)
+            if suffix in node.step.suffixes
+            and any(name + suffix in self.foreseen for name in names)
+            and not any(name + suffix in self._real_steps for name in names)
+        ]

@@ -3,11 +3,12 @@
 import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envelope_engine.core.errors import ConfigError, RunError
-from envelope_engine.core.report import INVALID, now
+from envelope_engine.core.report import INVALID, RunReport, now
 from envelope_engine.engine.events.recorder import Recorder
 from envelope_engine.engine.local import first_attempts
 from envelope_engine.engine.local.request import Request
@@ -18,6 +19,8 @@ from envelope_engine.spec.model.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+    from envelope_engine.engine.incremental.state import PendingRange
 
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
@@ -62,7 +65,21 @@ class LocalRun:
         unfinished = first_attempts.UnfinishedRun(pipeline.name, recorder.run_id)
         if self._may_be_retried and targets is None:
             first_started_at = first_started_at or unfinished.first_started_at(recorder.started_at)
-        self.pipeline, self._run = pipeline, Run(pipeline, choice, recorder, print, on_batch, first_started_at)
+
+        def finish_earlier(pending: "PendingRange") -> RunReport:
+            parameters = [each for each in request.parameters if each.partition("=")[0] not in pending.parameters]
+            parameters += map("=".join, pending.parameters.items())
+            accepted = [
+                check for check in {*pending.accepted, *request.accepted} if check in pipeline.spec.quality.check_ids
+            ]
+            earlier = LocalRun(
+                replace(request, parameters=parameters, date=pending.logical_time, accepted=accepted), pending.run_id
+            )
+            earlier.to_the_end(targets, spark)
+            return earlier.recorder.snapshot()
+
+        self._run = Run(pipeline, choice, recorder, print, on_batch, first_started_at, finish_earlier)
+        self.pipeline = pipeline
         self._run.to_the_end()
         if self._may_be_retried and not recorder.snapshot().exit_code:
             unfinished.finish()

@@ -11,7 +11,8 @@ from envelope_engine.sdk.failures import blaming
 from envelope_engine.sdk.receipts import UNKNOWN, digest
 from envelope_engine.spec.formats.redaction import is_secret_key
 from envelope_engine.spec.formats.tree import flatten
-from envelope_engine.spec.model.steps import DataStep
+from envelope_engine.spec.model.foresight import foreseen_by_step
+from envelope_engine.spec.model.steps import CHANGES, DataStep
 
 ROW_DIGEST = "sum(CAST(xxhash64(CAST(struct(*) AS STRING)) AS DECIMAL(20, 0)))"
 
@@ -61,6 +62,18 @@ class Lineage:
         return any(
             places.reads_from(source, written) and all(node.name != writer for node in self._upstream(name, {})[1:])
             for name, source in self._inputs(step)
+        )
+
+    def reads_changes(self, step: str, writer: str) -> bool:
+        names = {name.lower() + CHANGES for name in (writer, *self.graph.nodes[writer].earlier_names)}
+        return any(names & foreseen_by_step(node.step) for node in self._upstream(step, {}))
+
+    def empty_snapshot(self, step: str, location: str) -> Blocked | None:
+        if any(not must_have_rows(source) for _, source in self._inputs(step)):
+            return None
+        return Blocked(
+            f"the step '{step}' has no rows, so delete.missing would delete every key of {location}; "
+            "if that is right, set allow-empty: true in its input"
         )
 
     def emptied_by_an_input(self, step: str, location: str) -> Blocked | None:

@@ -14,7 +14,7 @@ from envelope_engine.engine.graph.live_graph import LiveGraph, Node
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.failures import blaming
 from envelope_engine.sdk.outputs import JointCommit, Staged
-from envelope_engine.sdk.tables import TablePlan
+from envelope_engine.sdk.table_output import TablePlan
 
 
 @dataclass
@@ -139,7 +139,7 @@ class Publisher:
             report.published += [step] * (not report.stream or step not in report.published)
             report.already_published += [step] * (is_repeat and not report.stream)
             if (own := report.steps.get(step)) and not report.stream and (is_repeat or staged.rows is not None):
-                own.rows = None if is_repeat else staged.rows
+                own.rows, own.changes = (None, None) if is_repeat else (staged.rows, staged.counts)
         self._pending.pop(step).staged.close()
         rows = "its rows" if staged.rows is None else f"{staged.rows:,} row(s)"
         self.recorder.emit(

@@ -88,7 +88,7 @@ class Retry:
                 continue
             with blaming(step, self.context.session):
                 later = self._later_runs(staged)
-            if staged.replaces == "partitions":
+            if staged.replaces in ("slice", "partitions"):
                 later = [receipt for receipt in later if receipt.date == self._own.date]
             if later or (self._is_overtaken and not staged.keeps_receipts):
                 done = f"published {_listed(self.published)} but not" if self.published else "did not publish"

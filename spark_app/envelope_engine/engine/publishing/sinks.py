@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 
 from envelope_engine.core.errors import Blocked, EmptyInput
 from envelope_engine.engine.graph import places
+from envelope_engine.engine.graph.foresight import foreseen, plan_of
 from envelope_engine.engine.graph.live_graph import Node
-from envelope_engine.engine.graph.partitioning import spread
 from envelope_engine.engine.graph.printing import print_step
 from envelope_engine.engine.graph.roles import Sinks
 from envelope_engine.engine.graph.state import GraphState
@@ -17,10 +17,13 @@ from envelope_engine.engine.publishing.lineage import Lineage, must_have_rows
 from envelope_engine.engine.publishing.publisher import Publisher
 from envelope_engine.engine.publishing.retries import Retry
 from envelope_engine.quality.postprocessing import stage_reports
+from envelope_engine.sdk.columns import column
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.failures import blaming
-from envelope_engine.sdk.planners import Change
-from envelope_engine.spec.model.steps import DataStep, TaskStep
+from envelope_engine.sdk.foresight import KIND
+from envelope_engine.sdk.outputs import Staged
+from envelope_engine.sdk.table_output import TablePlan, counted
+from envelope_engine.spec.model.steps import CHANGES, DataStep, TaskStep
 
 
 class Publishing(Sinks):
@@ -78,17 +81,29 @@ class Publishing(Sinks):
         step.task.create().run(context)
 
     def stage(self, step: DataStep, context: Context) -> None:
+        self._note_staged(context.step, self._stage(step, context))
+
+    def foresee(self, step: DataStep, context: Context, suffixes: Sequence[str]) -> dict[str, DataFrame]:
+        staged = self._stage(step, context)
+        assert isinstance(staged, TablePlan)
+        tables = foreseen(context, staged.planned, suffixes)
+        if CHANGES in tables:
+            staged.counts = counted(map(tuple, tables[CHANGES].groupBy(column(KIND)).count().collect()))
+        self._note_staged(context.step, staged)
+        return tables
+
+    def _stage(self, step: DataStep, context: Context) -> Staged:
         assert step.planner
         assert step.output
-        started = time.perf_counter_ns()
-        planner, rows = step.planner.create(), self.state.tables[context.step]
-
-        def plan(within: Context) -> list[Change]:
-            return [spread(step, change) for change in planner.plan(within, rows)]
-
-        staged = step.output.create().stage_plan(context, plan)
+        started, rows = time.perf_counter_ns(), self.state.tables[context.step]
+        staged: Staged = step.output.create().stage_plan(context, plan_of(step, rows))
         self._publisher.hold(context.step, staged, time.perf_counter_ns() - started)
-        self.state.progress.staged(context.step, staged.rows, staged.location)
+        if step.planner.takes_snapshots and staged.rows and rows.isEmpty():
+            self._emptied = self._emptied or self._lineage.empty_snapshot(context.step, staged.location)
+        return staged
+
+    def _note_staged(self, step: str, staged: Staged) -> None:
+        self.state.progress.staged(step, staged.rows, staged.location, staged.counts)
 
     def review(self) -> None:
         """Once all steps have run. It does all that may yet need Spark, so that nothing does after a publish."""
@@ -97,10 +112,10 @@ class Publishing(Sinks):
     def _review(self, steps: Sequence[str]) -> None:
         self._publisher.check_chains(steps)
         staged = self._publisher.staged(steps)
-        if not self.state.context.attempt.stream_id:  # A stream's checkpoint gives a repeated batch the same rows.
+        if not self.state.context.attempt.publish_key:  # A checkpoint or a cursor repeats the same rows.
             self.retry.review(staged)
         for step, each in staged.items():
-            if each.replaces == "all" and each.rows == 0 and step not in self.retry.published:
+            if each.replaces in ("all", "slice") and each.rows == 0 and step not in self.retry.published:
                 with blaming(step, self.state.session):
                     if each.has_stored_rows():
                         self._emptied = self._emptied or self._lineage.emptied_by_an_input(step, each.location)
@@ -119,7 +134,20 @@ class Publishing(Sinks):
             raise self._emptied
         # Ctrl-C reaches only the main thread, which then waits here. So it never leaves some outputs behind.
         with ThreadPoolExecutor(1) as worker:
-            worker.submit(self._publisher.publish, steps, self.retry.published, self._confirm).result()
+            worker.submit(
+                self._publisher.publish, self._changes_first(steps), self.retry.published, self._confirm
+            ).result()
+
+    def _changes_first(self, steps: Sequence[str]) -> list[str]:
+        """What is made from `<step>_changes` is published before that step, after which a retry would find none."""
+        order, staged = list(steps), self._publisher.staged(steps)
+        nodes = self.state.graph.nodes
+        for step in (step for step in steps if step in nodes and CHANGES in self.state.foreseen_of(nodes[step])):
+            at, joint = order.index(step), staged[step].joint
+            apart = (s for s in order[at + 1 :] if s in nodes and (joint is None or staged[s].joint is not joint))
+            early = [each for each in apart if self._lineage.reads_changes(each, step)]
+            order[at:] = [*early, *(each for each in order[at:] if each not in early)]
+        return order
 
     def discard(self) -> None:
         self._publisher.discard()

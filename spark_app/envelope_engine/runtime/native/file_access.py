@@ -50,7 +50,7 @@ class NativeFileAccess(FileAccess):
     ) -> int:
         return writers.write(self.database, relation_of(rows), file_format, folder, options)
 
-    def write_parquet(self, rows: DataFrame, folder: Location) -> None:
+    def write_parquet(self, rows: DataFrame, folder: Location, files: int | None = None) -> None:
         writers.write_table_files(self.database, relation_of(rows), folder)
 
     def holding_rows(

@@ -16,7 +16,7 @@ from envelope_engine.runtime.native.functions import Column, as_column, call, li
 from envelope_engine.runtime.native.sql import translate
 from envelope_engine.runtime.native.sql.tables import Relation
 
-JOINS = {"left": ("LEFT", ""), "left_semi": ("LEFT", "SEMI"), "left_anti": ("LEFT", "ANTI")}
+JOINS = {"left": ("LEFT", ""), "full": ("FULL", ""), "left_semi": ("LEFT", "SEMI"), "left_anti": ("LEFT", "ANTI")}
 ALL = Column(exp.Star())
 
 

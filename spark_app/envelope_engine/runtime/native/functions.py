@@ -170,8 +170,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{
         name: partial(call, name.upper())
         for names in (
-            "abs ascii coalesce concat floor length nullif replace split_part substring timestamp_micros trim",
-            "unix_micros avg bit_and count count_if max min sum lag lead",
+            "abs ascii coalesce concat floor length md5 nullif replace split_part substring timestamp_micros trim",
+            "unix_micros avg bit_and count count_if max min sum lag lead row_number",
         )
         for name in names.split()
     },

@@ -49,7 +49,7 @@ TYPES: dict[tuple[str, str], T.DataType] = {
 }
 SPARK = b"org.apache.spark."
 MICROS_A_DAY = 86_400 * 10**6
-FILE = "\ue000file"
+FILE = "envelope_file_of_the_row"
 Columns = tuple[tuple[str, T.DataType], ...]
 
 

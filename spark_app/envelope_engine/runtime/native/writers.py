@@ -19,7 +19,7 @@ from envelope_engine.runtime.native.types import DATE, DOUBLE, STRING, TIMESTAMP
 
 # A row group is built in memory, so long values need a bound in bytes.
 PARQUET = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '32MB'"
-TABLE_FILE_BYTES = 128 << 20
+TABLE_FILE_BYTES = 64 << 20
 # Java writes a decimal with an exponent once more zeros than this follow the point.
 PLAIN_PLACES = 6
 

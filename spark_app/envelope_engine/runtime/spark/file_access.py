@@ -59,9 +59,9 @@ class SparkFileAccess(FileAccess):
     def read_parquet(self, files: Sequence[Location], schema: StructType) -> DataFrame:
         return self.read("parquet", FileSet(list(files)), schema, {})
 
-    def write_parquet(self, rows: DataFrame, folder: Location) -> None:
+    def write_parquet(self, rows: DataFrame, folder: Location, files: int | None = None) -> None:
         folder.check_writable()
-        rows.write.parquet(str(folder))
+        (rows.coalesce(files) if files else rows).write.parquet(str(folder))
 
     def holding_rows(
         self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]

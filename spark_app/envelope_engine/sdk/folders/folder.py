@@ -143,6 +143,8 @@ class FolderTransaction:
             raise RunError(f"another process is writing {folder.path} under the same run id") from None
         # Where each staged file goes, within the folder.
         self._moves: dict[Location, str] = {}
+        # Partitions that are replaced although they get no new files.
+        self.emptied: set[str] = set()
         self._is_half_done = False
         if self.staging.exists():
             with folder.changing():
@@ -186,7 +188,10 @@ class FolderTransaction:
             if receipt or (may_repeat and SUCCESS not in present):
                 (self.staging / SUCCESS).write_whole(self._success(receipt))
                 moves[(self.staging / SUCCESS).within(self.folder.work)] = SUCCESS
-            touched, kept = self.partitions if replacing == "touched" else set(), {SUCCESS, *moves.values()}
+            touched, kept = (
+                self.partitions | self.emptied if replacing == "touched" else set(),
+                {SUCCESS, *moves.values()},
+            )
             removals = [
                 name
                 for name in present

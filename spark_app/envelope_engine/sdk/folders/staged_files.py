@@ -8,7 +8,7 @@ from typing import Generic
 
 from envelope_engine.fs.location import Location
 from envelope_engine.sdk.context import Context
-from envelope_engine.sdk.folders import ownership
+from envelope_engine.sdk.folders import ownership, slices
 from envelope_engine.sdk.folders.folder import Folder, FolderTransaction, Replacing
 from envelope_engine.sdk.outputs import OptionsT, Replaces, Staged, refuse_lost_update, replaced_by
 from envelope_engine.sdk.partitions import may_drop_partitions, refuse_dropping, what_it_replaces
@@ -16,7 +16,7 @@ from envelope_engine.sdk.planners import Change
 from envelope_engine.sdk.receipts import Receipt
 from envelope_engine.spec.options.outputs import Partitioning
 
-REPLACING: dict[Replaces, Replacing] = {"nothing": "none", "partitions": "touched", "all": "all"}
+REPLACING: dict[Replaces, Replacing] = {"nothing": "none", "slice": "touched", "partitions": "touched", "all": "all"}
 
 
 class StagedFiles(Staged, Generic[OptionsT]):
@@ -30,13 +30,16 @@ class StagedFiles(Staged, Generic[OptionsT]):
         self.context, self.options, self.folder = context, options, folder
         self.replaces = replaced_by(changes, only_touched)
         self.replacing = REPLACING[self.replaces]
+        self._slice = next((change for change in changes if change.where), None)
+        if self._slice and isinstance(options, Partitioning):
+            slices.check_columns(self._slice, options.partition_by)
         folder.check_usable()
         if context.attempt.may_repeat:
             ownership.refuse_inside_a_table(folder.path)
         self.transaction = FolderTransaction(folder, f"{context.writer}{context.attempt.batch or ''}")
 
     def describe(self, location: str, partition_by: Sequence[str]) -> None:
-        says_which = partition_by and self.replacing != "none"
+        says_which = partition_by and self.replacing != "none" and not self._slice
         self.location = location + (what_it_replaces(self.replacing == "touched") if says_which else "")
 
     @contextmanager
@@ -60,10 +63,19 @@ class StagedFiles(Staged, Generic[OptionsT]):
         if self.replacing != "none":
             self._check(self.folder.files())
 
+    def partitions_of_slice(self, present: list[str]) -> set[str]:
+        assert isinstance(self.options, Partitioning)
+        return (
+            slices.partitions_in(self.context, self._slice, self.options.partition_by, present)
+            if self._slice
+            else set()
+        )
+
     def _check(self, present: list[str]) -> None:
         if self.replacing == "none":
             return
-        written = self.transaction.partitions
+        self.transaction.emptied = self.partitions_of_slice(present)
+        written = self.transaction.partitions | self.transaction.emptied
         if self.replacing == "all":
             ownership.refuse_foreign(self.folder.path, present, self.own_files)
         else:

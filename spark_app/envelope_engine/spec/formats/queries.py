@@ -36,3 +36,23 @@ def only_reads(query: str) -> bool:
     is_update = "UPDATE" in words and "SET" in words
     starts_as_query = words[:1] in (["SELECT"], ["WITH"], ["VALUES"], ["FROM"], ["TABLE"], ["L_PAREN"])
     return starts_as_query and changes.isdisjoint(pairwise(words)) and not is_update
+
+
+def parse_condition(text: str) -> exp.Expr:
+    """A condition on one row. Raises ValueError with the cause."""
+    try:
+        [tree] = sqlglot.parse(text, read="spark")
+    except Exception:  # As in `parse`.
+        tree = None
+    if not isinstance(tree, exp.Condition):
+        raise ValueError("expected one SQL condition, such as day = '2026-03-01'")
+    if tree.find(exp.Query, exp.Window, exp.AggFunc, exp.Rand):
+        raise ValueError("the condition may look only at the row itself; compute the rest in a sql step")
+    if not columns_in(tree):
+        raise ValueError("the condition names no column")
+    return tree
+
+
+def columns_in(condition: exp.Expr) -> list[str]:
+    """Of a nested field, the column that holds it."""
+    return list(dict.fromkeys(column.parts[0].name for column in condition.find_all(exp.Column, bfs=False)))

@@ -3,7 +3,7 @@
 In a manifest, a parameter of the command line sets the environment's variable of that name aside.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from envelope_engine.core.errors import ConfigError
@@ -33,17 +33,19 @@ class Layers:
         is_tentative: bool = False,
         given: Collection[str] = (),
         is_for_old_tool: bool = False,
+        computed: Callable[[str], str | None] = lambda _: None,
     ) -> None:
         """`environment` is None for the operator, which cannot know the driver's.
 
         `declared` holds `spec.spark.env`, with None for a value that comes from a Secret or the like. `loaded` is
-        what a config loader gave, and comes first. With `is_tentative`, that is yet to come.
+        what a config loader gave, and comes first. With `is_tentative`, that is yet to come. `computed` gives the
+        value of a name that is an expression.
         """
         self.loaded = flatten(loaded or {})
         self.is_tentative = is_tentative
         self.is_for_old_tool = is_for_old_tool
         self._before_the_environment = () if is_for_old_tool else given
-        self.environment = environment
+        self.environment, self.computed = environment, computed
         self.declared = declared
         self.parameters = parameters
         self.redactor = redactor
@@ -63,6 +65,8 @@ class Layers:
         return self.environment is not None and not self.is_tentative
 
     def from_environment(self, name: str) -> str | None:
+        if (computed := self.computed(name)) is not None:
+            return computed
         self.referenced.add(name)
         if isinstance(loaded := as_text(self.loaded.get(name)), str):
             return loaded

@@ -3,24 +3,25 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
 from envelope_engine.core.errors import MAX_PROBLEMS, ConfigError, collecting
 from envelope_engine.core.suggestions import nearest, suggest
 from envelope_engine.spec.formats import limits
-from envelope_engine.spec.formats.placeholders import fill
+from envelope_engine.spec.formats.placeholders import Lookup, fill
 from envelope_engine.spec.formats.redaction import Redactor
 from envelope_engine.spec.formats.substitution import Layers, Substitution
 from envelope_engine.spec.formats.text_files import format_of
 from envelope_engine.spec.formats.tree import Tree, flatten, map_text
 from envelope_engine.spec.loading.step_trees import loops_around_steps, steps_by_name, substitute_step
+from envelope_engine.spec.model.logical_time import logical_parameters, shifted_parameter
 from envelope_engine.spec.model.manifests import Manifest
 from envelope_engine.spec.model.pipeline import ConfigSource, Pipeline, PipelineSpec, Surroundings, base_of
 from envelope_engine.spec.model.pods import IMAGE_WORKING_DIR, SparkPods
 from envelope_engine.spec.model.quality import Quality
-from envelope_engine.spec.model.run_policy import POLICY_KEYS, logical_parameters
+from envelope_engine.spec.model.run_policy import POLICY_KEYS
 from envelope_engine.spec.model.step_graph import StepGraph
 from envelope_engine.spec.model.steps import DataStep
 from envelope_engine.spec.model.targets import Target, TargetSpec
@@ -108,7 +109,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     zone = PipelineSpec.read(plain).zone if "timeZone" in plain else UTC
     moment = surroundings.logical_time or datetime.now(zone)
     moment = moment.replace(tzinfo=moment.tzinfo or zone)
-    layers = _layers(written, surroundings, moment, redactor)
+    layers = _layers(written, surroundings, moment, zone, redactor)
     document = {name: value for name, value in written.items() if name not in NOT_SUBSTITUTED}
     substitution = Substitution(layers, document, surroundings.parameters)
     resolved = substitution.apply({name: value for name, value in document.items() if name != "steps"}, "")
@@ -129,7 +130,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     redactor.hide_written_secrets(resolved)
     redactor.hide_parts(layers.values_used())
 
-    pods = _pods_tree(written, layers.parameters)
+    pods = _pods_tree(written, layers.parameters, layers.computed)
     partial = not layers.is_complete
     reading = Reading(
         plugins=surroundings.environment is not None,
@@ -164,7 +165,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
         warnings,
         elapsed,
         from_file is not None,
-        moment.date(),
+        moment,
         _own_targets(own_targets, manifest.name, spec.quality, reading),
         manifest,
         surroundings,
@@ -219,13 +220,18 @@ def check_parameters_are_used(pipelines: Sequence[Pipeline], given: Mapping[str,
     return [f"parameter '{name}' is not used" for name in spare]
 
 
-def _layers(written: Tree, surroundings: Surroundings, moment: datetime, redactor: Redactor) -> Layers:
+def _layers(written: Tree, surroundings: Surroundings, moment: datetime, zone: tzinfo, redactor: Redactor) -> Layers:
     parameters = PipelineSpec.read({"parameters": written.get("parameters")}).parameters
     # The operator validates a pipeline once for all its runs.
     logical = {} if surroundings.environment is None else logical_parameters(moment)
     parameters = parameters | logical | dict(surroundings.parameters)
     redactor.hide_written_secrets({"parameters": parameters})
-    pods = SparkPods.read(_pods_tree(written, parameters), path="spark")
+
+    def shifted(name: str) -> str | None:
+        value = shifted_parameter(name, moment, zone)  # The operator reports a misspelt one too.
+        return value if logical else None
+
+    pods = SparkPods.read(_pods_tree(written, parameters, shifted), path="spark")
     return Layers(
         surroundings.environment,
         {var.name: var.value for var in pods.env},
@@ -235,12 +241,15 @@ def _layers(written: Tree, surroundings: Surroundings, moment: datetime, redacto
         surroundings.is_tentative,
         given=surroundings.parameters,
         is_for_old_tool="config" in written,
+        computed=shifted,
     )
 
 
-def _pods_tree(written: Tree, parameters: Mapping[str, Any]) -> Tree:
+def _pods_tree(written: Tree, parameters: Mapping[str, Any], computed: Lookup) -> Tree:
     """The operator renders pods, so only parameters apply. Other `${...}` may be a sidecar's shell."""
-    tree: Tree = map_text(written.get("spark", {}), lambda _, text: fill(text, parameters.get))
+    tree: Tree = map_text(
+        written.get("spark", {}), lambda _, text: fill(text, lambda name: parameters.get(name, computed(name)))
+    )
     return tree
 
 

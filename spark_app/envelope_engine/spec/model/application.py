@@ -32,6 +32,7 @@ class Application(Model):
         None, "A stream runs on, or takes what is there and ends.", "continuous"
     )
     checkpoint: AnyPath | None = key("checkpoint.path", "A stream's progress. Unset, in .envelope/checkpoints.", None)
+    state: AnyPath | None = key("state.path", "The cursors of incremental inputs. Unset, in .envelope/state.", None)
     config_loader: ConfigLoaderOptions | None = key(
         "config-loader", "Gives keys at the start, and before each micro-batch.", None
     )

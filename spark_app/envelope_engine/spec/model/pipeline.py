@@ -14,17 +14,20 @@ from envelope_engine.spec.formats.substitution import Substitution
 from envelope_engine.spec.formats.text_files import ConfigFormat
 from envelope_engine.spec.formats.tree import Tree, flatten
 from envelope_engine.spec.model.application import Application
+from envelope_engine.spec.model.logical_time import logical_parameters
 from envelope_engine.spec.model.manifests import NAME, Manifest
 from envelope_engine.spec.model.pods import SparkPods
 from envelope_engine.spec.model.quality import Quality
-from envelope_engine.spec.model.run_policy import RunPolicy, logical_parameters
+from envelope_engine.spec.model.run_policy import RunPolicy
 from envelope_engine.spec.model.step_graph import StepGraph
 from envelope_engine.spec.model.steps import AnyStep
-from envelope_engine.spec.model.streams import DEFAULT_CHECKPOINTS, streams_of
+from envelope_engine.spec.model.streams import DEFAULT_CHECKPOINTS, DEFAULT_STATES, incremental_inputs, streams_of
 from envelope_engine.spec.model.targets import Target
 from envelope_engine.spec.options.base import Model, Name, Named, TextMap, key
 from envelope_engine.spec.options.udfs import UdfOptions
 from envelope_engine.spec.options.values import HDFS, with_base
+
+STATE_PATH = "application.state.path"
 
 
 class ConfigSource(Model):
@@ -105,12 +108,16 @@ class Pipeline:
     nanoseconds_to_read: int
     # False where only the driver can read the steps and checks.
     is_known: bool
-    date: date
+    logical_time: datetime
     # A DataQuality file's own targets, and then the DQTargets that are bound.
     targets: list[Target]
     # What it was read from.
     manifest: Manifest
     surroundings: Surroundings
+
+    @property
+    def date(self) -> date:
+        return self.logical_time.date()
 
     @property
     def is_from_old_tool(self) -> bool:
@@ -146,6 +153,8 @@ class Pipeline:
         if streams_of(self.spec.steps):
             default = with_base(f"{DEFAULT_CHECKPOINTS}/{self.name}", self.base)
             own["application.checkpoint.path"] = self.spec.application.checkpoint or default
+        if incremental_inputs(self.spec.steps):
+            own[STATE_PATH] = self.spec.application.state or with_base(f"{DEFAULT_STATES}/{self.name}", self.base)
         return own | {f"the target '{target.name}'": target.folder for target in self.targets if target.folder}
 
     def notes(self) -> list[str]:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec
-from envelope_engine.spec.model.steps import DataStep
+from envelope_engine.spec.model.steps import DataStep, TaskStep
 from envelope_engine.spec.options.connectors import CONNECTORS, Connector
 from envelope_engine.spec.options.handlers import OutputHandlerOptions
 from envelope_engine.spec.options.outputs import OutputOptions
@@ -24,7 +24,8 @@ def outputs_of(spec: PipelineSpec) -> dict[str, OutputOptions]:
 
 def _stores(spec: PipelineSpec) -> list[Options]:
     inputs = [step.input for step in spec.steps.values() if isinstance(step, DataStep) and step.input]
-    return [*inputs, *outputs_of(spec).values()]
+    tasks = [step.task for step in spec.steps.values() if isinstance(step, TaskStep)]
+    return [*inputs, *tasks, *outputs_of(spec).values()]
 
 
 def paths_of(pipeline: Pipeline) -> list[str]:

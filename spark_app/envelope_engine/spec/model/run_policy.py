@@ -25,13 +25,6 @@ SHORTHANDS = {
 FIRST_ATTEMPT = "ENVELOPE_FIRST_ATTEMPT"
 
 
-def logical_parameters(moment: datetime) -> dict[str, str]:
-    """The parameters that every run has."""
-    day = moment.date().isoformat()
-    parts = dict(zip(("logical_year", "logical_month", "logical_day"), day.split("-"), strict=True))
-    return {"logical_date": day, "logical_time": moment.isoformat(timespec="seconds")} | parts
-
-
 def _cron(text: str) -> str:
     expression = SHORTHANDS.get(text.strip().lower(), text).replace("?", "*")
     if len(expression.split()) != 5:

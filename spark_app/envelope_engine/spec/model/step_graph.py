@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from envelope_engine.core.errors import MAX_PROBLEMS, ConfigError
 from envelope_engine.core.suggestions import suggest
-from envelope_engine.spec.model.steps import ERRORED, DataStep, LoopStep, Step
+from envelope_engine.spec.model.steps import ERRORED, RESULT, DataStep, LoopStep, Step, split_view
 
 
 def loop_body(loop: str, dependents: Mapping[str, Iterable[str]], is_loop: Callable[[str], bool]) -> list[str]:
@@ -22,16 +22,18 @@ def loop_body(loop: str, dependents: Mapping[str, Iterable[str]], is_loop: Calla
 
 
 def producer_of(view: str, steps: Mapping[str, Step]) -> str | None:
-    """The step that makes a table: itself or, for `<step>_errored`, that step."""
+    """The step that makes a table: itself or, for one such as `<step>_errored`, that step."""
     if view in steps:
         return view
-    source = view.removesuffix(ERRORED)
-    return source if source in steps and steps[source].has_errored else None
+    source, suffix = split_view(view)
+    return source if source in steps and suffix in steps[source].suffixes else None
 
 
 def no_such_step(name: str, steps: Mapping[str, Step]) -> str:
-    if name.removesuffix(ERRORED) in steps:
-        return f"there is no step '{name}', because '{name.removesuffix(ERRORED)}' sets no rows aside"
+    source, suffix = split_view(name)
+    if source in steps:
+        cause = "sets no rows aside" if suffix == ERRORED else "has no output that is a table and can be read"
+        return f"there is no step '{name}', because '{source}' {cause}"
     return f"there is no step '{name}'{suggest(name, steps)}"
 
 
@@ -98,6 +100,15 @@ class StepGraph:
         """The steps that depend, directly or not, on one of these."""
         mask = sum(self._bit[name] for name in set(names))
         return {name for name, ancestors in self._ancestors.items() if ancestors & mask}
+
+    def fed_by(self, source: str) -> set[str]:
+        """The step and those that take its rows, other than as the whole table in a `<step>_result`."""
+        found = {source}
+        for name in self.order:
+            views = (view for view in self.steps[name].dependencies if view in self.steps or not view.endswith(RESULT))
+            if not getattr(self.steps[name], "input", None) and any(producer_of(v, self.steps) in found for v in views):
+                found.add(name)
+        return found
 
     def loops(self) -> dict[str, list[str]]:
         def is_loop(name: str) -> bool:

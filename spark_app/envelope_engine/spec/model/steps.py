@@ -11,13 +11,14 @@ from envelope_engine.spec.options import stores
 from envelope_engine.spec.options.base import Count, Model, Name, Named, Names, Text, key
 from envelope_engine.spec.options.derivers import DeriverOptions
 from envelope_engine.spec.options.inputs import InputOptions
-from envelope_engine.spec.options.outputs import OutputOptions, TableOutputOptions
-from envelope_engine.spec.options.planners import Partitioner, PlannerOptions
+from envelope_engine.spec.options.outputs import OutputOptions, Partitioning, TableOutputOptions
+from envelope_engine.spec.options.planners import Ability, Partitioner, PlannerOptions
 from envelope_engine.spec.options.reloading import RepetitionOptions
 from envelope_engine.spec.options.tasks import TaskOptions
 
 stores.register_all()
-ERRORED = "_errored"
+# What ends the names of a step's other tables: rows set aside, its output as it will be, and the changes to that.
+SUFFIXES = ERRORED, RESULT, CHANGES = "_errored", "_result", "_changes"
 
 StorageLevel = Literal[
     "DISK_ONLY",
@@ -32,6 +33,12 @@ StorageLevel = Literal[
     "MEMORY_AND_DISK_SER_2",
     "OFF_HEAP",
 ]
+
+
+def split_view(view: str) -> tuple[str, str]:
+    """What may be a step's name, and the suffix."""
+    suffix = next(filter(view.endswith, SUFFIXES), "")
+    return view.removesuffix(suffix), suffix
 
 
 class Step(Model):
@@ -50,6 +57,11 @@ class Step(Model):
     @property
     def has_errored(self) -> bool:
         return False
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """Of the tables that it offers besides its own."""
+        return ()
 
     def steps_named(self) -> dict[str, str]:
         """The other steps whose rows this one reads by name, by key."""
@@ -88,6 +100,11 @@ class DataStep(Step):
         source = self.input or self.deriver
         return source is not None and source.has_errored
 
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        is_readable = self.output is not None and (self.output.is_opaque or Ability.READ in self.output.abilities)
+        return (ERRORED,) * self.has_errored + (RESULT, CHANGES) * is_readable
+
     def steps_named(self) -> dict[str, str]:
         return {f"deriver.{at}": name for at, name in self.deriver.steps_named().items()} if self.deriver else {}
 
@@ -100,21 +117,24 @@ class DataStep(Step):
             raise ValueError("an output needs a planner, such as planner.type = append or overwrite")
         if self.planner and not self.output:
             raise ValueError("a planner needs an output")
-        if self.planner and self.output and (refused := self.planner.emits - self.output.mutations):
-            raise ValueError(
-                f"the {self.planner.type} planner does not suit the {self.output.type} output, "
-                f"which cannot {' or '.join(sorted(refused))}"
-            )
-        reads_existing = self.planner and self.planner.reads_existing
-        if (
-            reads_existing
-            and self.output
-            and not (self.output.is_opaque or isinstance(self.output, TableOutputOptions))
-        ):
-            raise ValueError(f"its planner reads existing rows, which the {self.output.type} output cannot give")
+        if self.planner and self.output and not self.output.is_opaque:
+            self._check_output(self.planner, self.output)
         if self.partitioner and not self.planner:
             raise ValueError("a partitioner needs a planner")
         return self
+
+    @staticmethod
+    def _check_output(planner: PlannerOptions, output: OutputOptions) -> None:
+        if unmet := planner.unmet_by(output.mutations, output.abilities):
+            cure = " without 'partition.by'" * (unmet == [Ability.SLICE] and output.folder_holds == "files")
+            raise ValueError(
+                f"the {planner.type} planner does not suit the {output.type} output, "
+                f"which cannot {' or '.join(unmet)}{cure}"
+            )
+        if planner.reads_existing and not isinstance(output, TableOutputOptions):
+            raise ValueError(f"its planner reads existing rows, which the {output.type} output cannot give")
+        if getattr(planner, "where", None) and isinstance(output, Partitioning):
+            output.forbid("with the planner's 'where', which says what is replaced", "overwrites")
 
 
 class LoopStep(Step):

@@ -1,4 +1,4 @@
-"""What makes a pipeline a stream, and the rules that hold only then."""
+"""The inputs that keep their progress: streams, and incremental ones."""
 
 from collections.abc import Mapping
 
@@ -7,6 +7,7 @@ from envelope_engine.spec.model.steps import DataStep, Step
 from envelope_engine.spec.options.inputs import InputOptions
 
 DEFAULT_CHECKPOINTS = ".envelope/checkpoints"
+DEFAULT_STATES = ".envelope/state"
 
 
 def streams_of(steps: Mapping[str, Step]) -> dict[str, InputOptions]:
@@ -17,3 +18,7 @@ def streams_of(steps: Mapping[str, Step]) -> dict[str, InputOptions]:
 def fed_by_streams(graph: StepGraph) -> set[str]:
     streams = streams_of(graph.steps)
     return {*streams, *graph.following(streams)}
+
+
+def incremental_inputs(steps: Mapping[str, Step]) -> list[str]:
+    return [name for name, step in steps.items() if isinstance(step, DataStep) and step.input and step.input.increments]

@@ -1,12 +1,38 @@
 """Options of inputs."""
 
-from typing import Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from envelope_engine.spec.options.base import key
+from pydantic import BeforeValidator, model_validator
+
+from envelope_engine.spec.options.base import Model, Name, key
 from envelope_engine.spec.options.registry import Options
+from envelope_engine.spec.options.values import Duration
 
 # What later uses of an input's rows see: the same rows, also what this run has published since, or anyone's changes.
 Consistency = Literal["snapshot", "own-writes", "live"]
+
+
+class Incremental(Model):
+    """Each run takes only the rows or files that no run has published yet."""
+
+    column: Name | None = key(
+        None, "A number or a time that grows. Unset, an input of files takes the new files.", None
+    )
+    lookback: Duration = key(None, "How far below the cursor a late row is still taken: a duration, or a number.", "0")
+    nulls: Literal["fail", "skip", "take"] = key(None, "What to do with a row whose column is null.", "fail")
+    changed: Literal["fail", "take"] = key(None, "What to do with a file that has changed since it was taken.", "fail")
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.column:
+            self.forbid("with 'column'", "changed")
+        else:
+            self.forbid("without 'column'", "lookback", "nulls")
+        return self
+
+
+def _spelt_out(value: Any) -> Any:
+    return {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}.get(str(value).lower(), value)
 
 
 class InputOptions(Options):
@@ -30,6 +56,10 @@ class InputOptions(Options):
         return False
 
     @property
+    def increments(self) -> Incremental | None:
+        return None
+
+    @property
     def is_stream(self) -> bool:
         return False
 
@@ -40,3 +70,24 @@ class InputOptions(Options):
     @property
     def slide_millis(self) -> int | None:
         return None
+
+
+class IncrementalOptions(InputOptions):
+    """An input that can keep a cursor."""
+
+    incremental: Annotated[
+        Incremental | None, BeforeValidator(_spelt_out, json_schema_input_type=Incremental | bool)
+    ] = key(None, "Take only what is new. `true` takes new files.", None)
+
+    # Whether it can do so without a column.
+    takes_new_files: ClassVar[bool] = False
+
+    @property
+    def increments(self) -> Incremental | None:
+        return self.incremental
+
+    @model_validator(mode="after")
+    def _has_a_cursor(self) -> Self:
+        if isinstance(self.incremental, Incremental) and not (self.incremental.column or self.takes_new_files):
+            raise ValueError("'incremental' needs a 'column' that grows, such as the time of a row's last change")
+        return self

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from envelope_engine.spec.formats.tree import Tree
 from envelope_engine.spec.options.base import Model, Name, key
-from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.options.planners import Ability, Mutation
 from envelope_engine.spec.options.registry import Options
 
 
@@ -20,6 +20,10 @@ class OutputOptions(Options):
         """What it accepts with these options."""
         return self.accepts
 
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        return frozenset()
+
     def lost_with_a_pod(self, spark_conf: Mapping[str, str], has_hadoop_conf: bool) -> str | None:
         """What it keeps on the driver's own disk, besides its `files()`, and the cure."""
         return None
@@ -33,6 +37,16 @@ class OutputOptions(Options):
 
 class TableOutputOptions(OutputOptions):
     """An output whose rows a planner can read."""
+
+
+class WarehouseOptions(TableOutputOptions):
+    """A table that can do all that a nightly load asks."""
+
+    evolves: bool = key("evolve", "Add the step's new columns and nested fields, and widen types without loss.", False)
+
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        return frozenset(Ability)
 
 
 class Partitioning(Model):

@@ -9,15 +9,17 @@ from pydantic import model_validator
 from envelope_engine.spec.options.base import Model, Name, Names, Text, is_deferred, key
 from envelope_engine.spec.options.registry import Options, any_value, built_in
 from envelope_engine.spec.options.time_models import LONG_MILLIS, TimeModelOptions
+from envelope_engine.spec.options.values import Condition, Duration
 
 NATURAL_KEY = "The fields that identify a record."
 KEY_OR_PRIMARY = f"{NATURAL_KEY} Unset, the table's primary key."
 STAMP = "A field to add, with the run's start time as text, or as a timestamp if the table has one."
 
 # The options that are proven on the native runtime.
-EVENT_TIME = any_value("key_fields", "time_fields", "value_fields", "surrogate_key", "event_time")
+FEED = any_value("key_fields", "time_fields", "sequence_fields", "delete_when", "delete_missing")
+EVENT_TIME = FEED | any_value("value_fields", "surrogate_key", "event_time")
 LAST_UPDATED = any_value("last_updated", "last_updated_fields", "last_updated_time")
-VERSIONS = any_value("effective_from", "effective_to", "current_flag", "yes", "no", "carry_forward")
+VERSIONS = any_value("effective_from", "effective_to", "current_flag", "yes", "no", "carry_forward", "retention")
 SYSTEM_TIME = any_value("system_from", "system_to", "system_time")
 
 
@@ -31,6 +33,15 @@ class Mutation(StrEnum):
     OVERWRITE = "overwrite"
 
 
+class Ability(StrEnum):
+    """What some outputs can do, besides taking changes."""
+
+    SLICE = "replace a slice"
+    REMEMBER = "remember deletes"
+    READ = "give all its rows"
+    UPKEEP = "be compacted"
+
+
 class Partitioner(Model):
     """How planned rows are spread over tasks and files, by key. It changes no result."""
 
@@ -42,6 +53,15 @@ class PlannerOptions(Options):
     emits: ClassVar[frozenset[Mutation]] = frozenset()
     # Whether it compares the step's rows with those that the output holds.
     reads_existing: ClassVar[bool] = False
+
+    def unmet_by(self, accepted: frozenset[Mutation], abilities: frozenset[Ability]) -> list[str]:
+        """What it needs with these options, and an output that can do only so much lacks."""
+        return sorted(self.emits - accepted)
+
+    @property
+    def takes_snapshots(self) -> bool:
+        """Whether it removes whatever the step lacks."""
+        return False
 
 
 @built_in("append", "transforms.planners.append:AppendPlanner", native={})
@@ -61,21 +81,73 @@ class AppendPlannerOptions(PlannerOptions):
         return self
 
 
-@built_in("overwrite", "transforms.planners.overwrite:OverwritePlanner", native={})
+@built_in("overwrite", "transforms.planners.overwrite:OverwritePlanner", native=any_value("where"))
 class OverwritePlannerOptions(PlannerOptions):
     """Replaces what the output holds with the step's rows."""
 
     emits = frozenset({Mutation.OVERWRITE})
 
+    where: Condition | None = key(None, "Replace only the rows that meet this SQL condition, as the step's must.", None)
 
-@built_in("upsert", "transforms.planners.upsert:SystemTimeUpsertPlanner", native=any_value("key_fields"))
-class UpsertPlannerOptions(PlannerOptions):
+    def unmet_by(self, accepted: frozenset[Mutation], abilities: frozenset[Ability]) -> list[str]:
+        return super().unmet_by(accepted, abilities) or sorted({Ability.SLICE} - abilities if self.where else ())
+
+
+class FeedOptions(PlannerOptions):
+    """What the planners that take a change feed or a snapshot share."""
+
+    sequence_fields: Names | None = key(
+        "fields.sequence", "Numbers or times that order the records of one key and event time.", None
+    )
+    delete_when: Condition | None = key("delete.when", "The SQL condition that marks a record as a delete.", None)
+    delete_missing: bool = key("delete.missing", "The step is a full snapshot: delete the keys that it lacks.", False)
+
+    @property
+    def takes_snapshots(self) -> bool:
+        return self.delete_missing is True
+
+    @property
+    def is_ordered(self) -> bool:
+        return True
+
+    def unmet_by(self, accepted: frozenset[Mutation], abilities: frozenset[Ability]) -> list[str]:
+        deletes = bool(self.delete_when or self.delete_missing)
+        needs = {
+            Mutation.DELETE: deletes,
+            Ability.REMEMBER: bool(self.sequence_fields) or (self.is_ordered and (deletes or not self.reads_existing)),
+            Ability.READ: self.takes_snapshots,
+        }
+        lacking = [str(each) for each, is_needed in needs.items() if is_needed and each not in accepted | abilities]
+        return super().unmet_by(accepted, abilities) + lacking
+
+    @model_validator(mode="after")
+    def _one_kind_of_source(self) -> Self:
+        if self.takes_snapshots:
+            self.forbid("with 'delete.missing'; a snapshot has one row a key", "delete_when", "sequence_fields")
+        return self
+
+
+@built_in("upsert", "transforms.planners.upsert:SystemTimeUpsertPlanner", native=FEED)
+class UpsertPlannerOptions(FeedOptions):
     """Updates the rows whose key exists, and inserts the others."""
 
     emits = frozenset({Mutation.UPSERT})
 
     key_fields: Names | None = key("fields.key", KEY_OR_PRIMARY, None)
+    time_fields: Names | None = key(
+        "fields.timestamp", "The event time. With it, a stale record changes nothing.", None
+    )
     last_updated: Name | None = key("field.last.updated", STAMP, None)
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self.time_fields or self.sequence_fields)
+
+    @model_validator(mode="after")
+    def _a_snapshot_has_no_order(self) -> Self:
+        if self.takes_snapshots:
+            self.forbid("with 'delete.missing'; use the eventtimeupsert planner", "time_fields")
+        return self
 
 
 @built_in("delete", "transforms.planners.delete:DeletePlanner", native=any_value("key_fields"))
@@ -87,7 +159,7 @@ class DeletePlannerOptions(PlannerOptions):
     key_fields: Names | None = key("fields.key", KEY_OR_PRIMARY, None)
 
 
-class EventTimeOptions(PlannerOptions):
+class EventTimeOptions(FeedOptions):
     """What the planners that go by event time share."""
 
     emits = frozenset({Mutation.INSERT, Mutation.UPDATE})
@@ -95,7 +167,11 @@ class EventTimeOptions(PlannerOptions):
 
     key_fields: Names = key("fields.key", NATURAL_KEY)
     time_fields: Names = key("fields.timestamp", "The event time: one field, or two for `nanoswithseqnum`.")
-    value_fields: Names = key("fields.values", "The fields that tell whether a record has changed.")
+    value_fields: Names | None = key(
+        "fields.values",
+        "The fields that tell whether a record has changed. Unset, all but the time, the sequence and delete.when's.",
+        None,
+    )
     surrogate_key: Name | None = key("field.surrogate.key", "A field to add, with a UUID for each new row.", None)
     event_time: TimeModelOptions = key("time.model.event", "How the event time is held.", LONG_MILLIS)
 
@@ -113,10 +189,13 @@ class EventTimeOptions(PlannerOptions):
         for at, (fields, model) in ({"fields.timestamp": (self.time_fields, self.event_time)} | self.times()).items():
             if len(fields) != model.width and not model.is_opaque:
                 raise ValueError(f"'{at}' must name {model.width} field(s) with the time model {model.type}")
-        for name, count in Counter(map(str.lower, [*self.key_fields, *self.time_fields, *self.added_fields()])).items():
+        if self.takes_snapshots and len(self.time_fields) > 1:
+            raise ValueError(f"'delete.missing' cannot be used with the time model {self.event_time.type}")
+        roles = [*self.key_fields, *self.time_fields, *(self.sequence_fields or ()), *self.added_fields()]
+        for name, count in Counter(map(str.lower, roles)).items():
             if count > 1:
                 raise ValueError(
-                    f"the field '{name}' has two roles; the key, the time and each added field need their own"
+                    f"the field '{name}' has two roles; the key, time, sequence and each added field need their own"
                 )
         return self
 
@@ -154,6 +233,9 @@ class VersionsOptions(EventTimeOptions):
     yes: Text = key("current.flag.value.yes", "Its value for the current version.", "Y")
     no: Text = key("current.flag.value.no", "Its value for the others.", "N")
     carry_forward: bool = key("carry.forward.when.null", "Fill each null from the version before.", False)
+    retention: Duration = key(
+        "memory.retention", "For how long after its arrival a record that starts no version is remembered.", "30d"
+    )
 
     def added_fields(self) -> list[str]:
         return [*super().added_fields(), *filter(None, [self.current_flag])]
@@ -162,6 +244,11 @@ class VersionsOptions(EventTimeOptions):
     def _flags_differ(self) -> Self:
         if self.yes == self.no:
             raise ValueError("'current.flag.value.yes' and 'current.flag.value.no' must differ")
+        if self.carry_forward is True:
+            self.forbid(
+                "with 'carry.forward.when.null', which needs every record; use the time model nanoswithseqnum",
+                "sequence_fields",
+            )
         return self
 
 

@@ -114,6 +114,15 @@ def _duration(text: str) -> str:
     return text
 
 
+def _condition(text: str) -> str:
+    from envelope_engine.spec.formats.queries import parse_condition  # The parser is slow to import.
+
+    if not is_deferred(text):
+        parse_condition(text)
+    return text
+
+
+Condition = Annotated[str, AfterValidator(_condition)]
 Memory = Annotated[str, AfterValidator(_memory)]
 Duration = Annotated[str, AfterValidator(_duration)]
 LocalPath = Annotated[str, AfterValidator(lambda path: _local_path(path))]

@@ -9,9 +9,10 @@ from envelope_engine.core.errors import MAX_PROBLEMS, ConfigError
 from envelope_engine.spec.formats.limits import MAX_STEPS
 from envelope_engine.spec.model.quality import Quality
 from envelope_engine.spec.model.step_graph import StepGraph, producer_of
-from envelope_engine.spec.model.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep
+from envelope_engine.spec.model.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep, split_view
 from envelope_engine.spec.options.base import is_deferred
 from envelope_engine.spec.options.derivers import SqlDeriverOptions
+from envelope_engine.spec.validation.load_rules import load_problems
 
 STEP_NAME = re.compile(r"[^\x00-\x1f`]{1,200}")
 
@@ -26,6 +27,7 @@ def check_graph(graph: StepGraph, quality: Quality) -> None:
             _quality_steps(graph, quality),
             _gate(graph, quality),
             _purpose(graph, quality),
+            load_problems(graph, quality),
         )
     )
 
@@ -83,7 +85,7 @@ def _unreadable(graph: StepGraph, view: str, reader: str | None, looped: set[str
 
 def _unrelated_tables(graph: StepGraph, name: str, query: str, by_lower: dict[str, str]) -> list[str]:
     """Steps that a query reads although they might not have run yet."""
-    words = {word.removesuffix(ERRORED) for word in re.findall(r"\w+", query.lower())}
+    words = {_maker(word, by_lower) for word in re.findall(r"\w+", query.lower())}
     suspects = {word for word in words & by_lower.keys() if not graph.runs_before(by_lower[word], name)}
     if not suspects or not re.search(rf"(?i)(from|join|,)[\s`]*({'|'.join(suspects)})", query):
         return []
@@ -91,7 +93,11 @@ def _unrelated_tables(graph: StepGraph, name: str, query: str, by_lower: dict[st
         tables_read,  # Most queries need no parser, which is slow to import.
     )
 
-    return [by_lower[table] for read in sorted(tables_read(query)) if (table := read.removesuffix(ERRORED)) in suspects]
+    return [by_lower[table] for read in sorted(tables_read(query)) if (table := _maker(read, by_lower)) in suspects]
+
+
+def _maker(view: str, by_lower: dict[str, str]) -> str:
+    return view if view in by_lower else split_view(view)[0]
 
 
 def _decisions(graph: StepGraph) -> Iterator[str]:

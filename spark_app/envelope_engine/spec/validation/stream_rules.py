@@ -6,11 +6,13 @@ from envelope_engine.spec.model.application import Application
 from envelope_engine.spec.model.run_policy import RunPolicy
 from envelope_engine.spec.model.step_graph import StepGraph
 from envelope_engine.spec.model.steps import DataStep
-from envelope_engine.spec.model.streams import fed_by_streams, streams_of
+from envelope_engine.spec.model.streams import fed_by_streams, incremental_inputs, streams_of
 
 
 def stream_problems(graph: StepGraph, application: Application, policy: RunPolicy) -> Iterator[str]:
     streams, live = streams_of(graph.steps), fed_by_streams(graph)
+    if application.state and not incremental_inputs(graph.steps):
+        yield "application.state.path: no input is incremental"
     if not streams:
         for key in application.written("trigger", "checkpoint"):
             yield f"application.{key}: no input is a stream"

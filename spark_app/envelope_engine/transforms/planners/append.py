@@ -1,6 +1,8 @@
 """The `append` planner."""
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterable
+
+from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StringType
 
 from envelope_engine.runtime.expressions import F, Window
@@ -12,6 +14,8 @@ from envelope_engine.spec.options.planners import AppendPlannerOptions, Mutation
 
 # As java.util.Date prints itself, which is what existing tables hold.
 LAST_UPDATED_FORMAT = "%a %b %d %H:%M:%S UTC %Y"
+# What precedes each group, with the version and the variant, and which of a digest's digits it takes.
+UUID_PARTS = [("", 1, 8), ("-", 9, 4), ("-3", 14, 3), ("-8", 18, 3), ("-", 21, 12)]
 
 
 class AppendPlanner(Planner[AppendPlannerOptions]):
@@ -31,8 +35,15 @@ def _with_lasting_uuid(context: Context, rows: DataFrame, name: str) -> DataFram
     others = [column(each) for each in rows.columns if each.lower() != name.lower()]
     content = F.md5(F.to_json(F.struct(*others), {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"}))
     nth = F.row_number().over(Window.partitionBy(content).orderBy(F.lit(1)))
-    digits = F.md5(F.concat_ws(" ", F.lit(f"{context.writer} {context.attempt.batch}"), content, nth.cast("string")))
-    return rows.withColumn(name, F.regexp_replace(digits, "(.{8})(.{4}).(.{3}).(.{3})(.{12})", "$1-$2-3$3-8$4-$5"))
+    return rows.withColumn(name, lasting_uuid(context, [content, nth.cast("string")]))
+
+
+def lasting_uuid(context: Context, texts: Iterable[Column]) -> Column:
+    """The same for the same texts in each attempt at this publish."""
+    digits = F.md5(F.concat_ws(" ", F.lit(f"{context.writer} {context.attempt.batch}"), *texts))
+    return F.concat(
+        *(each for lead, start, length in UUID_PARTS for each in (F.lit(lead), F.substring(digits, start, length)))
+    )
 
 
 def stamped(context: Context, rows: DataFrame, name: str | None) -> DataFrame:

@@ -26,15 +26,18 @@ def key_of(context: Context, rows: DataFrame, written: Sequence[str] | None) -> 
     raise RunError("its planner needs 'fields.key', because the output has no primary key")
 
 
-def one_row_each(context: Context, rows: DataFrame, names: Sequence[str], instant: Sequence[Column] = ()) -> DataFrame:
+def one_row_each(
+    context: Context, rows: DataFrame, names: Sequence[str], instant: Sequence[Column] = (), apart: Sequence[str] = ()
+) -> DataFrame:
     """Rows that are wholly equal count once. Others that share the key and the time fail the run, as nulls do.
 
-    `names` are the key's fields and then the time's, from which `instant` is read.
+    `names` are the key's fields and then the time's, from which `instant` is read. The columns `apart` may be null,
+    and tell such rows apart.
     """
     parts = [*map(column, names[: len(names) - len(instant)]), *instant]
 
     def offenders(candidates: DataFrame) -> DataFrame:
-        groups = candidates.groupBy(*(part.alias(f"p{n}") for n, part in enumerate(parts))).agg(
+        groups = candidates.groupBy(*(part.alias(f"p{n}") for n, part in enumerate(parts)), *map(column, apart)).agg(
             F.count(F.lit(1)).alias(COUNT), *(F.min(column(name)).alias(f"w{n}") for n, name in enumerate(names))
         )
         lacking = reduce(or_, (F.col(f"p{n}").isNull() for n in range(len(parts))))
@@ -54,4 +57,4 @@ def one_row_each(context: Context, rows: DataFrame, names: Sequence[str], instan
     if lacking:
         unread = "; a time must be one that 'time.model.event' can read" if None not in values else ""
         raise RunError(f"a row has {which}, and a planner needs every key and time{unread}; mend or filter such rows")
-    raise RunError(f"{count} different rows have {which}; keep one of them, as the latest deriver does")
+    raise RunError(f"{count} different rows have {which}; keep one of them, or order them with fields.sequence")

@@ -1,5 +1,7 @@
 """The `delete` planner."""
 
+from dataclasses import replace
+
 from pyspark.sql import DataFrame
 
 from envelope_engine.sdk.columns import column
@@ -15,4 +17,8 @@ class DeletePlanner(Planner[DeletePlannerOptions]):
             context.warn(f"step '{context.step}': the table does not exist, so there is nothing to delete")
             return []
         keys = fitted(context, rows.select(*map(column, key_of(context, rows, self.options.key_fields))))
-        return [Change(Mutation.DELETE, one_row_each(context, keys, keys.columns), keys.columns)]
+        change = Change(Mutation.DELETE, one_row_each(context, keys, keys.columns), keys.columns)
+        # Erasing a key leaves none of its records behind.
+        memory = context.table.memory() if context.table else None
+        is_remembered = memory and memory.schema and set(keys.columns) <= set(memory.schema.names)
+        return [change, replace(change, is_for_memory=True)] if is_remembered else [change]

@@ -1,27 +1,50 @@
-"""The versions of each key in event time, as windows over stored and arriving rows together."""
+"""The versions of each key in event time, which follow from its records whatever the order of their arrival.
 
-from collections.abc import Sequence
+A record is shown unless it is a delete or repeats the values before it. A version ends just before the next shown
+record or delete. Only what the arriving records affect is changed, so rows that other tools wrote stay as they are.
+"""
+
+from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame
 
 from envelope_engine.runtime.expressions import F, Window
-from envelope_engine.sdk.columns import column
+from envelope_engine.sdk.columns import column, refusing
+from envelope_engine.sdk.planners import Change
 from envelope_engine.sdk.time_models import FAR_FUTURE_MILLIS
-from envelope_engine.spec.options.planners import BitemporalOptions, HistoryOptions
-from envelope_engine.transforms.planners.records import NEW, Records, everything, same_instant
+from envelope_engine.spec.options.planners import BitemporalOptions, HistoryOptions, Mutation
+from envelope_engine.spec.options.values import seconds_of
+from envelope_engine.transforms.planners.feed import ACTION, DELETED, actions
+from envelope_engine.transforms.planners.instants import anything, everything, same_instant
+from envelope_engine.transforms.planners.known_records import (
+    ALTERED,
+    ARRIVED,
+    FRESH,
+    REMEMBERED,
+    STORED,
+    Believed,
+    KnownRecords,
+    was,
+)
+from envelope_engine.transforms.planners.memory import FORGOT, SINCE
+from envelope_engine.transforms.planners.records import Records
 
-TWIN, REPEATED, CORRECTED, KEEP, FOLLOWED = (f"\ue000{word}" for word in ("twin", "again", "fixed", "keep", "followed"))
+SHOWN, BOUNDS, RESPAN, LIFE = (f"\ue000{word}" for word in ("shown", "bounds", "respan", "life"))
+IS_TWIN, IS_TOO_OLD, OPENS_GAP, IN_GAP = (f"\ue000{word}" for word in ("twin", "old", "opens", "gap"))
+# What a row asks of the memory.
+NOTED, DROPPED = "\ue000noted", "\ue000dropped"
 
 
 class Timeline:
     def __init__(self, records: Records, options: HistoryOptions | BitemporalOptions) -> None:
-        self.records, self.options = records, options
-        self.data = [*(name for name in records.values if name not in records.time), *records.others]
-        self.values = [name for name in self.data if name in records.values]
-
-    def was(self, name: str) -> Column:
-        """A field of a stored version as the table holds it."""
-        return column(self._working("was", name))
+        self.records, self.options, self.known = records, options, KnownRecords(records, options)
+        self.memory = self.known.memory
+        self._in_order = Window.partitionBy(*map(column, records.key)).orderBy(*map(column, records.instant))
+        self._so_far = self._in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
+        # Where nulls are filled, the working columns of a record's own values.
+        self._own = {name: f"\ue000own{n}" for n, name in enumerate(records.data) if options.carry_forward}
+        # The working columns of the instant at which a version's successor starts.
+        self.following = [f"\ue000n{n}" for n in range(len(records.instant))]
 
     def flag(self, value: str) -> dict[str, Column]:
         if self.options.current_flag is None:
@@ -29,87 +52,173 @@ class Timeline:
         name = self.records.name(self.options.current_flag)
         return {name: F.lit(value).cast(self.records.kind(name) or "string")}
 
-    def changed(self, rows: DataFrame, remember: Sequence[str] = ()) -> DataFrame:
-        """The versions that are new or must change, as they are to be. `remember` adds fields for `was`."""
-        records = self.records
-        rows = rows.withColumns({self._working("was", n): column(n) for n in (*self.data, *remember)})
-        rows = self._carried(rows, {self._filled(name): name for name in self.values})
+    def planned(self, believed: Believed = lambda rows: rows, inherited: Sequence[str] = ()) -> DataFrame:
+        """The rows that change the table, as they are to be and with their ACTION, and those that change the memory."""
+        rows = self.known.rows(believed, inherited)
+        if self._own:
+            rows = self._with_lives(rows.withColumns({own: column(name) for name, own in self._own.items()}))
+            rows = self._filled(rows, self.records.values, F.lit(True))
         # Each pass of windows sorts the rows anew, so one looks at all that is needed of a row's neighbours.
-        if records.table.schema:
-            rows = self._corrected(rows.withColumns(self._repeats() | self._twins()))
+        rows = rows.withColumns(self._among_neighbours())
+        rows = rows.withColumn(BOUNDS, F.when(self._is_sound(), column(SHOWN) | column(DELETED)))
+        rows = self._filled(rows, [name for name in self._own if name not in self.records.values], column(SHOWN))
+        return self._spanned(rows)
+
+    def pinned(
+        self, planned: DataFrame, columns: Sequence[str], more: Mapping[str, Column]
+    ) -> tuple[DataFrame, dict[str, int]]:
+        """With these columns and those that the memory needs, and the counts of each action and of `more`."""
+        needed = dict.fromkeys([*columns, *self.memory.names, *self._own.values(), ACTION, NOTED, DROPPED, REMEMBERED])
+        counted = actions() | {"noted": column(NOTED), "dropped": column(DROPPED)} | dict(more)
+        return self.records.pinned(
+            planned.select(*map(column, needed)), counted | {"again": column(NOTED) & column(REMEMBERED)}
+        )
+
+    def remembering(self, planned: DataFrame, counts: Mapping[str, int]) -> list[Change]:
+        rows = planned.withColumns({name: column(own) for name, own in self._own.items()}) if self._own else planned
+        wanted = (
+            {Mutation.UPSERT if counts["again"] else Mutation.INSERT: rows.where(column(NOTED))}
+            if counts["noted"]
+            else {}
+        )
+        return self.memory.changes(
+            wanted | ({Mutation.DELETE: rows.where(column(DROPPED))} if counts["dropped"] else {})
+        )
+
+    def _previous(self, value: Column) -> Column:
+        return F.lag(value).over(self._in_order)
+
+    def _next(self, value: Column, steps: int = 1) -> Column:
+        return F.lead(value, steps).over(self._in_order)
+
+    def _with_lives(self, rows: DataFrame) -> DataFrame:
+        """No value is carried across a delete."""
+        return rows.withColumn(LIFE, F.count_if(column(DELETED)).over(self._so_far))
+
+    def _filled(self, rows: DataFrame, names: Sequence[str], counts: Column) -> DataFrame:
+        if not names:
+            return rows
+        life = Window.partitionBy(*map(column, [*self.records.key, LIFE])).orderBy(*map(column, self.records.instant))
+        so_far = life.rowsBetween(Window.unboundedPreceding, Window.currentRow)
+        return rows.withColumns({name: F.last(F.when(counts, column(name)), True).over(so_far) for name in names})
+
+    def _refilled(self, names: Sequence[str]) -> Column:
+        """Whether filling nulls gives a stored row other values than it has."""
+        if not (self._own and self.records.table.schema):
+            return F.lit(False)
+        return anything(
+            ~column(name).eqNullSafe(column(was(name)))
+            if self.records.is_comparable(name)
+            else column(name).isNull() != column(was(name)).isNull()
+            for name in names
+        )
+
+    def _gained(self, names: Sequence[str]) -> Column:
+        return anything(column(self._own[name]).isNull() & column(name).isNotNull() for name in names if self._own)
+
+    def _among_neighbours(self) -> dict[str, Column]:
+        records, stored, remembered = self.records, column(STORED), column(REMEMBERED)
+        if records.all_differ or self.memory.table is None:
+            repeats = F.lit(False)
         else:
-            rows = rows.withColumns(self._repeats() | {CORRECTED: F.lit(False)})
-        return self._spanned(self._carried(rows.where(column(KEEP)), {name: name for name in self.data}))
+            equal = (
+                column(self._own.get(name, name)).eqNullSafe(self._previous(column(name))) for name in records.values
+            )
+            repeats = ~column(DELETED) & self._previous(column(DELETED)).eqNullSafe(False) & everything(equal)
+        found = {RESPAN: F.lit(True), IS_TWIN: F.lit(False), IS_TOO_OLD: F.lit(False)}
+        if records.table.schema is None:
+            return found | {SHOWN: ~column(DELETED) & ~repeats}
+        shifted = column(ALTERED) | F.when(stored, self._refilled(records.values)).otherwise(
+            self._gained(records.values)
+        )
+        following = self._next(~stored | column(ALTERED) | remembered)
+        instant = list(map(column, records.instant))
+        found[RESPAN] = ~stored | F.coalesce(following | (shifted & following.isNotNull()), F.lit(False))
+        found[IS_TWIN] = anything(part.isNull() for part in instant) | same_instant(
+            instant, list(map(self._previous, instant))
+        )
+        # Equal rows that stand side by side in the table stay so, until a record lands beside them.
+        is_hidden = repeats & (~stored | remembered | column(ALTERED) | self._previous(shifted))
+        found |= {SHOWN: ~column(DELETED) & ~is_hidden}
+        return found | self._with_memory(is_hidden) if self.memory.exists else found
 
-    def _working(self, role: str, name: str) -> str:
-        return f"\ue000{role}{name.encode().hex()}"
-
-    def _filled(self, name: str) -> str:
-        """The column that has the value, or the last one before it where nulls are filled."""
-        return self._working("filled", name) if self.options.carry_forward else name
-
-    def _repeats(self) -> dict[str, Column]:
-        """An arriving record with the values of the one before it starts no version."""
-        records, is_new = self.records, column(NEW)
-        repeats = [
-            records.previous(is_new).isNotNull(),
-            *(column(n).eqNullSafe(records.previous(column(self._filled(n)))) for n in self.values),
-            # Where the time is among the values, every record differs.
-            F.lit(not set(records.time) & set(records.values)),
+    def _with_memory(self, is_hidden: Column) -> dict[str, Column]:
+        """Of several expired repeats in a row, only the first and the last are kept. The first says so."""
+        is_real = column(STORED) | column(ARRIVED)
+        # The rows that it repeated were erased from the table, or never got there.
+        real = F.count_if(is_real).over(self._so_far)
+        is_orphan = (real == 0) & ~column(DELETED)
+        is_hidden = is_hidden & (real > is_real.cast("int"))
+        cutoff = self.records.now_millis - int(seconds_of(self.options.retention) * 1000)
+        expired = (column(SINCE) <= cutoff).eqNullSafe(True) & ~is_real & ~column(DELETED)
+        around = [
+            each.eqNullSafe(True) for each in (self._previous(expired), self._next(expired), self._next(expired, 2))
         ]
-        # A stored version with no arriving record beside it neither changes nor ends another, unless nulls are filled.
-        matters = F.lit(True) if self.options.carry_forward else records.previous(is_new) | records.next(is_new)
-        return {KEEP: F.when(is_new, ~everything(repeats)).otherwise(matters)}
-
-    def _twins(self) -> dict[str, Column]:
-        records = self.records
-        return {self._working("next", name): records.next(column(name)) for name in self.data} | {
-            TWIN: same_instant(records.instant, [records.next(part) for part in records.instant]),
-            REPEATED: same_instant(records.instant, [records.previous(part) for part in records.instant]),
+        is_known = column(STORED) | column(REMEMBERED)
+        in_gap = ~is_known & F.last(F.when(is_known, column(FORGOT)), True).over(self._so_far).eqNullSafe(True)
+        return {
+            SHOWN: ~column(DELETED) & ~is_hidden & ~is_orphan,
+            IS_TOO_OLD: (in_gap & ~is_hidden) | (column(FORGOT) & column(ALTERED)),
+            DROPPED: is_orphan | (is_hidden & expired & around[0] & around[1]),
+            IN_GAP: in_gap,
+            OPENS_GAP: expired & around[1] & around[2],
         }
 
-    def _corrected(self, rows: DataFrame) -> DataFrame:
-        """An arriving record at a stored version's own time corrects that version, if its values differ."""
+    def _is_sound(self) -> Column:
         records = self.records
-        unreadable = ~everything(part.isNotNull() for part in records.instant)
-        sound = records.refusing(
-            ~column(NEW) & (column(REPEATED) | unreadable),
-            "the table has several rows for one key and time, or one with no readable time",
-            [*records.key, *records.time],
+        if records.table.schema is None:
+            return F.lit(True)
+        step, place = records.context.step, [*records.key, *records.time]
+        twin = "the table has several rows for one key and time, or one with no readable time"
+        old = (
+            "a record is too old to place, since records after it were forgotten under memory.retention; "
+            "leave it out, or erase its key with the delete planner and load all the key's records again"
         )
-        arrived = {name: column(self._working("next", name)) for name in self.data}
-        if self.options.carry_forward:
-            arrived = {name: F.coalesce(value, column(name)) for name, value in arrived.items()}
-        equal = everything([F.lit(True), *(column(name).eqNullSafe(arrived[name]) for name in self.values)])
-        corrections = {name: F.when(column(CORRECTED), arrived[name]).otherwise(column(name)) for name in self.data}
-        # One condition, so that no filter drops a row before it is checked.
-        kept = {KEEP: F.when(sound, ~column(REPEATED) & column(KEEP)), CORRECTED: column(TWIN) & ~equal}
-        rows = rows.withColumns(kept)
-        return rows.withColumns(corrections) if corrections else rows
-
-    def _carried(self, rows: DataFrame, sources: dict[str, str]) -> DataFrame:
-        if not (self.options.carry_forward and sources):
-            return rows
-        so_far = self.records.in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
-        return rows.withColumns({to: F.last(column(of), True).over(so_far) for to, of in sources.items()})
+        return F.when(refusing(step, column(IS_TWIN), twin, place), refusing(step, column(IS_TOO_OLD), old, place))
 
     def _spanned(self, rows: DataFrame) -> DataFrame:
-        """A stored version's span changes only when a new version comes right after it."""
-        records, clock = self.records, self.records.clock
-        following = {f"\ue000n{n}": records.next(part) for n, part in enumerate(records.instant)}
-        rows = rows.withColumns(following | {FOLLOWED: records.next(column(NEW))})
-        moved = column(NEW) | F.coalesce(column(FOLLOWED), F.lit(False))
-        changed = moved | column(CORRECTED)
-        for name in self.data if self.options.carry_forward else ():
-            changed |= self.was(name).isNull() & column(name).isNotNull()
+        records, clock, options = self.records, self.records.clock, self.options
+        instant, stored, shown = list(map(column, records.instant)), column(STORED), column(SHOWN)
+        bounds = Window.partitionBy(*map(column, [*records.key, BOUNDS])).orderBy(*instant)
+        rows = rows.withColumns(
+            {name: F.lead(part).over(bounds) for name, part in zip(self.following, instant, strict=True)}
+        )
 
-        is_last = column(FOLLOWED).isNull()
-        ends = zip(clock.at(FAR_FUTURE_MILLIS), clock.preceding([column(name) for name in following]), strict=True)
-        end = [F.when(is_last, never).otherwise(before) for never, before in ends]
-        span = records.write(clock, [records.name(name) for name in self.options.effective_to], end)
-        for (name, yes), no in zip(
-            self.flag(self.options.yes).items(), self.flag(self.options.no).values(), strict=True
-        ):
+        is_last = column(self.following[0]).isNull()
+        ends = zip(clock.at(FAR_FUTURE_MILLIS), clock.preceding(list(map(column, self.following))), strict=True)
+        span = records.write(
+            clock, self.known.end, [F.when(is_last, never).otherwise(before) for never, before in ends]
+        )
+        for (name, yes), no in zip(self.flag(options.yes).items(), self.flag(options.no).values(), strict=True):
             span[name] = F.when(is_last, yes).otherwise(no)
-        start = records.write(clock, [records.name(name) for name in self.options.effective_from], records.instant)
-        return rows.where(changed).withColumns(records.either(column(NEW), start) | records.either(moved, span))
+        start = records.write(clock, [records.name(name) for name in options.effective_from], instant)
+        is_compared = bool(self._own) and all(map(records.is_comparable, records.data))
+        changed = (column(ALTERED) & F.lit(not is_compared)) | self._refilled(records.data)
+        if records.table.schema:
+            changed |= column(RESPAN) & anything(~value.eqNullSafe(column(name)) for name, value in span.items())
+        action = (
+            F.when(~shown, F.when(stored, Mutation.DELETE.value))
+            .when(~stored, Mutation.INSERT.value)
+            .when(changed, Mutation.UPDATE.value)
+        )
+        values = records.either(~stored, start) | records.either(column(RESPAN), span) | {ACTION: action}
+        return rows.withColumns(values | self._notes()).where(
+            column(ACTION).isNotNull() | column(NOTED) | column(DROPPED)
+        )
+
+    def _notes(self) -> dict[str, Column]:
+        """The memory has what the table does not show as it arrived, and keeps up with whatever it once had."""
+        records, remembered = self.records, column(REMEMBERED)
+        lacks_order = column(FRESH) & F.lit(None in records.stored_sequence)
+        is_new = ~remembered & (~column(SHOWN) | self._gained(records.data) | lacks_order)
+        now = F.lit(records.now_millis).cast("long")
+        if not self.memory.exists:
+            is_noted = is_new & F.lit(self.memory.table is not None)
+            return {NOTED: is_noted, DROPPED: F.lit(False), SINCE: now, FORGOT: F.lit(False)}
+        opens_gap = column(OPENS_GAP) & ~column(FORGOT)
+        is_outdated = remembered & (column(FRESH) | opens_gap | (column(STORED) & ~column(SHOWN)))
+        return {
+            NOTED: ~column(IN_GAP) & ~column(DROPPED) & (is_new | is_outdated),
+            SINCE: F.coalesce(column(SINCE), now),
+            FORGOT: column(FORGOT) | opens_gap,
+        }

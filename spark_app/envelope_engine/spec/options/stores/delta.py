@@ -2,8 +2,8 @@
 
 from envelope_engine.spec.options.base import Model, key
 from envelope_engine.spec.options.connectors import CONNECTORS, Connector
-from envelope_engine.spec.options.inputs import Consistency, InputOptions
-from envelope_engine.spec.options.outputs import Partitioning, TableOutputOptions
+from envelope_engine.spec.options.inputs import Consistency, IncrementalOptions
+from envelope_engine.spec.options.outputs import Partitioning, WarehouseOptions
 from envelope_engine.spec.options.registry import any_value, built_in
 from envelope_engine.spec.options.values import AnyPath
 
@@ -24,8 +24,8 @@ class DeltaLocation(Model):
         return {"delta"}
 
 
-@built_in("delta", "connectors.delta.input:DeltaInput", native=any_value("path", "version"))
-class DeltaInputOptions(DeltaLocation, InputOptions):
+@built_in("delta", "connectors.delta.input:DeltaInput", native=any_value("path", "version", "incremental"))
+class DeltaInputOptions(DeltaLocation, IncrementalOptions):
     """Reads one version of a Delta table."""
 
     version: int | None = key(None, "An earlier version. Unset, the latest.", None, ge=0)
@@ -35,8 +35,8 @@ class DeltaInputOptions(DeltaLocation, InputOptions):
         return "snapshot"
 
 
-@built_in("delta", "connectors.delta.output:DeltaOutput", native=any_value("path"))
-class DeltaOutputOptions(DeltaLocation, Partitioning, TableOutputOptions):
+@built_in("delta", "connectors.delta.output:DeltaOutput", native=any_value("path", "evolves"))
+class DeltaOutputOptions(DeltaLocation, Partitioning, WarehouseOptions):
     """Changes a Delta table in one commit. The first run creates it."""
 
     folder_holds = "table"

@@ -6,9 +6,9 @@ from pydantic import model_validator
 
 from envelope_engine.spec.formats.tree import Tree
 from envelope_engine.spec.options.base import Count, is_deferred, key
-from envelope_engine.spec.options.inputs import Consistency, InputOptions
+from envelope_engine.spec.options.inputs import Consistency, Incremental, IncrementalOptions
 from envelope_engine.spec.options.outputs import OutputOptions, Partitioning
-from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.options.planners import Ability, Mutation
 from envelope_engine.spec.options.registry import Allowed, any_value, built_in
 from envelope_engine.spec.options.schemas import SchemaOptions
 from envelope_engine.spec.options.translators import TranslatorOptions
@@ -18,13 +18,15 @@ NATIVE_FORMATS: Allowed = {"format": {"csv", "json", "parquet"}, "separator": {"
 NATIVE_WRITING = NATIVE_FORMATS | any_value("path", "header")
 NATIVE_READING = NATIVE_WRITING | any_value(
     *("declared_schema", "infer_schema", "keep_empty_rows", "null_value", "skip_rows"),
-    *("decimal_separator", "thousands_separator"),
+    *("decimal_separator", "thousands_separator", "incremental", "merges_by_name"),
 )
 
 
 @built_in("filesystem", "connectors.filesystem.input:FilesystemInput", native=NATIVE_READING)
-class FilesystemInputOptions(InputOptions):
+class FilesystemInputOptions(IncrementalOptions):
     """Reads a file, a folder or a glob. Files ending in .gz, .bz2 and the like are decompressed."""
+
+    takes_new_files = True
 
     path: AnyPath = key(None, "A file, a folder or a glob with `*`, `?`, `[ab]` or `{a,b}`.")
     format: Literal["parquet", "csv", "json", "text", "orc", "avro"] = key(None, "The files' format.")
@@ -36,6 +38,9 @@ class FilesystemInputOptions(InputOptions):
     )
     encoding: Encoding = key(None, "csv: the files' encoding.", "UTF-8")
     header: bool = key(None, "csv: the first row names the columns.", False)
+    merges_by_name: bool = key(
+        "merge-by-name", "csv: the files' headers may differ. A column that a file lacks is null there.", False
+    )
     separator: Separator | None = key(
         None, "csv: the separator. Unset, it is a comma, or the `;`, tab or `|` that a header plainly uses.", None
     )
@@ -106,6 +111,10 @@ class FilesystemInputOptions(InputOptions):
             raise ValueError("'thousands-separator' must differ from 'decimal-separator', which is a point unless set")
         if self.is_stream and self.format in ("csv", "json"):
             self.require("with 'stream', so that every micro-batch has the same columns", "declared_schema")
+        if self.merges_by_name is True and self.header is False:
+            raise ValueError("'merge-by-name' needs 'header: true'")
+        if self.translator and isinstance(self.incremental, Incremental) and self.incremental.column:
+            raise ValueError("with a translator, 'incremental' takes new files and no 'column'")
         if self.translator and self.translator.takes_bytes:
             raise ValueError(
                 f"lines of text cannot hold {self.translator.type}; use a translate deriver on a binary column"
@@ -139,6 +148,10 @@ class FilesystemOutputOptions(Partitioning, OutputOptions):
 
     def files(self) -> dict[str, str]:
         return {"path": self.path}
+
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        return frozenset({Ability.SLICE} if self.partition_by else ())
 
     @classmethod
     def envelope_defaults(cls, written: Tree, drops_partitions: bool) -> Tree:

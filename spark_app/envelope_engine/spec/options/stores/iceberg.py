@@ -6,8 +6,8 @@ from pydantic import model_validator
 
 from envelope_engine.spec.options.base import Model, Name, key
 from envelope_engine.spec.options.connectors import CONNECTORS, Connector
-from envelope_engine.spec.options.inputs import Consistency, InputOptions
-from envelope_engine.spec.options.outputs import Partitioning, TableOutputOptions
+from envelope_engine.spec.options.inputs import Consistency, IncrementalOptions
+from envelope_engine.spec.options.outputs import Partitioning, WarehouseOptions
 from envelope_engine.spec.options.registry import built_in
 from envelope_engine.spec.options.values import AnyPath
 
@@ -36,7 +36,7 @@ class IcebergLocation(Model):
 
 
 @built_in("iceberg", "connectors.iceberg.input:IcebergInput")
-class IcebergInputOptions(IcebergLocation, InputOptions):
+class IcebergInputOptions(IcebergLocation, IncrementalOptions):
     """Reads the current snapshot of an Iceberg table."""
 
     @property
@@ -45,7 +45,7 @@ class IcebergInputOptions(IcebergLocation, InputOptions):
 
 
 @built_in("iceberg", "connectors.iceberg.output:IcebergOutput")
-class IcebergOutputOptions(IcebergLocation, Partitioning, TableOutputOptions):
+class IcebergOutputOptions(IcebergLocation, Partitioning, WarehouseOptions):
     """Changes an Iceberg table with one snapshot. The first run creates it."""
 
     folder_holds = "table"

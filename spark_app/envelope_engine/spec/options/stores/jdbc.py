@@ -9,9 +9,9 @@ from pydantic import AfterValidator, model_validator
 from envelope_engine.core.suggestions import suggest
 from envelope_engine.spec.formats.redaction import LOGIN, passwords_in
 from envelope_engine.spec.options.base import Count, Model, Name, Text, is_deferred, key
-from envelope_engine.spec.options.inputs import Consistency, InputOptions
-from envelope_engine.spec.options.outputs import TableOutputOptions
-from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.options.inputs import Consistency, IncrementalOptions
+from envelope_engine.spec.options.outputs import WarehouseOptions
+from envelope_engine.spec.options.planners import Ability, Mutation
 from envelope_engine.spec.options.registry import any_value, built_in
 from envelope_engine.spec.options.values import from_home
 
@@ -66,8 +66,8 @@ class JdbcConnection(Model):
         return f"{re.split('[?;]', self.url)[0]}/{table.replace(chr(34), '').lower().removeprefix('public.')}"
 
 
-@built_in("jdbc", "connectors.jdbc.input:JdbcInput", native=any_value("url", "table", "query"))
-class JdbcInputOptions(JdbcConnection, InputOptions):
+@built_in("jdbc", "connectors.jdbc.input:JdbcInput", native=any_value("url", "table", "query", "incremental"))
+class JdbcInputOptions(JdbcConnection, IncrementalOptions):
     """Reads a table or a query. For databases other than PostgreSQL and SQLite, put the driver in `spark.jars`."""
 
     table: Name | None = key("tablename", "The table, as `name` or `schema.name`. Set this or `query`.", None)
@@ -106,9 +106,9 @@ class JdbcInputOptions(JdbcConnection, InputOptions):
 @built_in(
     "jdbc",
     "connectors.jdbc.output:JdbcOutput",
-    native=any_value("url", "username", "password", "table", "staging_schema"),
+    native=any_value("url", "username", "password", "table", "staging_schema", "evolves"),
 )
-class JdbcOutputOptions(JdbcConnection, TableOutputOptions):
+class JdbcOutputOptions(JdbcConnection, WarehouseOptions):
     """Changes a table of PostgreSQL or SQLite in one transaction. Other databases take only `append`."""
 
     table: Name = key("tablename", "The table, as `name` or `schema.name`. The first run creates it.")
@@ -119,8 +119,16 @@ class JdbcOutputOptions(JdbcConnection, TableOutputOptions):
     )
 
     @property
+    def only_appends(self) -> bool:
+        return self.dialect not in ("postgresql", "sqlite", "")
+
+    @property
     def mutations(self) -> frozenset[Mutation]:
-        return self.accepts if self.dialect in ("postgresql", "sqlite", "") else frozenset({Mutation.INSERT})
+        return frozenset({Mutation.INSERT}) if self.only_appends else self.accepts
+
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        return frozenset() if self.only_appends else super().abilities - {Ability.UPKEEP}
 
     def files(self) -> dict[str, str]:
         return {"url": self.sqlite_file} if self.sqlite_file else {}
@@ -146,4 +154,6 @@ class JdbcOutputOptions(JdbcConnection, TableOutputOptions):
                     )
         elif self.dialect == "sqlite":
             self.forbid(f"with {self.dialect}", "staging_schema")
+        elif self.only_appends:
+            self.forbid(f"with {self.dialect}", "evolves")
         return self

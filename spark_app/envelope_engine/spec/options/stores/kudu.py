@@ -4,7 +4,7 @@ from envelope_engine.spec.formats.tree import Tree
 from envelope_engine.spec.options.base import Model, Name, key
 from envelope_engine.spec.options.inputs import InputOptions
 from envelope_engine.spec.options.outputs import TableOutputOptions
-from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.options.planners import Ability, Mutation
 from envelope_engine.spec.options.registry import built_in
 
 
@@ -39,6 +39,10 @@ class KuduOutputOptions(KuduLocation, TableOutputOptions):
         "ignore.missing.columns", "Drop the step's columns that the table lacks.", False
     )
     secure: bool | None = key(None, "Has no effect: the client does what the cluster asks for.", None)
+
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        return frozenset({Ability.REMEMBER, Ability.READ})
 
     @classmethod
     def envelope_defaults(cls, written: Tree, drops_partitions: bool) -> Tree:

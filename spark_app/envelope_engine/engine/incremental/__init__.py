@@ -1,0 +1,1 @@
+"""Incremental inputs: each run takes what is new, and a cursor moves only with a publish."""
