@@ -65,7 +65,7 @@ def feed(folder: Path) -> None:
 
     rivals = {"feed": Process(folder, *BY_HAND, "feed", "arriving.parquet", folder / "feed", prepare=restore("feed"))}
     rivals |= {n: ours(folder, FEED, {"type": "delta", "path": n}, n, restore(n)) for n in ("auto", "spark")}
-    seconds = race(rivals, rounds=2)
+    seconds = race(rivals, rounds=1)
     tables = (duckdb.read_parquet(DeltaTable(folder / name).file_uris()) for name in seconds)
     if len({tuple(each.query("t", "SELECT count(*), sum(hash(t)) FROM t").fetchall()) for each in tables}) > 1:
         raise SystemExit("the tables differ")

@@ -85,6 +85,17 @@ def test_a_slice_from_before_a_column_is_redone_without_it(native):
     assert native.rows() == [(1, None), (2, "a")]
 
 
+def test_a_column_that_is_empty_today_fits_its_type(native):
+    for text in ("n,m\n1,2.5\n", "n,m\n2,\n"):
+        Path("in.csv").write_text(text)
+        succeed(
+            pipeline(
+                {"a": read("in.csv", **{"infer-schema": True}) | {"planner.type": "append", "output": native.output}}
+            )
+        )
+    assert native.rows() == [(1, 2.5), (2, None)]
+
+
 def test_nothing_destructive_is_done(native):
     native.evolves = True
     native.apply("append", [{"n": 1, "s": "a"}])

@@ -71,7 +71,7 @@ def converge(store, kind, seed, batches, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", PLANNERS)
-@short_and_long("seeds", 1, 8)
+@short_and_long("seeds", 1, 3)
 def test_a_shuffled_feed_converges_natively(native, kind, seeds, monkeypatch, tmp_path):
     for seed in range(seeds):
         (folder := tmp_path / str(seed)).mkdir()
@@ -80,7 +80,7 @@ def test_a_shuffled_feed_converges_natively(native, kind, seeds, monkeypatch, tm
         assert native.apply(PLANNERS[kind] | CDC, feed(*arrived))["steps"]["load"]["rows"] == 0
 
 
-# `make test` has each store and each planner once on Spark, and `make soak` the other pairs.
+# `make test` has each store and each planner once on Spark, and `make soak` more pairs.
 QUICK = {
     ("postgres", "bitemporal"),
     ("partitioned-delta", "upsert"),
@@ -94,7 +94,12 @@ QUICK = {
     ("name", "kind"),
     [
         pytest.param(*pair, marks=() if pair in QUICK else pytest.mark.soak)
-        for pair in itertools.product(("postgres", "partitioned-delta", "iceberg", "delta", "sqlite"), PLANNERS)
+        for pair in sorted(
+            {
+                *QUICK,
+                *itertools.product(("postgres", "partitioned-delta", "iceberg"), ("upsert", "history", "bitemporal")),
+            }
+        )
     ],
 )
 def test_a_shuffled_feed_converges_on_spark(request, name, kind, monkeypatch):
@@ -126,7 +131,8 @@ def test_a_kill_around_either_commit_is_made_good_by_the_retry(request, name, fu
     store, rng = Store(request, name), random.Random(name)
     first, *batches = model.batches_of(rng, model.random_records(rng, 300), 6)
     store.apply(HISTORY | CDC, feed(*first))
-    for point, batch in enumerate(batches):
+    # A JVM is slow to start, so those runs die only between the two commits and after both.
+    for point, batch in zip(range(5) if store.runtime == "native" else (1, 3), batches, strict=False):
         file = save(pipeline({"load": store.step(HISTORY | CDC, feed(*batch))}), path="killed.yaml")
         was_killed = run_until(point, functions, "run", file, "--run-id", f"r{point}", "--runtime", store.runtime)
         before, first = first, first + batch

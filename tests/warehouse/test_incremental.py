@@ -215,7 +215,8 @@ def test_a_run_for_a_past_date_redoes_that_date_and_leaves_the_cursor(source, by
     before = state()
     succeed(pipeline({"a": step | write()}), day="2026-03-02")
     assert (taken(), state()) == ([2], before)
-    assert "would append them again" in succeed(pipeline({"a": step | APPEND}), day="2026-03-02")["warnings"][0]
+    both = pipeline({"a": step | APPEND, "b": sql("SELECT * FROM a", "a") | write("copy", planner="append")})
+    assert "would append them again" in succeed(both, day="2026-03-02")["warnings"][0]
     succeed(pipeline({"a": step | APPEND}))
     assert taken() == [2, 4]
 

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.suggestions import suggest
 from envelope_engine.runtime.expressions import F
-from envelope_engine.sdk.columns import column, raise_in_step, refuse_clashes
+from envelope_engine.sdk.columns import aggregate, column, raise_in_step, refuse_clashes
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.destination import Destination
 from envelope_engine.sdk.evolution import alterations, evolved, holds, reshaped
@@ -70,7 +70,17 @@ def fitted_values(context: Context, rows: DataFrame, schema: T.StructType | None
         return {name: column(name) for name in rows.columns}
     may_evolve = bool(context.table and context.table.may_evolve)
     pairs = [(field, table_field(schema, field.name, may_evolve)) for field in rows.schema]
-    return {wanted.name: fit_value(context, given, wanted) for given, wanted in pairs}
+    # A column of a file with no value in it is read as text, and fits any type.
+    texts = [given.name for given, wanted in pairs if given.dataType == T.StringType() != wanted.dataType]
+    counts = dict(
+        zip(texts, aggregate(rows, [(F.count, column(name)) for name in texts]) if texts else (), strict=True)
+    )
+    return {
+        wanted.name: fit_value(
+            context, T.StructField(given.name, T.NullType()) if counts.get(given.name) == 0 else given, wanted
+        )
+        for given, wanted in pairs
+    }
 
 
 def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> Column:
@@ -81,7 +91,9 @@ def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> 
 
     value = original
     digits = wanted.metadata.get(SECOND_DIGITS)
-    if source == T.NullType() or (holds(kind, source) and digits is None):
+    if source == T.NullType():
+        value = F.lit(None).cast(kind)
+    elif holds(kind, source) and digits is None:
         value = reshaped(original, source, kind)
     elif source.simpleString() != kind.simpleString() or digits is not None:
         _check_alike(context, given.name, source, kind)

@@ -80,6 +80,7 @@ class NewFiles:
         self.is_empty = not names
         if names or not self.before.columns:
             return self.source.read_files(self.context, replace(self._listing, paths=[self._paths[n] for n in names]))
+        self.context.versions.of_inputs[self.context.step] = "no files"
         return self.context.session.transfer.from_batches(StructType.fromJson(json.loads(self.before.columns)), [])
 
 
