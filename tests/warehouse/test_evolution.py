@@ -96,6 +96,15 @@ def test_a_column_that_is_empty_today_fits_its_type(native):
     assert native.rows() == [(1, 2.5), (2, None)]
 
 
+@pytest.mark.spark
+def test_an_array_in_postgresql_widens(request):
+    store = Store(request, "postgres spark")
+    store.evolves = True
+    store.execute("CREATE TABLE t (n integer[]); INSERT INTO t VALUES ('{1}')")
+    store.apply("append", [{"n": [2**40]}])
+    assert sorted(store.rows()) == [([1],), ([2**40],)]
+
+
 def test_nothing_destructive_is_done(native):
     native.evolves = True
     native.apply("append", [{"n": 1, "s": "a"}])

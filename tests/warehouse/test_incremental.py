@@ -221,6 +221,13 @@ def test_a_run_for_a_past_date_redoes_that_date_and_leaves_the_cursor(source, by
     assert taken() == [2, 4]
 
 
+def test_a_run_for_a_date_far_ahead_does_not_stop_the_load():
+    for number, day in enumerate(["2926-03-01", "2026-03-02"]):
+        arrive(f"{number}.csv", number)
+        succeed(pipeline({"a": new_files() | APPEND}), day=day)
+    assert taken() == [0, 1]
+
+
 def test_state_shows_and_resets(source):
     source.apply("append", at((1, 0)))
     arrive("1.csv", 1)

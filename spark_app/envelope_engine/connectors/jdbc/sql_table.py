@@ -196,8 +196,9 @@ class SqlTable(Table):
                 self.create(self._staged[0][0])
             elif any(change.mutation is Mutation.OVERWRITE for change, _ in self._staged):
                 refuse_lost_update(self.context, self.options, self.fingerprint)
-            for [name], old, new in self.alterations:
-                kind = self.column_type(StructField(name, new))
+            for (name, *_), old, _ in self.alterations:
+                assert self.new_schema
+                kind = self.column_type(self.new_schema[name])
                 action = f"ALTER COLUMN {quote(name)} TYPE" if old else f"ADD COLUMN {quote(name)}"
                 self.execute(f"ALTER TABLE {self.name} {action} {kind}")
             for change, loaded in self._staged:

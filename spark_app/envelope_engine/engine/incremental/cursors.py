@@ -3,10 +3,12 @@
 import json
 import secrets
 from collections.abc import Sequence
+from datetime import date, timedelta
 
 from pyspark.sql import DataFrame
 
 from envelope_engine.core.errors import ConfigError, RunError
+from envelope_engine.core.report import now
 from envelope_engine.engine.graph.live_graph import Node
 from envelope_engine.engine.incremental.by_column import NewRows
 from envelope_engine.engine.incremental.by_file import NewFiles
@@ -26,7 +28,7 @@ class Cursors:
         self.pipeline, self.folder, self.run_id, self.state = pipeline, folder, run_id, folder.read()
         self._pending = self.state.pending if self.state.pending and self.state.pending.run_id == run_id else None
         # A run for a past date takes what that date's runs took, and is published as any other.
-        self.is_redo = not self._pending and self.state.date is not None and pipeline.date < self.state.date
+        self.is_redo = not self._pending and _is_past(pipeline.date, self.state.date)
         self.publish_key = None if self.is_redo else self._pending.key if self._pending else secrets.token_hex(16)
         self.start_over()
 
@@ -45,13 +47,13 @@ class Cursors:
             raise ConfigError(
                 f"--run-id: '{self.run_id}' has taken rows for the date {earlier}; pass that --date, or use a new id"
             )
-        now = self._deciding_parameters()
+        given = self._deciding_parameters()
         for name in (
-            sorted(now.keys() & state.parameters.keys())
+            sorted(given.keys() & state.parameters.keys())
             if state.cursors and not pipeline.spec.application.state
             else ()
         ):
-            if now[name] != state.parameters[name]:
+            if given[name] != state.parameters[name]:
                 raise ConfigError(
                     f"the cursors belong to a run with {name} = {state.parameters[name]}; set {STATE_PATH}, "
                     f"with ${{{name}}} in it if each value is a load of its own"
@@ -137,3 +139,9 @@ class Cursors:
             default=str,
         )
         return {name: value for name, value in self.pipeline.request[1:] if f"${{{name}}}" in text}
+
+
+def _is_past(day: date, latest: date | None) -> bool:
+    """One run with a mistyped year must not make all later ones past."""
+    tomorrow = now().date() + timedelta(1)
+    return latest is not None and day < latest and not day <= tomorrow < latest
