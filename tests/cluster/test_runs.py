@@ -54,6 +54,17 @@ def test_a_scheduled_job_gets_its_logical_date_and_an_edit_waits_for_the_next_ti
     assert sorted(row[0] for row in rows()) == ["edited", "first"]
 
 
+def test_a_job_keeps_its_cursor_on_a_volume_and_shows_its_changes(team, tmp_path):
+    step = read("in", "csv", incremental=True) | {"planner.type": "append", "output": {"type": "delta", "path": "t"}}
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/1.csv").write_text("n\n1\n2\n")
+    team.apply(pipeline({"a": step}, **as_a_job(tmp_path)))
+    assert team.wait("Succeeded")["changes"] == [{"step": "a", "inserted": 2, "updated": 0, "deleted": 0}]
+    (tmp_path / "in/2.csv").write_text("n\n3\n")
+    team.run_now("again")
+    assert eventually(lambda: (found := team.status())["finishedRuns"] == 2 and found)["changes"][0]["inserted"] == 1
+
+
 def test_a_jobs_account_may_write_its_report_and_nothing_else(team, kubeflow):
     kubeflow.pods.held.add(team.name)
     team.apply(pipeline(STEPS, launcher="job"))

@@ -28,6 +28,7 @@ def versions_of(changes):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 @pytest.mark.timeout(600)
 def test_five_days_with_a_new_column_two_bad_deliveries_and_a_backfill(postgres, postgres_server, monkeypatch):
     shop, login = SimpleNamespace(**runpy.run_path(EXAMPLE / "shop.py")), postgres.options()

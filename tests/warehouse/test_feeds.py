@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -13,10 +14,10 @@ from support import feed_model as model
 from support.dying import run_until
 from support.feed_model import CDC, SCHEMA, feed
 from support.invalid import ONE
-from support.pipelines import loaded, pipeline, save, write
+from support.pipelines import loaded, pipeline, save, succeed, write
 from support.planner_model import NEVER
 from support.soak import short_and_long
-from support.stores import BITEMPORAL, DELETE, HISTORY, LATEST, UPSERT, Store, records
+from support.stores import BITEMPORAL, DELETE, HISTORY, LATEST, UPSERT, Store, iceberg_table, records
 
 PLANNERS = {
     "upsert": UPSERT | {"fields.timestamp": ["time"]},
@@ -278,3 +279,15 @@ def test_validation_refuses(planner, output, cause):
     step = write(planner=planner) | ({"output": {"type": "delta", "path": "t"}} if output == "delta" else {})
     with pytest.raises(ConfigError, match=cause):
         loaded(pipeline({"a": ONE | step}))
+
+
+@pytest.mark.spark
+def test_a_table_in_an_iceberg_catalog_has_its_memory_there(delta, tmp_path):
+    catalog = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": str(tmp_path / "lake")}
+    application = {"spark.conf": {f"spark.sql.catalog.lake{key}": value for key, value in catalog.items()}}
+    for time, value in [(10, "x"), (30, "x"), (20, "y")]:
+        step = delta.step(HISTORY, records((1, time, value))) | {"output": {"type": "iceberg", "table": "lake.db.t"}}
+        succeed(pipeline({"load": step}, application=application))
+    found = iceberg_table("lake/db/t").scan().to_arrow().sort_by("time")
+    assert found["value"].to_pylist() == ["x", "y", "x"]
+    assert sorted(path.name for path in Path("lake/db").iterdir()) == ["t", "t_envelope_memory_v1"]

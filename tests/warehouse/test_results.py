@@ -9,10 +9,27 @@ from envelope_engine.engine.publishing.publisher import Publisher
 from support.dying import run_until
 from support.feed_model import CDC, feed
 from support.invalid import ONE
-from support.pipelines import check, command, fail, files_here, metric, pipeline, rows, run, save, sql, succeed, write
+from support.pipelines import (
+    check,
+    command,
+    derive,
+    fail,
+    files_here,
+    flat,
+    metric,
+    pipeline,
+    read,
+    rows,
+    run,
+    save,
+    sql,
+    succeed,
+    write,
+)
 from support.planner_model import NEVER
 from support.processes import envelope
-from support.stores import DELETE, HISTORY, UPSERT, Store, records
+from support.stores import DELETE, HISTORY, LATEST, UPSERT, Store, records
+from support.streams import draining
 
 
 def watching(store, planner, given, columns="key, value"):
@@ -157,3 +174,33 @@ def test_a_step_of_that_name_comes_first_and_a_second_writer_is_refused(delta):
     assert "'result' has no output that is a table" in fail(
         pipeline(steps | {"x": sql("SELECT 1", "result_result")}), code=2
     )
+
+
+@pytest.mark.spark
+def test_in_a_stream_each_batch_has_its_result_and_its_changes():
+    Path("in").mkdir()
+    source = read(
+        "in", "csv", stream=True, schema=flat(key="long", time="long", lsn="long", value="string", op="string")
+    )
+    steps = {
+        "load": source
+        | {"planner": LATEST | CDC, "output": {"type": "jdbc", "url": "jdbc:sqlite:a.db", "tablename": "t"}},
+        "total": sql("SELECT count(*) AS n FROM load_result", "load_result") | write("total"),
+        "audit": sql("SELECT _change, key FROM load_changes", "load_changes") | write("audit", planner="append"),
+    }
+    for number, lines in enumerate(["1,10,1,a,I\n2,10,1,b,I\n3,30,1,,D", "1,20,2,,D\n3,20,1,stale,U"]):
+        Path(f"in/{number}.csv").write_text(f"key,time,lsn,value,op\n{lines}\n")
+        succeed(draining(steps))
+    assert (rows("total"), sorted(rows("audit"))) == ([(1,)], [("delete", 1), ("insert", 1), ("insert", 2)])
+
+
+@pytest.mark.spark
+def test_each_iteration_of_a_loop_has_its_own_result():
+    output = {"type": "delta", "path": "table_${n}"}
+    steps = {
+        "each": {"type": "loop", "mode": "parallel", "source": "list", "list": [1, 2], "parameter": "n"},
+        "load": sql("SELECT ${n} AS n", "each") | {"planner.type": "append", "output": output},
+        "all": derive("passthrough", "load_result") | write(),
+    }
+    succeed(pipeline(steps))
+    assert sorted(rows()) == [(1,), (2,)]

@@ -8,7 +8,7 @@ import pytest
 from support.invalid import PRINT
 from support.pipelines import fail, pipeline, read, run
 from support.planner_model import NEVER
-from support.stores import BITEMPORAL, HISTORY, LATEST, UPSERT, records
+from support.stores import BITEMPORAL, HISTORY, LATEST, UPSERT, Store, records
 
 MISSING = {"delete.missing": True}
 
@@ -21,7 +21,17 @@ def dated(time, keys):
     return records(*((key, time, "x") for key in keys))
 
 
-def test_snapshots_that_carry_their_time_close_and_reopen_at_that_time(store):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "delta native",
+        "sqlite native",
+        pytest.param("postgres spark", marks=pytest.mark.spark),
+        pytest.param("iceberg spark", marks=[pytest.mark.spark, pytest.mark.soak]),
+    ],
+)
+def test_snapshots_that_carry_their_time_close_and_reopen_at_that_time(request, name):
+    store = Store(request, name)
     for time, keys in [(10, "abc"), (20, "ac"), (30, "ab")]:
         store.apply(HISTORY | MISSING, dated(time, keys))
     assert store.rows("key", "start", "end") == [("a", 10, NEVER), ("b", 10, 19), ("b", 30, NEVER), ("c", 10, 29)]

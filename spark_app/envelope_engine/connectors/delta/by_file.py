@@ -198,7 +198,8 @@ class DeltaFiles(DeltaTableBase):
         """delta-rs adds fields only in a commit of its own."""
         fields = T.StructType([field for field in schema if field not in now.schema.fields])
         try:
-            now.table.alter.add_columns(Schema.from_json(fields.json()).fields, CommitProperties(max_commit_retries=0))
+            once = CommitProperties(max_commit_retries=0)
+            now.table.alter.add_columns(Schema.from_json(fields.json()).fields, commit_properties=once)
         except DeltaError as error:
             raise RunError(f"Delta refused the new columns of {self.location}: {error}") from None
         return Snapshot(self.folder, now.table)
