@@ -162,7 +162,7 @@ def test_a_rerun_after_a_crash_at_any_change_gives_what_delta_gives(kudu, monkey
         if not has_crashed:
             break
         crashes += 1
-    assert crashes == (3 if name == "bitemporal" else 2)
+    assert crashes == (2 if name == "eventtimeupsert" else 4)
 
 
 @pytest.mark.parametrize("whose", ["ours", "the source document's"])
