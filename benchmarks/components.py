@@ -164,7 +164,7 @@ def run_ours(folder: Path, case: Case) -> None:
     }
     pipeline = read_pipeline(Manifest(PIPELINE_KIND, "bench", {"steps": steps}), Surroundings({}), Redactor())
     recorder = Recorder(uuid4().hex, Redactor())
-    Run(pipeline, choose(pipeline, "spark"), recorder, print).to_the_end()
+    Run(pipeline, choose(pipeline, "spark"), recorder, print, lambda: None, None, finish_earlier=None).to_the_end()
     if error := recorder.snapshot().error:
         raise SystemExit(error)
 
