@@ -6,6 +6,8 @@ import json
 import os
 import re
 import signal
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -85,6 +87,19 @@ def test_a_dataquality_files_targets_are_written_to_hdfs(hdfs, home, mailpit, wh
     assert found["COMPOSED-METRICS"][0]["result"] == "0.5"
     assert len(mailpit.messages()) == 1
     assert not Path("Agile.DataQuality").exists()
+
+
+def test_a_cursor_lies_in_hdfs(hdfs, home):
+    put(hdfs, home, {"unused": ""})
+    source = {"type": "jdbc", "url": "jdbc:sqlite:data.db", "tablename": "t", "incremental": {"column": "n"}}
+    application = hdfs.login | {"state.path": f"{hdfs.url}{home}/state"}
+    file = save(pipeline({"a": {"input": source} | write(planner="append")}, application=application))
+    for script in ("CREATE TABLE t (n INT); INSERT INTO t VALUES (1), (3)", "INSERT INTO t VALUES (2), (4)"):
+        with closing(sqlite3.connect("data.db")) as connection:
+            connection.executescript(script)
+        run_on(hdfs, file)
+    assert sorted(rows()) == [(1,), (2,), (3,), (4,)]
+    assert "up to 4" in envelope("state", file, env=os.environ | hdfs.environment).stdout
 
 
 def test_inputs_outputs_tables_and_history(hdfs, home):

@@ -144,23 +144,31 @@ def test_a_plan_is_made_again_when_another_writer_comes_between(store, meanwhile
     assert store.rows("time", "end", "flag") == [(10, 19, "N"), (20, 29, "N"), (30, NEVER, "Y")]
 
 
-@pytest.mark.parametrize("name", ["delta native", "s3-delta native", "sqlite native", "postgres native"])
-def test_racing_processes_lose_no_update(request, name):
-    store = Store(request, name)
-    planner = UPSERT if store.database else HISTORY
-    files = [
-        save(
-            pipeline({"load": store.step(planner, records((0, n, f"v{n}"), (n, 1, "own")), f"{n}.parquet")}),
-            path=f"{n}.yaml",
-        )
-        for n in range(1, 5)
-    ]
+def race(store, planner, batches):
+    steps = [store.step(planner, batch, f"{n}.parquet") for n, batch in enumerate(batches)]
+    files = [save(pipeline({"load": step}), path=f"{n}.yaml") for n, step in enumerate(steps)]
     writers = [
         subprocess.Popen([BIN / "envelope", "run", file, "--runtime", "native"], stderr=subprocess.PIPE)
         for file in files
     ]
     said = [writer.communicate()[1] for writer in writers]
-    assert [writer.returncode for writer in writers] == [0] * 4, said
+    assert [writer.returncode for writer in writers] == [0] * len(files), said
+
+
+@pytest.mark.parametrize("name", ["delta native", "sqlite native"])
+def test_racing_processes_forget_no_delete(request, name):
+    store, planner = Store(request, name), HISTORY | {"delete.when": "value = 'gone'"}
+    store.apply(planner, records((0, 1, "stays")))
+    race(store, planner, [records((n, 20, "gone")) for n in range(1, 4)])
+    store.apply(planner, records(*((n, 10, "stale") for n in range(1, 4))))
+    assert store.rows("key", "end") == [(0, NEVER), (1, 19), (2, 19), (3, 19)]
+
+
+@pytest.mark.parametrize("name", ["delta native", "s3-delta native", "sqlite native", "postgres native"])
+def test_racing_processes_lose_no_update(request, name):
+    store = Store(request, name)
+    planner = UPSERT if store.database else HISTORY
+    race(store, planner, [records((0, n, f"v{n}"), (n, 1, "own")) for n in range(1, 5)])
     assert {key for [key] in store.rows("key")} == set(range(5))
     if planner is HISTORY:
         assert store.rows("key", "time", "end")[:4] == [(0, 1, 1), (0, 2, 2), (0, 3, 3), (0, 4, NEVER)]

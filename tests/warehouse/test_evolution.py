@@ -55,6 +55,18 @@ def test_an_appended_column_rewrites_no_file_and_a_wider_decimal_keeps_its_value
     assert delta.rows() == [(Decimal("1.50"), None), (Decimal("100.25"), None), (Decimal("2.50"), "a")]
 
 
+def test_sqlite_widens_one_decimal_and_keeps_the_rest_of_the_table(request):
+    store = Store(request, "sqlite native")
+    store.execute("""CREATE TABLE t (m decimal(3,1) DEFAULT 0, /* decimal(3,1) */ n decimal(3,1) CHECK (n > 0));
+        CREATE INDEX by_n ON t (n); INSERT INTO t VALUES (1.5, 2.5)""")
+    store.evolves = True
+    assert "CHECK constraint" in store.attempt("append", [{"m": Decimal("1.5"), "n": Decimal("-1000.25")}])["error"]
+    assert store.query("SELECT DISTINCT type FROM pragma_table_info('t')") == [("decimal(3,1)",)]
+    store.apply("append", [{"m": Decimal("1.5"), "n": Decimal("1000.25")}])
+    assert store.query("SELECT type FROM pragma_table_info('t')") == [("decimal(3,1)",), ("DECIMAL(6,2)",)]
+    assert (store.rows("n"), store.query("PRAGMA integrity_check")) == ([(1000.25,), (2.5,)], [("ok",)])
+
+
 @pytest.mark.spark
 @pytest.mark.parametrize("name", ["delta", "partitioned-delta", "iceberg"])
 def test_nested_fields_are_added_and_matched_by_name(request, name):

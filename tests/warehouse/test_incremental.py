@@ -115,6 +115,34 @@ def test_kinds_of_cursor(source, kind, values, lookback):
     assert taken() == [0, 1, 2]
 
 
+@pytest.mark.parametrize(
+    ("kind", "first", "late", "last"),
+    [
+        ("INT", 10, 20, 30),
+        ("DATE", "2026-03-01", "2026-03-02", "2026-03-03"),
+        ("TIMESTAMP", "2026-03-01 10:00:00", "2026-03-01 10:20:00", "2026-03-01 10:50:00"),
+    ],
+)
+def test_by_default_a_late_commit_is_taken_once_and_an_edit_is_not_appended(source, runtime, kind, first, late, last):
+    source.execute(f"CREATE TABLE t (id INT, at {kind}, note TEXT)")
+    source.execute(f"INSERT INTO t VALUES (1, '{first}', 'a'), (3, '{last}', 'a')")
+    for change in (f"INSERT INTO t VALUES (2, '{late}', 'a')", "UPDATE t SET note = 'b' WHERE id = 2", "SELECT 1"):
+        succeed(pipeline({"a": taking(source) | APPEND}), runtime=runtime)
+        source.execute(change)
+    source.execute(f"INSERT INTO t VALUES (4, '{last}', 'a')")
+    for _ in range(2):
+        succeed(pipeline({"a": taking(source) | APPEND}), runtime=runtime)
+    assert taken() == [1, 2, 3, 4]
+
+
+def test_by_default_a_cursor_of_numbers_keeps_a_bounded_window_and_an_upsert_gets_edits(source, delta):
+    source.apply("append", [{"key": number, "at": number * 7, "note": "a"} for number in range(25_000)])
+    succeed(document := pipeline({"a": taking(source) | {"planner": UPSERT, "output": delta.output}}))
+    assert len(rows(next(Path(".envelope/state/test/rows").iterdir()))) == 10_000
+    source.execute("UPDATE t SET note = 'b' WHERE key = 24000")
+    assert succeed(document)["steps"]["a"]["rows"] == 1
+
+
 def test_a_time_in_the_future_a_new_column_and_a_longer_lookback_lose_and_double_nothing(source):
     source.apply("append", at((1, 0), (2, 30), (3, 10**8)))
     succeed(pipeline({"a": taking(source) | APPEND}))

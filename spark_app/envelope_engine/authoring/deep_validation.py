@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
@@ -29,12 +30,22 @@ from envelope_engine.spec.options.planners import Mutation
 COLUMN_LISTS = ("time_fields", "value_fields", "key_fields", "sequence_fields")
 
 
+class Problem(NamedTuple):
+    key: str
+    cause: str
+    # The step's columns are known, and do not fit its output.
+    is_of_output: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.cause}"
+
+
 class ProblemCollector(Selection):
-    """Takes both branches of every decision, and notes each failure as `key: cause`."""
+    """Takes both branches of every decision, and notes each failure."""
 
     def __init__(self, state: GraphState) -> None:
         self._state, self._late = state, state.pipeline.graph.after_early_publish()
-        self.problems: list[str] = []
+        self.problems: list[Problem] = []
 
     def treatment_of(self, node: Node) -> Treatment:
         return Treatment.PASS_OVER if isinstance(node.step, DecisionStep | TaskStep) else Treatment.RUN
@@ -47,21 +58,21 @@ class ProblemCollector(Selection):
         if isinstance(node.step, DataStep) and node.step.input and node.written_name in self._late:
             self._state.recorder.warn(f"{key} and what follows it were not resolved: {error.cause}")
         else:
-            self.problems.append(f"{key}: {error.cause}")
+            self.problems.append(Problem(key, error.cause))
         return True
 
     def _is_for_spark(self, error: RunError) -> bool:
         return isinstance(error, NeedsSpark | RuntimeFailure) and self._state.session.runtime == "native"
 
     @contextmanager
-    def noting(self, key: str) -> Iterator[None]:
+    def noting(self, key: str, is_of_output: bool = False) -> Iterator[None]:
         try:
             with blaming("", self._state.session):
                 yield
         except RunError as error:
             if self._is_for_spark(error):
                 raise
-            self.problems.append(f"{key}: {error.cause}")
+            self.problems.append(Problem(key, error.cause, is_of_output))
 
 
 class OutputColumns(Sinks):
@@ -74,7 +85,7 @@ class OutputColumns(Sinks):
         if step.planner and step.planner.emits != {Mutation.INSERT}:
             named = [name for key in COLUMN_LISTS for name in getattr(step.planner, key, None) or ()]
             find_names(context.steps[context.step], named)
-        with self._found.noting(f"steps.{context.step}.output"):
+        with self._found.noting(f"steps.{context.step}.output", is_of_output=True):
             compare_with_table(step, context)
 
     def foresee(self, step: DataStep, context: Context, suffixes: Sequence[str]) -> dict[str, DataFrame]:
@@ -83,7 +94,7 @@ class OutputColumns(Sinks):
         return foreseen_without_staging(step, context, suffixes, plan_of(step, context.steps[context.step].limit(0)))
 
 
-def _problems(state: GraphState) -> list[str]:
+def _problems(state: GraphState) -> list[Problem]:
     found, quality = ProblemCollector(state), state.pipeline.spec.quality
     Execution(state, found, OwnSources(state), OutputColumns(found), NoCaching()).run()
     for index, metric in enumerate(quality.metrics):
@@ -101,12 +112,11 @@ def _problems(state: GraphState) -> list[str]:
     return sorted(found.problems)
 
 
-def problems_of(pipeline: Pipeline, choice: RuntimeChoice) -> list[str]:
-    """Each as `key: cause`."""
+def problems_of(pipeline: Pipeline, choice: RuntimeChoice) -> list[Problem]:
     return read_only(pipeline, choice, _problems)
 
 
-def likely_choice(pipeline: Pipeline, choice: RuntimeChoice) -> tuple[RuntimeChoice, list[str]]:
+def likely_choice(pipeline: Pipeline, choice: RuntimeChoice) -> tuple[RuntimeChoice, list[Problem]]:
     """With the real columns and queries, but never starting Spark. Also what kept it from looking at them all."""
     if choice.runtime == "spark":
         return choice, []

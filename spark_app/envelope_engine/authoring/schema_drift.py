@@ -4,15 +4,15 @@ from contextlib import closing
 from dataclasses import replace
 
 from envelope_engine.core.errors import NeedsSpark, RunError
-from envelope_engine.sdk.conditions import columns_of
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.evolution import alterations, evolved
 from envelope_engine.sdk.planning import view_of
 from envelope_engine.sdk.schema_cast import TO_EVOLVE, fitted_values
 from envelope_engine.spec.model.steps import DataStep
 from envelope_engine.spec.options.outputs import WarehouseOptions
-from envelope_engine.spec.options.planners import DeletePlannerOptions, FeedOptions, UpsertPlannerOptions
+from envelope_engine.spec.options.planners import DeletePlannerOptions, FeedOptions
 from envelope_engine.spec.options.registry import BUILT_IN
+from envelope_engine.transforms.planners.feed import steering_columns
 
 
 def compare_with_table(step: DataStep, context: Context) -> None:
@@ -33,11 +33,7 @@ def compare_with_table(step: DataStep, context: Context) -> None:
             return
         view = view_of(context, output, table, lambda: None)
         if isinstance(planner, FeedOptions) and not output.evolves:
-            steering = [
-                *(planner.sequence_fields or ()),
-                *(columns_of(rows, planner.delete_when) if planner.delete_when else ()),
-            ]
-            steering += (planner.time_fields or []) if isinstance(planner, UpsertPlannerOptions) else []
+            steering = steering_columns(planner, rows)
             rows = rows.drop(*(name for name in steering if name.lower() not in map(str.lower, table.schema.names)))
         needed = list(alterations(table.schema, evolved(table.schema, rows.schema, table.can_widen)))
         if not output.evolves and (new := [str(each) for each in needed if not each.old]):

@@ -39,12 +39,10 @@ def plan_command(request: Request, mermaid: bool, deep: bool) -> None:
     if choice.may_fall_back:
         console.print("An unusual value or table can still hand a run to Spark.")
     for problem in differences:
-        print_warning(redact(problem))
+        print_warning(redact(str(problem)))
     for problem in unresolved:
-        if ".output: " in problem:
-            print_warning(redact(problem))
-            continue
-        print_warning(redact(f"the runtime may differ, since this could not be resolved: {problem}"))
+        why = "" if problem.is_of_output else "the runtime may differ, since this could not be resolved: "
+        print_warning(redact(f"{why}{problem}"))
 
 
 def preview_command(request: Request, step: str, limit: int) -> None:

@@ -1,7 +1,7 @@
 """`envelope state`."""
 
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from envelope_engine.cli.output import exiting_on_errors
 from envelope_engine.cli.summary import plain_console, print_table
@@ -11,6 +11,7 @@ from envelope_engine.engine.incremental.state import Cursor, CursorState, StateF
 from envelope_engine.engine.local.request import Request
 from envelope_engine.fs.storage import Storage
 from envelope_engine.runtime.choice import choose, start
+from envelope_engine.sdk.inputs import EPOCH
 from envelope_engine.spec.model.pipeline import STATE_PATH
 from envelope_engine.spec.model.streams import incremental_inputs
 
@@ -59,5 +60,5 @@ def _position(cursor: Cursor) -> str:
         return f"{len(cursor.files):,} file(s)"
     if cursor.value is None:
         return "rows in the future" if cursor.top else "nothing yet"
-    moment = cursor.is_time and datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(cursor.value))
+    moment = cursor.is_time and EPOCH + timedelta(microseconds=int(cursor.value))
     return f"up to {moment or cursor.value}"

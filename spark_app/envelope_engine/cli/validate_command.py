@@ -16,7 +16,7 @@ def validate_command(request: Request, deep: bool) -> None:
                     from envelope_engine.authoring.deep_validation import problems_of
 
                     if found := problems_of(pipeline, choice):
-                        raise ConfigError(*found)
+                        raise ConfigError(*map(str, found))
         if problems:
             raise ConfigError(*problems)
     for warning in loaded.warnings:

@@ -133,11 +133,12 @@ class TablePlan(Staged):
             with self.table.exclusive():
                 self._publish_with(self.planned.memory.table)
             return
+        # Before the commit, so that a memory that cannot be opened fails a run that has published nothing.
+        if obsolete := self.table.open_memory() if self.replaces == "all" else None:
+            self._tables.enter_context(closing(obsolete))
         self.table.publish()
-        if self.replaces == "all" and not self.table.is_repeat and (memory := self.table.open_memory()):
-            with closing(memory):
-                if memory.schema:
-                    memory.drop()
+        if obsolete and obsolete.schema and not self.table.is_repeat:
+            obsolete.drop()
 
     def _publish_with(self, memory: Table) -> None:
         table = self.table

@@ -199,11 +199,16 @@ class SqlTable(Table):
             for (name, *_), old, _ in self.alterations:
                 assert self.new_schema
                 kind = self.column_type(self.new_schema[name])
-                action = f"ALTER COLUMN {quote(name)} TYPE" if old else f"ADD COLUMN {quote(name)}"
-                self.execute(f"ALTER TABLE {self.name} {action} {kind}")
+                if old:
+                    self.widen(name, kind)
+                else:
+                    self.execute(f"ALTER TABLE {self.name} ADD COLUMN {quote(name)} {kind}")
             for change, loaded in self._staged:
                 self.check_loaded(loaded)
                 self._apply(change, loaded)
+
+    def widen(self, column: str, kind: str) -> None:
+        self.execute(f"ALTER TABLE {self.name} ALTER COLUMN {quote(column)} TYPE {kind}")
 
     def create_ledger(self) -> None:
         self.execute(

@@ -5,7 +5,7 @@ import operator
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -69,6 +69,30 @@ def columns_of(connection: sqlite3.Connection, table: str, database: str) -> lis
     cursor = connection.execute("SELECT * FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1", [table, database])
     cursor.row_factory = sqlite3.Row
     return cursor.fetchall()
+
+
+def redeclare(connection: sqlite3.Connection, table: str, column: str, kind: str) -> None:
+    """SQLite has no ALTER COLUMN. For a change that touches no stored value, its manual edits the table's own text."""
+    where = "WHERE type = 'table' AND lower(name) = lower(?)"
+    [[text]] = connection.execute(f"SELECT sql FROM main.sqlite_schema {where}", [table]).fetchall()
+    declared = {row["name"]: row["type"] for row in columns_of(connection, table, "main")}
+    for found in re.finditer(re.escape(declared[column]), text, re.IGNORECASE):
+        edited = text[: found.start()] + kind + text[found.end() :]
+        if _declared_by(edited, table) == declared | {column: kind}:
+            [[version]] = connection.execute("PRAGMA main.schema_version").fetchall()
+            connection.execute("PRAGMA writable_schema = ON")
+            connection.execute(f"UPDATE main.sqlite_master SET sql = ? {where}", [edited, table])
+            connection.execute(f"PRAGMA main.schema_version = {version + 1}")
+            connection.execute("PRAGMA writable_schema = RESET")
+            return
+    raise RunError(f"the column '{column}' of {table} cannot be widened to {kind}; declare it so yourself")
+
+
+def _declared_by(statement: str, table: str) -> dict[str, str]:
+    with suppress(sqlite3.Error), closing(sqlite3.connect(":memory:")) as trial:
+        trial.execute(statement)
+        return {row["name"]: row["type"] for row in columns_of(trial, table, "main")}
+    return {}
 
 
 def spark_type(connection: sqlite3.Connection, table: str, name: str, declared: str) -> T.DataType:

@@ -143,7 +143,14 @@ class SqliteTable(SqlTable):
         return sqlite.type_name(field.dataType)
 
     def can_widen(self, old: T.DataType, new: T.DataType) -> bool:
-        return False  # Its integers and fractions are the widest already, and it cannot alter a decimal.
+        """Its integers and fractions are the widest already. A decimal can be widened while no value's form changes."""
+        if not (isinstance(old, T.DecimalType) and isinstance(new, T.DecimalType)):
+            return False
+        return new.precision <= sqlite.REAL_DIGITS or (old.precision > sqlite.REAL_DIGITS and old.scale == new.scale)
+
+    def widen(self, column: str, kind: str) -> None:
+        with self.joint.used() as connection:
+            sqlite.redeclare(connection, self._table, column, kind)
 
     def comparable(self, field: T.StructField, value: str, is_ordered: bool) -> str:
         if isinstance(field.dataType, T.TimestampType | T.TimestampNTZType):

@@ -28,6 +28,8 @@ from envelope_engine.spec.options.values import seconds_of
 
 MICROSECOND, NTH = timedelta(microseconds=1), "\ue000nth"
 DATES_KEPT = 1000
+# Without a lookback. A transaction may commit after a later one, and its rows then lie below the cursor.
+DEFAULT_TIME, DEFAULT_DATES, DEFAULT_ROWS = timedelta(hours=1), timedelta(days=1), 10_000
 
 
 @dataclass
@@ -37,6 +39,8 @@ class NewRows:
     options: Incremental
     before: Cursor
     folder: StateFolder
+    # Whether the rows reach an `append`, which would keep both versions of a row that was edited in place.
+    are_appended: bool
 
     def __post_init__(self) -> None:
         self._pin, self.is_empty = self.context.session.pinning.pin, False
@@ -52,14 +56,14 @@ class NewRows:
         )
         self._refuse_nulls(rows, found[3])
         value, top = _greatest(before.value, found[0]), _greatest(before.top, found[1])
-        floor = value and _greatest(before.floor, Decimal(value) - self._lookback())
-        seen, late = self._seen(before), rows.where(~is_above.eqNullSafe(True))
-        late = self._pin(late if seen is None else _without(late, seen))
+        floor = value and _greatest(before.floor, self._floor(rows, Decimal(value)))
+        seen = self._seen(before)
+        late, edited = self._unseen(rows.where(~is_above.eqNullSafe(True)), seen)
         self.is_empty = not found[2] and late.isEmpty()
         if self.is_empty:
             return late, before
         taken = rows if seen is None else rows.where(is_above).union(late)
-        window = self._within(rows, floor)
+        window = self._within(rows if edited is None else _without(rows, edited), floor)
         if seen is not None:  # A row that is missing today may be back tomorrow.
             window = window.union(completed(_without(self._within(seen, floor), window), rows.schema))
         day, ranges = self.context.run.date, dict(list(before.ranges.items())[-DATES_KEPT:])
@@ -74,7 +78,23 @@ class NewRows:
             return rows.limit(0)
         below = rows.where(self._at(rows) < self._position(after.floor)) if after.floor else rows.limit(0)
         rows = below.union(completed(kept, rows.schema))
-        return rows if seen is None else self._pin(_without(rows, seen))
+        return rows if seen is None else self._unseen(rows, seen)[0]
+
+    def _unseen(self, rows: DataFrame, seen: DataFrame | None) -> tuple[DataFrame, DataFrame | None]:
+        """The rows to take, and any that count as edits: those at a position below the cursor that has gained none."""
+        unseen = self._pin(rows if seen is None else _without(rows, seen))
+        if seen is None or not (self.are_appended and self.before.value) or self.options.lookback or unseen.isEmpty():
+            return unseen, None
+        counts = rows.select(self._at(rows).alias("at"), F.lit(1).alias("gain"))
+        counts = counts.union(seen.select(self._at(seen).alias("at"), F.lit(-1).alias("gain")))
+        gains = counts.groupBy("at").agg(F.sum(column("gain")).alias("gain"))
+        same = gains.where((column("gain") <= 0) & (column("at") < self._position(self.before.value)))
+        side = Side("same", same.select(column("at")))
+        taken, edited = (
+            self._pin(unseen.join(side.rows, [self._at(unseen) == side["at"]], how))
+            for how in ("left_anti", "left_semi")
+        )
+        return taken, None if edited.isEmpty() else edited
 
     def redo(self) -> DataFrame:
         """The rows that now lie in the range that the date's runs took or, if it had none, in the date itself."""
@@ -131,8 +151,18 @@ class NewRows:
     def _within(self, rows: DataFrame, floor: str | None) -> DataFrame:
         return rows.where((self._at(rows) >= self._position(floor)) | self._at(rows).isNull()) if floor else rows
 
-    def _lookback(self) -> int:
-        text = self.options.lookback.strip()
+    def _floor(self, rows: DataFrame, value: Decimal) -> int | Decimal | None:
+        if self.options.lookback:
+            return value - self._lookback(self.options.lookback.strip())
+        if self._is_time:
+            return value - (DEFAULT_DATES if self._kind == T.DateType() else DEFAULT_TIME) // MICROSECOND
+        # A number has no known unit, and may be one row's id or a whole batch's.
+        positions = rows.select(self._at(rows).alias("at")).where(column("at").isNotNull())
+        latest = positions.orderBy(column("at").desc()).limit(DEFAULT_ROWS)
+        least, count = aggregate(latest, [(F.min, column("at")), (F.count, column("at"))])
+        return None if self.before.floor and count < DEFAULT_ROWS else cast(int | Decimal | None, least)
+
+    def _lookback(self, text: str) -> int:
         if text != "0" and text.isdecimal() == self._is_time:
             wanted = "a duration such as 10m" if self._is_time else "a whole number, with no unit"
             raise RunError(

@@ -74,13 +74,13 @@ class Cursors:
             raise RunError(
                 f"its cursor is on {before.column or 'files'}; see `envelope state --reset --step {node.name}`"
             )
-        source = step.input.create()
+        source, appending = step.input.create(), self._appending(node.written_name)
         reader = (
-            NewRows(context, source, options, before, self.folder)
+            NewRows(context, source, options, before, self.folder, appending is not None)
             if options.column
             else NewFiles(context, source, options, before)
         )
-        if self.is_redo and (appending := self._appending(node.written_name)):
+        if self.is_redo and appending:
             context.warn(
                 f"step '{node.name}': a run for a past date takes no rows, since '{appending}' would append them again"
             )

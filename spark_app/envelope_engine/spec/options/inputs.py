@@ -18,7 +18,12 @@ class Incremental(Model):
     column: Name | None = key(
         None, "A number or a time that grows. Unset, an input of files takes the new files.", None
     )
-    lookback: Duration = key(None, "How far below the cursor a late row is still taken: a duration, or a number.", "0")
+    lookback: Duration | None = key(
+        None,
+        "How far below the cursor a late row is still taken: a duration, or a number. "
+        "Unset, an hour, a day for dates, and for numbers as far as the last 10,000 rows.",
+        None,
+    )
     nulls: Literal["fail", "skip", "take"] = key(None, "What to do with a row whose column is null.", "fail")
     changed: Literal["fail", "take"] = key(None, "What to do with a file that has changed since it was taken.", "fail")
 

@@ -110,6 +110,11 @@ class FeedOptions(PlannerOptions):
     def is_ordered(self) -> bool:
         return True
 
+    @property
+    def ordering_fields(self) -> list[str]:
+        """Those that order records as they are, with no time model."""
+        return list(self.sequence_fields or ())
+
     def unmet_by(self, accepted: frozenset[Mutation], abilities: frozenset[Ability]) -> list[str]:
         deletes = bool(self.delete_when or self.delete_missing)
         needs = {
@@ -141,7 +146,11 @@ class UpsertPlannerOptions(FeedOptions):
 
     @property
     def is_ordered(self) -> bool:
-        return bool(self.time_fields or self.sequence_fields)
+        return bool(self.ordering_fields)
+
+    @property
+    def ordering_fields(self) -> list[str]:
+        return [*(self.time_fields or ()), *super().ordering_fields]
 
     @model_validator(mode="after")
     def _a_snapshot_has_no_order(self) -> Self:

@@ -21,6 +21,12 @@ DELETED, LATER = "\ue000deleted", "\ue000later"
 ACTION = "\ue000action"
 
 
+def steering_columns(options: FeedOptions, rows: DataFrame) -> list[str]:
+    """Those that order the records or mark deletes, and which an existing table may lack."""
+    marking = columns_of(rows, options.delete_when) if options.delete_when else []
+    return [*find_names(rows, options.ordering_fields), *marking]
+
+
 class Feed:
     def __init__(
         self,
@@ -28,19 +34,15 @@ class Feed:
         options: FeedOptions,
         rows: DataFrame,
         key: Sequence[str] | None,
-        ordering: Sequence[str],
         time: Sequence[str] = (),
     ) -> None:
-        """`ordering` are the fields that order records as they are. A time model reads those of the `time`."""
+        """A time model reads the fields of the `time`."""
         self.context, self.table = context, context.table
-        order = [_orderable(find_field(rows, name)) for name in ordering]
+        order = [_orderable(find_field(rows, name)) for name in options.ordering_fields]
         self.sequence = [f"\ue000q{n}" for n in range(len(order))]
         self.sequence_types = [field.dataType for field in order]
         identity = [*key_of(context, rows, key), *find_names(rows, time)]
-        steering = [
-            *(field.name for field in order),
-            *(columns_of(rows, options.delete_when) if options.delete_when else ()),
-        ]
+        steering = steering_columns(options, rows)
         given = (
             marked(context, rows, options.delete_when) if options.delete_when else rows.withColumn(MET, F.lit(False))
         )

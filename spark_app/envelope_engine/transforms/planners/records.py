@@ -32,7 +32,7 @@ class Records(Feed):
         if context.table is None:
             raise RunError(f"the {options.type} planner needs an output that is a table")
         refuse_clashes([*rows.columns, *options.added_fields()], "the planner adds it, so leave it out of the step")
-        super().__init__(context, options, rows, options.key_fields, options.sequence_fields or (), options.time_fields)
+        super().__init__(context, options, rows, options.key_fields, options.time_fields)
         self.options = options
         # Taken after the table's version, so that system time never runs backwards between two writers.
         self.now_millis = now_millis()

@@ -19,9 +19,7 @@ from envelope_engine.transforms.planners.latest import Latest
 class SystemTimeUpsertPlanner(Planner[UpsertPlannerOptions]):
     def plan(self, context: Context, rows: DataFrame) -> list[Change]:
         options = self.options
-        feed = Feed(
-            context, options, rows, options.key_fields, [*(options.time_fields or ()), *(options.sequence_fields or ())]
-        )
+        feed = Feed(context, options, rows, options.key_fields)
         return [
             change
             if change.is_for_memory or change.mutation is Mutation.DELETE
