@@ -37,20 +37,20 @@ def operator(folder: Path) -> None:
     with ControlPlane(folder) as plane, Mailpit(folder) as mailpit, WebhookReceiver() as webhook:
         installation = Installation(plane, mailpit.url, webhook.url, ["latency", "many", "schedules", "failover"])
         plane.install_application_crd()
-        installation.start_operator()
+        installation.start_with_webhook()
         api = client.CustomObjectsApi(config.new_client_from_config(str(plane.kubeconfig)))
         try:
             print_heading("The operator", "Result")
             quantiles = statistics.quantiles(submission_seconds(api, example), n=20)
             print_row(
-                "From apply to the SparkApplication",
+                "From apply to the SparkApplication, with the webhook",
                 f"median {1000 * quantiles[9]:.0f} ms, 95th percentile {1000 * quantiles[18]:.0f} ms",
             )
             started = time.perf_counter()
-            apply_many(api, "many", twenty_steps, 1000)
-            await_applications(api, "many", 1000)
+            apply_many(api, "many", twenty_steps, 5000)
+            await_applications(api, "many", 5000)
             seconds, memory = time.perf_counter() - started, peak_megabytes(installation.process.pid)
-            print_row("1,000 pipelines of 20 steps, applied and submitted", f"{seconds:.1f} s, in {memory:.0f} MB")
+            print_row("5,000 pipelines of 20 steps, applied and submitted", f"{seconds:.1f} s, in {memory:.0f} MB")
             print_row("400 schedules due in one minute", schedules(api, twenty_steps))
             print_row("Writes in 40 idle seconds, besides the Lease's", idle_writes(plane))
             print_row("From killing the leader to the other replica's first run", failover(api, installation, example))
@@ -139,6 +139,9 @@ def pods(folder: Path) -> None:
     node.install("smtp://mail.example.com", [team.name])
     node.provide_volume(team.name, data)
 
+    # The script's driver makes its executors' pods itself.
+    team.kubectl("create", "rolebinding", "by-hand", "--clusterrole=edit", f"--serviceaccount={team.name}:default")
+
     def ours(launcher: str):
         def run() -> None:
             name = f"p{next(numbers)}"
@@ -160,7 +163,6 @@ def pods(folder: Path) -> None:
                 for key, value in [("podTemplateFile", template), ("request.cores", "200m")]
             }
             conf |= {"spark.kubernetes.container.image": ENGINE_IMAGE, "spark.kubernetes.driver.pod.name": name}
-            conf |= {"spark.kubernetes.authenticate.driver.serviceAccountName": "envelope-driver"}
             conf |= {"spark.kubernetes.driver.master": master, "spark.executor.instances": 1}
             node.spark_submit(
                 team.name, "local:///data/orders_by_hand.py", ["examples/orders/orders.csv", "/data/by_hand"], conf

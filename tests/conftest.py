@@ -1,5 +1,6 @@
 import os
 import socket
+import zlib
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,7 @@ from support import seaweed, tools
 from support.kafka import Kafka
 from support.mailpit import Mailpit
 from support.postgres import Postgres
+from support.stores import SPARK_WRITE_PATHS
 from support.webhook_receiver import WebhookReceiver
 
 settings.register_profile(
@@ -22,6 +24,15 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shares_servers = item.path.parent.name in ("cluster", "hadoop")
         item.add_marker(pytest.mark.xdist_group(item.path.parent.name if shares_servers else item.path.stem))
+        if _is_for_another_day(item):
+            item.add_marker(pytest.mark.soak)
+
+
+def _is_for_another_day(item):
+    """A test of every `store` takes both native ones and one on Spark, by its name. `make soak` takes the other two."""
+    store = getattr(item, "callspec", None) and item.callspec.params.get("store")
+    chosen = SPARK_WRITE_PATHS[zlib.crc32(item.originalname.encode()) % len(SPARK_WRITE_PATHS)]
+    return store in SPARK_WRITE_PATHS and store != chosen
 
 
 @pytest.fixture(autouse=True)
@@ -112,6 +123,5 @@ def webhook_server():
 
 @pytest.fixture
 def webhook(webhook_server):
-    webhook_server.received.clear()
-    webhook_server.status = 200
+    webhook_server.reset()
     return webhook_server

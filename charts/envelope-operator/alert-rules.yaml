@@ -20,6 +20,11 @@ groups:
         expr: time() - envelope_pipeline_next_run_timestamp_seconds > 3600
         labels: {severity: warning}
         annotations: {summary: "A run of {{ $labels.pipeline_namespace }}/{{ $labels.pipeline }} is an hour overdue."}
+      - alert: EnvelopePipelineIsInTrouble
+        expr: envelope_pipeline_trouble{kind!="Invalid"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.pipeline_namespace }}/{{ $labels.pipeline }} has the trouble {{ $labels.kind }}."}
       - alert: EnvelopeAlertIsNotDelivered
         expr: envelope_target_pending_alerts > 0
         for: 15m

@@ -1,4 +1,4 @@
-# Teaches Argo CD the health of both kinds:
+# Teaches Argo CD the health of all three kinds:
 #   kubectl -n argocd patch configmap argocd-cm --patch-file examples/argocd/health.yaml
 data:
   resource.customizations.health.envelope.dev_EnvelopePipeline: &health |
@@ -11,7 +11,7 @@ data:
       holds[conditions[index].type] = conditions[index].status == "True"
     end
     local health = "Progressing"
-    if holds.Stalled or status.phase == "Failed" or status.phase == "Blocked" then
+    if holds.Stalled or holds.OnTime == false or status.phase == "Failed" or status.phase == "Blocked" then
       health = "Degraded"
     elseif status.phase == "Suspended" then
       health = "Suspended"
@@ -20,3 +20,4 @@ data:
     end
     return {status = health, message = status.message}
   resource.customizations.health.envelope.dev_DQTarget: *health
+  resource.customizations.health.envelope.dev_EnvelopeRun: *health

@@ -12,7 +12,8 @@ import typer
 from pythonjsonlogger.json import JsonFormatter
 
 from envelope_engine.alerts.delivery import Alerter
-from envelope_engine.alerts.smtp import DeliveryError, Mailer
+from envelope_engine.alerts.errors import DeliveryError
+from envelope_engine.alerts.smtp import Mailer
 from envelope_engine.core.errors import ConfigError
 from envelope_engine.core.report import INVALID
 from envelope_engine.spec.formats.yaml_writer import as_yaml
@@ -21,13 +22,13 @@ from envelope_engine.spec.loading.pipelines import read_target
 from envelope_engine.spec.model.manifests import PIPELINE_KIND, TARGET_KIND
 from envelope_operator.admission.rules import admit
 from envelope_operator.crds import definitions
+from envelope_operator.model.pipeline_status import RunStatus
 from envelope_operator.model.resources import run_name
-from envelope_operator.model.settings import DEFAULT_IMAGE, DEFAULT_SERVICE_ACCOUNT, Settings
-from envelope_operator.model.status import RunStatus
+from envelope_operator.model.settings import DEFAULT_IMAGE, DEFAULT_SERVICE_ACCOUNT, RunDefaults, Settings
 from envelope_operator.render.objects import render_run
 
 app = typer.Typer(
-    help="The Kubernetes operator for EnvelopePipelines and DQTargets.",
+    help="The Kubernetes operator for EnvelopePipelines, DQTargets and EnvelopeRuns.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -39,7 +40,8 @@ def _setting(variable: str, meaning: str) -> Any:
 
 
 Image = Annotated[str, _setting("ENGINE_IMAGE", "For pipelines that name no image.")]
-Account = Annotated[str, _setting("DRIVER_SERVICE_ACCOUNT", "For pipelines that name none.")]
+Account = Annotated[str, _setting("DRIVER_SERVICE_ACCOUNT", "The shared account, which any pipeline may name.")]
+Defaults = Annotated[str, _setting("RUN_DEFAULTS", "The chart's `runs`, as JSON.")]
 
 
 @app.command()
@@ -51,6 +53,13 @@ def run(
     ] = "",
     namespaces: Annotated[str, _setting("NAMESPACES", "The namespaces to watch, with commas. Unset, all.")] = "",
     max_runs: Annotated[int, _setting("MAX_RUNS", "The most active runs in a namespace, or 0 for any number.")] = 0,
+    run_defaults: Defaults = "{}",
+    namespace_role: Annotated[
+        str | None, _setting("NAMESPACE_ROLE", "The ClusterRole that it binds to itself where there are pipelines.")
+    ] = None,
+    own_account: Annotated[str, _setting("OWN_ACCOUNT", "Its own service account, for those bindings.")] = "",
+    webhook: Annotated[str | None, _setting("ADMISSION", "The ValidatingWebhookConfiguration to serve.")] = None,
+    webhook_address: Annotated[str, _setting("ADMISSION_ADDRESS", "HOST:PORT for it.")] = "127.0.0.1:9443",
     own_namespace: Annotated[
         str | None, typer.Option(envvar="POD_NAMESPACE", help="Where pipelines are refused.")
     ] = None,
@@ -66,13 +75,23 @@ def run(
 
     _log_as_json(log_level)
     accounts, watched = (tuple(text.replace(",", " ").split()) for text in (allowed_accounts, namespaces))
-    settings = Settings(engine_image, service_account, own_namespace, accounts, watched, max_runs)
+    replica = Replica(identity or uuid4().hex, lease, health_url, metrics_address, webhook, webhook_address)
     try:
-        Mailer.from_environment(os.environ)  # A malformed URL should show now, not at the first alert.
-        run_operator(
-            settings, Alerter(os.environ), Replica(identity or uuid4().hex, lease, health_url, metrics_address)
+        defaults = RunDefaults.from_json(run_defaults)
+        settings = Settings(
+            engine_image,
+            service_account,
+            own_namespace,
+            accounts,
+            watched,
+            max_runs,
+            defaults,
+            namespace_role,
+            own_account,
         )
-    except (DeliveryError, ApiError) as error:
+        Mailer.from_environment(os.environ)  # A malformed URL should show now, not at the first alert.
+        run_operator(settings, Alerter(os.environ), replica)
+    except (ConfigError, DeliveryError, ApiError) as error:
         _refuse(error)
 
 
@@ -91,14 +110,13 @@ def render(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Manifests, or folders of them.")],
     engine_image: Image = DEFAULT_IMAGE,
     service_account: Account = DEFAULT_SERVICE_ACCOUNT,
+    run_defaults: Defaults = "{}",
 ) -> None:
     """Print the objects that each pipeline's first run would get now."""
-    settings, objects, now = (
-        Settings(engine_image, service_account, other_accounts=("*",)),
-        list[object](),
-        datetime.now(UTC),
-    )
+    objects, now = list[object](), datetime.now(UTC)
     try:
+        defaults = RunDefaults.from_json(run_defaults)
+        settings = Settings(engine_image, service_account, other_accounts=("*",), defaults=defaults)
         sources = read_sources(files)
         for source in of_kind(sources, PIPELINE_KIND):
             targets = [t for t in of_kind(sources, TARGET_KIND) if same_namespace(t.manifest, source.manifest)]

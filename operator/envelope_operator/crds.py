@@ -6,10 +6,13 @@ from pydantic import BaseModel
 
 from envelope_engine.spec.model.pipeline import PipelineSpec
 from envelope_engine.spec.model.run_policy import POLICY_KEYS
+from envelope_engine.spec.model.run_requests import RunRequestSpec
 from envelope_engine.spec.model.targets import ADDRESS, TargetSpec, TargetType
 from envelope_engine.spec.options.base import choices_of
-from envelope_operator.model.resources import PIPELINES, TARGETS, Kind, Object
-from envelope_operator.model.status import PipelineStatus, TargetStatus
+from envelope_operator.model.pipeline_status import PipelineStatus
+from envelope_operator.model.request_status import RequestStatus
+from envelope_operator.model.resources import PIPELINES, REQUESTS, TARGETS, Kind, Object
+from envelope_operator.model.target_status import TargetStatus
 
 CONSTRAINTS = ("type", "enum", "minimum", "maximum", "maxLength", "maxItems", "items")
 DURATION = r"^([0-9]+(\.[0-9]+)? *[a-z]+ *)+$"
@@ -23,6 +26,7 @@ def definitions() -> list[Object]:
         _column("Checks", ".status.checksPassed"),
         _column("Runtime", ".status.run.runtime"),
         _column("Schedule", ".spec.schedule"),
+        _column("Gaps", ".status.gaps"),
         _column("Lag", ".status.stream.lag", type="integer", priority=1),
         _column("Next", ".status.schedule.nextRun", priority=1),
         _column("Run", ".status.run.name", priority=1),
@@ -34,9 +38,15 @@ def definitions() -> list[Object]:
         _column("Last result", ".status.lastResult.status"),
         _column("Last alert", ".status.lastAlert.time", type="date"),
     ]
+    request_columns = [
+        _column("Pipeline", ".spec.pipelineRef.name"),
+        _column("Phase", ".status.phase"),
+        _column("Succeeded", ".status.progress"),
+    ]
     return [
         _definition(PIPELINES, ["envp", "epl"], _pipeline_spec(), PipelineStatus, pipeline_columns),
         _definition(TARGETS, ["dqt"], _target_spec(), TargetStatus, target_columns),
+        _definition(REQUESTS, ["envr"], _request_spec(), RequestStatus, request_columns),
     ]
 
 
@@ -48,7 +58,7 @@ def _pipeline_spec() -> Object:
         exact = declared[key].get("anyOf", [declared[key]])[0]
         keys[key] = {"description": exact.get("description", keys[key]["description"])} | _only(exact, *CONSTRAINTS)
     keys["schedule"]["pattern"] = r"^\s*(@[A-Za-z]+|\S+(\s+\S+){4})\s*$"
-    for key in ("retryBackoff", "startupTimeout", "runTimeout"):
+    for key in ("retryBackoff", "startupTimeout", "runTimeout", "overdueAfter"):
         keys[key]["pattern"] = DURATION
     keys["configFrom"]["required"] = ["name", "key"]
     sources = "[has(self.steps), has(self.config), has(self.configFrom)].filter(given, given).size() <= 1"
@@ -76,6 +86,17 @@ def _target_spec() -> Object:
         (f"{is_system} == has(self.checkList)", "a SYSTEM target needs a checkList, and no other takes one"),
         (f"{is_system} || !(has(self.mailingList) || has(self.webhook))", "only a SYSTEM target alerts"),
     )
+
+
+def _request_spec() -> Object:
+    schema: Object = _schema(RunRequestSpec, written_by_users=True) | {"required": ["pipelineRef"]}
+    keys, declared = schema["properties"], RunRequestSpec.model_json_schema(by_alias=True)["properties"]
+    for key in declared.keys() - {"pipelineRef", "parameters"}:
+        exact = declared[key].get("anyOf", [declared[key]])[0]
+        keys[key] = _only(keys[key], "description") | _only(exact, *CONSTRAINTS)
+    keys["pipelineRef"]["properties"]["name"] = {"type": "string", "description": "The pipeline's name."}
+    keys["parameters"] = _only(keys["parameters"], "description") | {"type": "object", "additionalProperties": OPEN}
+    return schema | _rules(("self == oldSelf", "an EnvelopeRun cannot be edited; create another"))
 
 
 def _only(node: Object, *keys: str) -> Object:

@@ -8,10 +8,11 @@ import kopf
 import prometheus_client
 
 from envelope_engine.alerts.delivery import Alerter
+from envelope_operator.admission.webhook import serve_webhook
 from envelope_operator.dispatch import Dispatcher
 from envelope_operator.kube import metrics
 from envelope_operator.kube.leadership import Leadership
-from envelope_operator.model.resources import OWNED_SELECTOR, PIPELINES, TARGETS, WATCHED, Kind
+from envelope_operator.model.resources import OWN_KINDS, Kind
 from envelope_operator.model.settings import Settings
 
 
@@ -24,6 +25,9 @@ class Replica:
     lease: str | None
     health_url: str | None
     metrics_address: str | None
+    # The ValidatingWebhookConfiguration that it serves, and where.
+    webhook: str | None
+    webhook_address: str
 
 
 def run_operator(settings: Settings, alerter: Alerter, replica: Replica) -> None:
@@ -40,6 +44,8 @@ def run_operator(settings: Settings, alerter: Alerter, replica: Replica) -> None
     if replica.metrics_address:
         host, _, port = replica.metrics_address.rpartition(":")
         prometheus_client.start_http_server(int(port), host)
+    if replica.webhook:
+        serve_webhook(replica.webhook, replica.webhook_address, settings)
 
     async def start(**_: Any) -> None:
         dispatcher.start()
@@ -52,7 +58,7 @@ def run_operator(settings: Settings, alerter: Alerter, replica: Replica) -> None
             leadership.resign()
 
     registry, options = kopf.OperatorRegistry(), _options()
-    for kind in WATCHED:
+    for kind in OWN_KINDS:
         kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)(
             _passing_on(kind, dispatcher)
         )
@@ -83,6 +89,4 @@ def _options() -> kopf.OperatorSettings:
     options.watching.server_timeout, options.watching.client_timeout = 300, 330
     # By default kopf gives up on an API server after a while, and exits.
     options.networking.error_backoffs = itertools.repeat(1)
-    for kind in set(WATCHED) - {PIPELINES, TARGETS}:
-        options.watching.label_selectors[kind.group, kind.version, kind.plural] = OWNED_SELECTOR
     return options

@@ -6,7 +6,7 @@ from support.control_plane import ControlPlane
 from support.installation import Installation, Namespace
 from support.spark_operator_stand_in import SparkOperatorStandIn
 
-NAMESPACES = [f"team-{number}" for number in range(60)]
+NAMESPACES = [f"team-{number}" for number in range(90)]
 
 
 @pytest.fixture(scope="package")

@@ -1,10 +1,12 @@
 """What the API server and the operator accept, and what they say of the rest."""
 
+import re
+
 import pytest
 import yaml
 
 from support.control_plane import REAL_APPLICATION_CRD
-from support.installation import SYSTEM, Namespace, condition, on_a_volume
+from support.installation import SYSTEM, Namespace, condition, on_a_volume, request
 from support.invalid import INVALID, ONE, PRINT
 from support.pipelines import check, manifest, metric, pipeline, save, target, write
 from support.processes import envelope, eventually
@@ -23,6 +25,25 @@ def test_invalid_pipelines_stall_with_the_local_message_and_recover(team, instan
 
     team.apply(pipeline({"a": ONE | PRINT}, name="cycle"))
     assert condition(team.wait("Succeeded", "envp/cycle"), "Stalled")["status"] == "False"
+
+
+def test_the_webhook_refuses_with_the_local_message_and_blocks_nothing_while_it_is_down(team, installation):
+    team.apply(pipeline({"a": ONE}, "passed"))
+    installation.kill_operator()
+    installation.start_with_webhook()
+    try:
+        wrong = [(manifest("EnvelopePipeline", "test", spec), message) for spec, message in INVALID.values()]
+        wrong.append((request("r", date="2026-02-30"), "date: '2026-02-30' is no date"))
+        wrong.append((request("r", date="2026-02-01", parameters={"a": "$(TOKEN)"}), "parameters.a: a run's value"))
+        for number, (document, message) in enumerate(wrong):
+            with pytest.raises(AssertionError, match=re.escape(message.splitlines()[0])):
+                team.kubectl("apply", *["--dry-run=server"] * (number % 2), "-f", save(document))
+        team.apply(pipeline({"a": ONE | PRINT}, suspend=True))
+        team.kubectl("annotate", "envp", "passed", "envelope.dev/cancel=all")
+    finally:
+        installation.kill_operator()
+    team.apply(pipeline({"a": ONE}, "later"))
+    assert team.names("envelope") == ["later", "passed", "test"]
 
 
 def test_an_output_that_would_vanish_is_refused(team):
@@ -105,10 +126,10 @@ def test_rendered_objects_pass_a_strict_dry_run_against_kubeflows_crd(plane, ins
         program="envelope-operator",
     )
     created = plane.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=rendered.stdout)
-    assert created.count("(server dry run)") == 3
+    assert created.count("(server dry run)") == 6
 
     # The API server does not look inside a template, so each is also tried as the pod that it becomes.
-    spec = list(yaml.safe_load_all(rendered.stdout))[2]["spec"]
+    spec = list(yaml.safe_load_all(rendered.stdout))[-1]["spec"]
     for template in (spec[role]["template"] for role in ("driver", "executor") if spec[role]):
         template["spec"]["containers"][0]["image"] = spec["image"]
         pod = yaml.safe_dump(

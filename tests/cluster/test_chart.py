@@ -31,10 +31,11 @@ def test_every_render_is_the_same_and_a_wrong_value_is_refused(plane):
         "metrics.prometheusRule=true",
         "nodeSelector.pool=a",
         "metrics.labels.x=y",
+        "networkPolicy.enabled=true",
     )
     assert template(plane, *everything) == template(plane, *everything)
     kinds = {document["kind"] for document in yaml.safe_load_all(template(plane, *everything)) if document}
-    assert {"ServiceMonitor", "PrometheusRule", "PodDisruptionBudget"} <= kinds
+    assert {"ServiceMonitor", "PrometheusRule", "PodDisruptionBudget", "NetworkPolicy"} <= kinds
     for wrong, words in [
         ("replica=1", "replica"),
         ("maxConcurrentRuns=-1", "minimum"),
@@ -82,6 +83,25 @@ def test_the_pods_pass_the_restricted_profile(plane, team):
         team.kubectl("create", "--dry-run=server", "-f", "-", stdin=json.dumps(pod))
     team.apply(pipeline(STEPS, launcher="job"))
     assert team.wait("Succeeded")["run"]["launcher"] == "job"
+
+
+def test_it_takes_no_rights_in_kube_system_and_serves_a_namespace_that_comes_later(plane, team, installation, kubeflow):
+    operator = f"--as=system:serviceaccount:{SYSTEM}:envelope-operator"
+    system, late = Namespace(plane, "kube-system"), Namespace(plane, "late")
+    rights = system.kubectl("auth", "can-i", "--list", operator)
+    assert not re.search(r"^(jobs|pods|configmaps|secrets|serviceaccounts|sparkapp)", rights, re.MULTILINE)
+    binding = ("create", "rolebinding", "own", "--clusterrole=envelope-operator-runs", "--user=anyone", operator)
+    with pytest.raises(AssertionError, match="may take no rights"):
+        system.kubectl(*binding)
+    system.apply(pipeline(STEPS))
+    assert "Kubernetes' own namespaces" in system.wait("Stalled")["message"]
+
+    plane.kubectl("create", "namespace", late.name)
+    plane.kubectl("delete", "namespace", team.name, "--wait=false")
+    late.apply(pipeline(STEPS, launcher="job", spark={"serviceAccount": "envelope-driver"}))
+    policy = ("--set=networkPolicy.enabled=true", '--set-json=networkPolicy.metricsFrom=[{"namespaceSelector":{}}]')
+    plane.call("helm", "upgrade", "envelope-operator", CHART, "-n", SYSTEM, "--reuse-values", *policy)
+    assert late.wait("Succeeded")["run"]["account"] == "envelope-driver"
 
 
 def test_viewers_and_editors_get_their_rights(team):

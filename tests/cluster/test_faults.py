@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from support.installation import SYSTEM
@@ -17,6 +18,14 @@ from support.soak import short_and_long
 pytestmark = pytest.mark.cluster
 STEPS = {"a": ONE | PRINT}
 QUALITY = {"metrics": [metric("m", "ROW_COUNT", "a")], "checks": [check("c", "EQUAL_TO", "m", 9)]}
+MEDIUM = "".join(
+    f"steps.s{n} {{ deriver {{ type = sql, query.literal = x }}, print.data.enabled = on }}\n" for n in range(100)
+)
+
+
+def validators(installation):
+    children = psutil.Process(installation.process.pid).children()
+    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
 
 
 @pytest.mark.timeout(600)
@@ -66,7 +75,7 @@ def test_kills_and_a_restart_of_the_api_server_lose_and_double_nothing(team, ins
     assert installation.process.poll() is None
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("ending", [pytest.param(signal.SIGKILL, marks=pytest.mark.soak), signal.SIGTERM])
 def test_the_second_replica_acts_only_once_the_first_is_gone(team, installation, instantly, ending):
     leader = installation.process
     eventually(lambda: installation.metrics()["envelope_leader"] == 1)
@@ -138,7 +147,9 @@ def test_hostile_manifests_get_nothing_and_hold_up_no_one(team, installation, ku
         stdin="\n".join(json.dumps(manifest("EnvelopePipeline", *each)) for each in hostile.items()),
     )
     team.apply(pipeline(STEPS))
+    team.apply(manifest("EnvelopePipeline", "medium", {"config": MEDIUM}))
     team.wait("Succeeded")
+    team.wait("Succeeded", "envp/medium")
     assert team.status("envp/slow-7")["message"] == "Validating the pipeline"
     for name, words in [
         ("bomb", "past the limit"),
@@ -151,16 +162,17 @@ def test_hostile_manifests_get_nothing_and_hold_up_no_one(team, installation, ku
         [team.status(f"envp/{name}") for name in hostile]
     )
     assert (installation.smtp_url in shown, "classified" in shown) == (False, False)
+    installation.process.terminate()
+    installation.process.wait()
 
 
-def test_a_large_pipeline_is_validated_apart_and_runs(team, instantly):
-    steps = "".join(
-        f"steps.s{n} {{ deriver {{ type = sql, query.literal = x }}, print.data.enabled = on }}\n" for n in range(200)
-    )
+def test_a_large_pipeline_is_validated_apart_and_again_if_that_is_cut_short(team, installation, instantly):
     team.apply(
-        manifest("EnvelopePipeline", "test", {"config": steps}),
-        manifest("EnvelopePipeline", "bad", {"config": steps + "steps.s0.typo = 1"}),
+        manifest("EnvelopePipeline", "test", {"config": MEDIUM}),
+        manifest("EnvelopePipeline", "bad", {"config": MEDIUM + "steps.s0.typo = 1"}),
     )
+    # As the kernel would, when the node is short of memory.
+    eventually(lambda: [child.kill() for child in validators(installation)])
     team.wait("Succeeded")
     assert team.wait("Stalled", "envp/bad")["message"].startswith("steps.s0.typo: unknown key")
 

@@ -54,7 +54,7 @@ def test_the_example_runs_from_apply_to_mail(team, mailpit, tmp_path):
     assert team.reasons() == ["RunCreated", *LIFECYCLE, "CheckFailed"]
     described = team.kubectl("describe", "envp", "orders")
     assert "Step 'revenue' wrote 4 row(s) to out/revenue" in described
-    assert team.kubectl("get", "envp").split()[7:12] == ["orders", "Succeeded", "2/2", "2/3", "native"]
+    assert team.kubectl("get", "envp", "--no-headers").split()[:5] == ["orders", "Succeeded", "2/2", "2/3", "native"]
     assert "tracked-by-argo" not in str(team.plane.get(team.name, "sparkapplication", run)["metadata"])
 
     [mail] = eventually(mailpit.messages)

@@ -1,6 +1,5 @@
 """Schedules, run-now, `after`, retries, timeouts, history and the cap on runs, against a real API server."""
 
-import json
 import os
 from datetime import UTC, datetime, timedelta
 
@@ -15,18 +14,11 @@ pytestmark = pytest.mark.cluster
 STEPS = {"a": ONE | PRINT}
 
 
-def turn_back(team, **delta):
-    """As if the operator had been away since then."""
-    earlier = (datetime.now(UTC) - timedelta(**delta)).strftime("%Y-%m-%dT00:00:00Z")
-    patch = {"status": {"schedule": {"nextRun": earlier}}}
-    team.kubectl("patch", "envp", "test", "--subresource=status", "--type=merge", "-p", json.dumps(patch))
-
-
 def test_a_scheduled_job_gets_its_logical_date_and_an_edit_waits_for_the_next_tick(team, tmp_path):
     def apply(schedule, label):
         query = f"SELECT '{label}' AS label, '${{logical_date}}' AS day, '${{logical_time}}' AS time"
         steps = {"a": sql(query) | write(planner="append")}
-        team.apply(pipeline(steps, schedule=schedule, timeZone="Asia/Tokyo", **as_a_job(tmp_path)))
+        team.apply(pipeline(steps, schedule=schedule, timeZone="Asia/Tokyo", catchUp=False, **as_a_job(tmp_path)))
 
     apply("0 0 1 1 *", "first")
     status = team.wait("Ready")
@@ -35,7 +27,7 @@ def test_a_scheduled_job_gets_its_logical_date_and_an_edit_waits_for_the_next_ti
         "-12-31T15:00:00Z",
         False,
     )
-    turn_back(team, days=800)
+    team.turn_back(days=800)
     status = team.wait("Succeeded")
     year = (datetime.now(UTC) + timedelta(hours=9)).year
     assert rows() == [("first", f"{year}-01-01", f"{year}-01-01T00:00:00+09:00")]
@@ -65,10 +57,12 @@ def test_a_job_keeps_its_cursor_on_a_volume_and_shows_its_changes(team, tmp_path
     assert eventually(lambda: (found := team.status())["finishedRuns"] == 2 and found)["changes"][0]["inserted"] == 1
 
 
-def test_a_jobs_account_may_write_its_report_and_nothing_else(team, kubeflow):
+@pytest.mark.parametrize("launcher", ["job", "sparkapplication"])
+def test_a_lone_drivers_account_may_write_its_report_and_nothing_else(team, kubeflow, launcher):
+    kubeflow.held.add(team.name)
     kubeflow.pods.held.add(team.name)
-    team.apply(pipeline(STEPS, launcher="job"))
-    [run] = eventually(lambda: team.names("jobs"))
+    team.apply(pipeline(STEPS, launcher=launcher))
+    [run] = eventually(lambda: team.names(launcher))
     rights = team.kubectl("auth", "can-i", "--list", f"--as=system:serviceaccount:{team.name}:{run}").splitlines()
     assert [line.split() for line in rights if line.startswith(("configmaps", "pods", "secrets", "*"))] == [
         ["configmaps", "[]", f"[{run}-report]", "[get", "patch]"]

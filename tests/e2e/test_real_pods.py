@@ -9,21 +9,22 @@ from contextlib import nullcontext
 import pytest
 import yaml
 
+from envelope_operator.render.pods import CONTAINER_SECURITY
 from support import seaweed, tools, tutorial
 from support.hdfs import Hdfs
-from support.installation import SYSTEM, Namespace, on_a_volume
+from support.installation import SYSTEM, Namespace, day, on_a_volume, request
 from support.invalid import ONE, PRINT
 from support.kdc import REALM, Kdc
 from support.kudu import Kudu
 from support.mailpit import Mailpit
-from support.node import HOST, ClusterSubmitter, Node
-from support.pipelines import ROOT, pipeline, rows, sql, write
+from support.node import ENGINE_IMAGE, HOST, ClusterSubmitter, Node
+from support.pipelines import ROOT, pipeline, rows, sql, target, write
 from support.postgres import Postgres
 from support.processes import eventually
 from support.stores import HISTORY, delta_rows
 
 pytestmark = [pytest.mark.e2e, pytest.mark.timeout(600)]
-NAMESPACES = [f"team-{number}" for number in range(10)]
+NAMESPACES = [f"team-{number}" for number in range(14)]
 # The node has two cores for everything.
 FRACTIONS = {f"spark.conf.spark.kubernetes.{role}.request.cores": "200m" for role in ("driver", "executor")}
 
@@ -53,7 +54,7 @@ def team(node, mail, unused_namespaces):
     mail.clear()
     namespace = Namespace(node, next(unused_namespaces), patience=120)
     yield namespace
-    namespace.kubectl("delete", "envp,dqt", "--all")
+    namespace.kubectl("delete", "envelope", "--all")
 
 
 def test_helm_test_passes(node):
@@ -185,6 +186,48 @@ def test_a_spark_driver_that_cannot_start_or_is_too_slow(team):
     assert "violates PodSecurity" in team.wait("Stalled", "envp/refused")["message"]
     assert team.wait("Stalled", "envp/slow")["run"]["reason"] == "RunTimeout"
     eventually(lambda: not team.names("pods"), 20)
+
+
+def test_the_webhook_refuses_a_typo(team):
+    with pytest.raises(AssertionError, match=r"steps.a.print.data.enabeld: unknown key"):
+        team.apply(pipeline({"a": ONE | {"print.data.enabeld": True}}))
+
+
+def test_a_backfill_runs_through_a_chain_and_a_run_is_cancelled(node, team, mail, tmp_path):
+    node.provide_volume(team.name, tmp_path)
+    small = {"name": "spark-kubernetes-driver", "resources": {"requests": {"cpu": "200m"}}}
+    spark = on_a_volume("/data", driver={"template": {"spec": {"containers": [small]}}})
+    for name, policy in {"a": {"schedule": "@daily"}, "b": {"after": ["a"]}}.items():
+        steps = {"a": sql("SELECT '${logical_date}' AS day") | write(name, planner="append")}
+        team.apply(pipeline(steps, name, launcher="job", spark=spark, **policy))
+    team.apply(request("redo", "a", downstream=True, parallelism=2, **{"from": day(3), "to": day(1)}))
+    assert team.wait("Succeeded", "envr/redo")["progress"] == "6/6"
+    assert sorted(rows("a")) == sorted(rows("b")) == [(day(3),), (day(2),), (day(1),)]
+
+    endless = {"a": sql("SELECT sum(id % 7) AS n FROM range(100000000000000)") | PRINT}
+    watch = target(type="SYSTEM", checkList=[], mailingList=["team@example.com"])
+    team.apply(watch, pipeline(endless, launcher="job", retries=2, spark=spark))
+    eventually(
+        lambda: "PipelineStarted" in [e["reason"] for e in team.events() if e["involvedObject"]["name"] == "test"]
+    )
+    team.kubectl("annotate", "envp", "test", "envelope.dev/cancel=all")
+    eventually(lambda: team.status()["run"]["phase"] == "Cancelled", 90)
+    eventually(lambda: team.status("dqt/watch")["pipelines"][0]["runsSeen"] == 1)
+    assert (team.kubectl("get", "pods", "-l", "envelope.dev/pipeline=test", "-o", "name"), mail.messages()) == ("", [])
+
+
+def test_a_driver_that_dies_beside_a_sidecar_fails_with_the_end_of_its_own_log(team):
+    team.kubectl("create", "secret", "generic", "db", "--from-literal=token=hunter2-classified")
+    script = "echo connecting to postgres://etl:$TOKEN@db; echo last words; exit 7"
+    containers = [
+        {"name": "spark-kubernetes-driver", "command": ["sh", "-c", script], "resources": {"requests": {"cpu": "10m"}}},
+        {"name": "proxy", "image": ENGINE_IMAGE, "args": ["sleep", "600"], "securityContext": CONTAINER_SECURITY},
+    ]
+    env = [{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "db", "key": "token"}}}]
+    spark = {"env": env, "driver": {"template": {"spec": {"containers": containers}}}}
+    team.apply(pipeline({"a": ONE | PRINT}, launcher="job", spark=spark))
+    failure = team.wait("Stalled")["failure"]
+    assert (failure["logTail"], team.names("pods")) == ("connecting to postgres://etl:***@db\nlast words", [])
 
 
 def test_the_other_replica_takes_over_when_the_leaders_pod_goes(node, team):

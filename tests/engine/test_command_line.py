@@ -52,6 +52,7 @@ def test_spark_runs_the_example_to_the_same_result_without_noise():
     ("call", "cause"),
     [("Runtime.getRuntime().halt(1)", "Spark's JVM stopped answering"), ("System.absent()", "absent does not exist")],
 )
+@pytest.mark.soak
 def test_a_jvm_that_is_gone_is_told_from_a_missing_method(call, cause):
     Path("calls.py").write_text(
         "from envelope_engine.plugin import Task\n"
@@ -94,7 +95,7 @@ def test_mistakes_exit_2(arguments, message):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [pytest.param(signal.SIGINT, marks=pytest.mark.soak), signal.SIGTERM])
 def test_an_interrupted_run_publishes_nothing(stop):
     succeed(pipeline({"a": ONE | write()}))
     steps = {

@@ -104,6 +104,7 @@ def test_the_memory_limit_follows_the_containers(monkeypatch, groups, limits, ex
     assert database.memory_limit(None) == expected - database.IDLE_JVM_BYTES // 2
 
 
+@pytest.mark.soak
 def test_a_join_a_sort_and_a_median_of_more_than_fits_spill_to_private_space(monkeypatch, tmp_path):
     """About 600 MB of rows under a limit of 200."""
     duckdb.sql("SELECT i AS n, md5(i::TEXT) || repeat('x', 160) AS s FROM range(3000000) t(i)").write_parquet(

@@ -1,5 +1,6 @@
 """What the operator accepts and renders, without a cluster."""
 
+import json
 import re
 from pathlib import Path
 
@@ -8,11 +9,13 @@ import yaml
 from kubeflow_spark_api.models import SparkV1beta2SparkApplication
 
 from envelope_engine.core.errors import ConfigError
+from envelope_engine.runtime import machine
+from envelope_engine.runtime.spark import launching
 from envelope_engine.spec.model.manifests import read_manifest
 from envelope_operator.admission.rules import admit
 from envelope_operator.crds import definitions
 from envelope_operator.model.resources import run_name
-from envelope_operator.model.settings import Settings
+from envelope_operator.model.settings import RunDefaults, Settings
 from support.installation import CHART, on_a_volume
 from support.invalid import ONE, PRINT
 from support.pipelines import ROOT, manifest, pipeline, read, save, target, write
@@ -45,7 +48,7 @@ def test_a_driver_works_alone_unless_executors_are_asked_for():
         # The models drop what they do not know, so equality also shows that no field is misspelt.
         assert SparkV1beta2SparkApplication.from_dict(application).to_dict()["spec"] == application["spec"]
         assert application["spec"]["restartPolicy"] == {"type": "Never"}
-    assert (alone["spec"]["driver"]["kubernetesMaster"], alone["spec"]["executor"]) == ("local[*]", {})
+    assert (alone["spec"]["driver"]["kubernetesMaster"], alone["spec"]["executor"]) == ("local[1]", {})
     executor = shared["spec"]["executor"]
     assert (executor["instances"], executor["memory"], "kubernetesMaster" in shared["spec"]["driver"]) == (
         3,
@@ -170,3 +173,65 @@ def test_an_author_cannot_point_the_spark_operator_at_its_own_files(name):
     key = f"spark.conf.spark.kubernetes.{name}"
     with pytest.raises(ConfigError, match=f"application.{key}: only the operator sets this"):
         admitted(pipeline({"a": ONE | PRINT}, application={key: "/etc/hostname"}))
+
+
+def test_only_what_a_pod_does_counts_as_new_work():
+    def sized(**container):
+        return {"driver": {"template": {"spec": {"containers": [{"name": "spark-kubernetes-driver", **container}]}}}}
+
+    shapes = [
+        {},
+        {"launcher": "job", "application": {"driver.memory": "2g"}},
+        {"spark": {"driver": {"cores": 2, "template": {"metadata": {"labels": {"team": "a"}}}}, "labels": {"q": "x"}}},
+        {"spark": sized(resources={"limits": {"memory": "1Gi"}})},
+    ]
+    work = [{"spark": {"image": "other:1"}}, {"spark": sized(env=[{"name": "DAY", "value": "1"}])}]
+    hashes = [admitted(pipeline({"a": ONE | PRINT}, **spec)).work_hash for spec in shapes + work]
+    assert (len(set(hashes[:4])), len(set(hashes))) == (1, 3)
+
+
+def test_a_request_may_set_no_parameter_that_decides_pods_code_or_connections():
+    source = {"type": "jdbc", "url": "jdbc:postgresql://${host}/db", "query": "SELECT '${region}' AS n"}
+    names = {"host": "db.example.com", "region": "north", "tag": "1", "heap": "2g", "api_key": "abcdefgh"}
+    spec = {"parameters": names, "spark": {"image": "ours:${tag}"}, "application": {"driver.memory": "${heap}"}}
+    found = admitted(pipeline({"a": {"input": source} | PRINT}, **spec)).parameters
+    config = """steps.a { print.data.enabled = on
+        input { type = jdbc, url = "jdbc:postgresql://"${host}"/db", query = "SELECT '"${region}"' AS n" } }"""
+    carried = {"config": config, "parameters": {name: names[name] for name in ("host", "region")}}
+    assert [name for name, is_open in found.items() if is_open] == ["region"]
+    assert admitted(manifest("EnvelopePipeline", "test", carried)).parameters == {"host": False, "region": True}
+
+
+def test_the_charts_defaults_yield_to_the_pipeline_and_threads_follow_the_request():
+    defaults = {
+        "imagePullSecrets": ["mirror"],
+        "labels": {"kueue.x-k8s.io/queue-name": "batch", "tier": "low"},
+        "template": {"spec": {"nodeSelector": {"pool": "data", "disk": "ssd"}}},
+        "driver": {"cores": 3, "memory": "3g"},
+        "accountAnnotations": {"eks.amazonaws.com/role-arn": "etl"},
+    }
+    own = {
+        "labels": {"tier": "high"},
+        "driver": {"memory": "2g", "template": {"spec": {"nodeSelector": {"pool": "x"}}}},
+    }
+    file = save(pipeline({"a": ONE | PRINT}, launcher="job", spark=own))
+    done = envelope("render", file, "--run-defaults", json.dumps(defaults), program="envelope-operator")
+    made = {each["kind"]: each for each in yaml.safe_load_all(done.stdout)}
+    pod = made["Job"]["spec"]["template"]["spec"]
+    assert made["Job"]["metadata"]["labels"].items() >= {"kueue.x-k8s.io/queue-name": "batch", "tier": "high"}.items()
+    assert (pod["nodeSelector"], pod["imagePullSecrets"]) == ({"pool": "x", "disk": "ssd"}, [{"name": "mirror"}])
+    assert pod["containers"][0]["resources"]["requests"] == {"cpu": "3", "memory": "3072Mi"}
+    assert [each["value"] for each in pod["containers"][0]["env"]] == ["3", "3072"]
+    assert made["ServiceAccount"]["metadata"]["annotations"]["eks.amazonaws.com/role-arn"] == "etl"
+    with pytest.raises(ConfigError, match=r"runs\.driver\.core: unknown key"):
+        RunDefaults.from_json('{"driver": {"core": 1}}')
+
+
+def test_a_driver_uses_what_its_pod_has_requested(monkeypatch):
+    container = {"name": "spark-kubernetes-driver", "resources": {"requests": {"cpu": "500m", "memory": "1.5Gi"}}}
+    spark = {"driver": {"template": {"spec": {"containers": [container]}}}}
+    *_, job = rendered(pipeline({"a": ONE | PRINT}, launcher="job", spark=spark))
+    for variable in job["spec"]["template"]["spec"]["containers"][0]["env"]:
+        monkeypatch.setenv(variable["name"], variable["value"])
+    assert (machine.requested_cores(), machine.memory_bytes()) == (1, 1536 << 20)
+    assert launching._local_defaults()["spark.master"] == "local[1]"

@@ -1,6 +1,6 @@
 """The pure core, with a clock that the tests set: schedules, retries, diagnosis, and health as Argo CD computes it."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 import yaml
@@ -10,58 +10,16 @@ from envelope_engine.core.errors import ConfigError
 from envelope_engine.core.report import RunReport
 from envelope_engine.spec.model.pods import SparkPods
 from envelope_engine.spec.model.run_policy import RunPolicy
-from envelope_operator.model.status import PipelineStatus, Success, TargetStatus, moment, timestamp
-from envelope_operator.pipeline import decisions, triggers
-from envelope_operator.pipeline.run_decisions import RunProgression, RunView
+from envelope_operator.model.status import moment
+from envelope_operator.model.target_status import TargetStatus
+from envelope_operator.pipeline import decisions
 from envelope_operator.render.pods import Attempt, driver_template
 from envelope_operator.target import decisions as target_decisions
 from support.invalid import ONE, PRINT
 from support.pipelines import ROOT, loaded, pipeline, rows, sql, succeed, write
+from support.timeline import JOB, START, Timeline
 
-START = datetime(2026, 3, 28, 12, tzinfo=UTC)
-JOB = {"kind": "Job", "metadata": {"creationTimestamp": timestamp(START)}, "status": {}}
 APPLICATION = JOB | {"kind": "SparkApplication"}
-
-
-class Timeline:
-    def __init__(self, start=START, **policy):
-        self.status, self.policy, self.now, self.upstream = PipelineStatus(), RunPolicy.read(policy), start, {}
-        self.resource = {"metadata": {"name": "p", "generation": 1, "creationTimestamp": timestamp(start)}}
-        self.hash = "one"
-
-    def look(self, **later):
-        """The reasons of the Events."""
-        self.now += timedelta(**later)
-        notices = triggers.start_if_due(
-            self.status, triggers.Occasion(self.resource, self.policy, self.hash, self.upstream, self.now)
-        )
-        for run in self.status.active:
-            if run.phase == "Queued":
-                RunProgression(self.status, run, self.policy, self.now).launch(self.hash, "job")
-        return [notice.reason for notice in notices]
-
-    def see(self, workload=JOB, report=None, pods=(), events=(), **later):
-        self.now += timedelta(**later)
-        RunProgression(self.status, self.status.active[0], self.policy, self.now).follow(
-            RunView(workload, report, pods, events)
-        )
-        return self.status.run
-
-    def end(self, exit_code=0):
-        report = RunReport(run_id="r")
-        report.finish(exit_code, "boom" if exit_code else None)
-        return self.see(report=report)
-
-    def ticks(self, hours):
-        for _ in range(hours * 6):
-            self.look(minutes=10)
-            if self.status.active:
-                self.end()
-        return [run.logical_time[5:] for run in self.status.runs]
-
-    def conclude(self, problem=None):
-        decisions.conclude(self.status, decisions.Situation(1, self.policy, problem, self.hash), self.now)
-        return self.status.as_object()
 
 
 def test_a_time_that_daylight_saving_skips_runs_right_after_it_and_a_repeated_one_once():
@@ -79,9 +37,9 @@ def test_an_hourly_schedule_keeps_to_real_hours():
 @pytest.mark.parametrize("schedule", ["* * * * *", "30 2 * * *", "0 0 29 2 *", "*/7 1-3 * * MON"])
 def test_after_an_outage_only_the_latest_tick_runs(schedule):
     timeline = Timeline(schedule=schedule, timeZone="America/New_York")
-    assert timeline.look(days=2500) == ["RunsMissed"]
+    assert timeline.look(days=2500) == ["Skipped"]
     tick = moment(timeline.status.run.logical_time)
-    assert (len(timeline.status.runs), tick <= timeline.now < triggers.tick_after(timeline.policy, tick)) == (1, True)
+    assert (len(timeline.status.runs), tick <= timeline.now < moment(timeline.status.schedule.next_run)) == (1, True)
 
 
 def test_a_tick_waits_for_the_active_run_until_its_deadline():
@@ -90,7 +48,7 @@ def test_a_tick_waits_for_the_active_run_until_its_deadline():
     timeline.look(minutes=65)
     timeline.end()
     timeline.look()
-    assert timeline.look(minutes=66) == ["RunsMissed"]
+    assert timeline.look(minutes=66) == ["Missed"]
     timeline.end()
     timeline.look()
     assert ([run.logical_time[11:16] for run in timeline.status.runs], timeline.status.schedule.next_run[11:16]) == (
@@ -115,16 +73,20 @@ def test_an_edited_schedule_counts_from_the_edit_and_a_suspended_one_makes_up_on
     assert [run.logical_time for run in timeline.status.runs] == ["2026-03-31T17:00:00+00:00"]
 
 
-def test_with_a_schedule_too_a_tick_waits_for_the_others():
-    timeline = Timeline(schedule="@daily", after=["a"])
-    timeline.upstream = {"a": None}
-    timeline.look(days=1)
-    assert timeline.status.run is None
-    timeline.upstream = {"a": Success(run="a-1", logical_time=timestamp(START), time=timestamp(START))}
+def test_a_driver_that_has_died_beside_a_living_sidecar_fails_and_is_retried():
+    timeline = Timeline(retries=1)
     timeline.look()
-    timeline.end()
-    timeline.look(days=1)
-    assert [run.logical_time[:10] for run in timeline.status.runs] == ["2026-03-29"]
+    states = {"spark-kubernetes-driver": {"terminated": {"reason": "OOMKilled"}}, "proxy": {"running": {}}}
+    containers = [{"name": name, "state": state} for name, state in states.items()]
+    run = timeline.see(pods=[pod() | {"status": {"phase": "Running", "containerStatuses": containers}}])
+    assert (run.phase, run.reason, timeline.see(None).phase) == ("Stopping", "OOMKilled", "Retrying")
+
+
+def test_no_startup_timeout_runs_while_a_queue_holds_the_job():
+    timeline = Timeline()
+    timeline.look()
+    assert timeline.see(JOB | {"spec": {"suspend": True}}, hours=3).reason == "WaitingForAdmission"
+    assert [timeline.see(minutes=minutes).phase for minutes in (1, 9, 1)] == ["Pending", "Pending", "Stopping"]
 
 
 def test_pauses_double_and_only_a_plain_failure_is_retried():

@@ -8,8 +8,8 @@ import pytest
 from envelope_engine.core.report import MAX_REPORT_BYTES, CheckResult, ReportedEvent, RunReport, StepReport, now
 from envelope_engine.engine.events.report_channel import bounded
 from envelope_engine.spec.model.run_policy import RunPolicy
+from envelope_operator.model.pipeline_status import PipelineStatus, RunStatus
 from envelope_operator.model.reports import read_report
-from envelope_operator.model.status import PipelineStatus, RunStatus
 from envelope_operator.pipeline.run_decisions import RunProgression, RunView
 
 STORED = Path(__file__).parent / "report-v1.json"

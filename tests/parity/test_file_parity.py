@@ -21,6 +21,7 @@ from support import file_cases
 from support.metric_oracle import PARAMS
 from support.parity import STRINGS, comparable, file_set, hostile_table, native_session
 from support.pipelines import fail, flat, metric, pipeline, read, sql, succeed, table, text_of, write
+from support.soak import short_and_long
 
 pytestmark = pytest.mark.spark
 SEPARATORS = sorted(BUILT_IN["output"]["filesystem"].native["separator"])
@@ -209,8 +210,9 @@ def test_other_json_is_left_to_spark(text):
 
 
 @pytest.mark.timeout(400)
-def test_generated_files_agree(tmp_path):
-    found = file_cases.compare(180, seed=1, folder=tmp_path)
+@short_and_long("cases", 70, 180)
+def test_generated_files_agree(tmp_path, cases):
+    found = file_cases.compare(cases, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
     assert found.proven == set(file_cases.WRITERS)
     assert found.outcomes["whole, equal"] > 3 * found.outcomes["whole, refused or left to Spark"], found.fallbacks

@@ -17,6 +17,7 @@ def results(session, folder):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_each_query_agrees(tmp_path):
     tpch.generate(tmp_path, 0.03)
     native, spark = results(native_session(), tmp_path), results(spark_session(), tmp_path)

@@ -7,13 +7,14 @@ import pytest
 import trustme
 
 from envelope_engine.engine.local import alerts
+from support.choosy_smtp import ChoosySmtp
 from support.mailpit import Mailpit
 from support.pipelines import check, metric, pipeline, read, run, sql, target
 
 LIST = ["a@example.com", "b@example.com"]
 
 
-def alerting(value, checks=None, **spec):
+def alerting(value, checks=None, day=None, **spec):
     """Runs a pipeline whose check `low` fails above 1, and `lower` above 5. With no value, the run fails."""
     checks = checks or [
         check("low", "LESS_THAN", "m", 2),
@@ -30,6 +31,7 @@ def alerting(value, checks=None, **spec):
     return run(
         pipeline({"a": step}, quality={"metrics": [metric("m", "MAX_NUMBER", "a", "n")], "checks": checks}),
         target(**watch | spec),
+        day=day,
     )
 
 
@@ -97,9 +99,8 @@ def test_refused_recipients_do_not_block_the_rest(tmp_path, monkeypatch):
         warnings = alerting(2, mailingList=[*LIST, "b@outside.example.com"])["warnings"]
         assert [warning.split()[5] for warning in warnings] == ["b@outside.example.com", "a@example.com"]
         assert "outside" not in server.messages()[0].as_string()
-        assert alerting(9, mailingList=LIST[:1])["warnings"] == [
-            "target 'watch': the mail to a@example.com was refused"
-        ]
+        [warning] = alerting(9, mailingList=LIST[:1])["warnings"]
+        assert warning.startswith("target 'watch': the mail to a@example.com was refused: the SMTP server")
 
 
 @pytest.mark.parametrize(("scheme", "demand"), [("smtp", "--smtp-require-starttls"), ("smtps", "--smtp-require-tls")])
@@ -123,7 +124,7 @@ def test_webhooks(style, webhook, monkeypatch):
     monkeypatch.setenv("ENVELOPE_WEBHOOK_TEAM_CHAT", webhook.url)
     spec = {"mailingList": [], "webhook": {"name": "team-chat", "format": style}}
     checks = [check("<!channel>", "LESS_THAN", "m", 2)]
-    for webhook.status in (302, 500):
+    for webhook.status in (429, 500):
         warning = f"target 'watch': the webhook 'team-chat' did not take the alert: status {webhook.status}"
         assert alerting(3, checks, **spec)["warnings"] == [warning]
     webhook.status = 200
@@ -138,3 +139,43 @@ def test_webhooks(style, webhook, monkeypatch):
             body["attachments"][0]["content"]["body"][1]["inlines"][0]["text"]
             == "- <!channel>: m is 3, not less than 2"
         )
+
+
+@pytest.mark.parametrize("status", [302, 410])
+def test_a_webhook_that_refuses_for_good_is_told_once_and_repeats_no_mail(smtp, webhook, monkeypatch, status):
+    monkeypatch.setenv("ENVELOPE_WEBHOOK_CHAT", webhook.url)
+    webhook.status = status
+    warnings = [alerting(2, webhook={"name": "chat"})["warnings"] for _ in range(2)]
+    assert (len(warnings[0]), warnings[1], len(smtp.messages())) == (1, [], 1)
+
+
+def test_only_a_recipient_that_was_put_off_is_tried_again(monkeypatch):
+    with ChoosySmtp() as server:
+        monkeypatch.setenv("ENVELOPE_SMTP_URL", server.url)
+        server.answers["b@example.com"] = "451 later"
+        assert "no mail was sent to b@example.com" in alerting(2)["warnings"][0]
+        server.answers.clear()
+        assert [alerting(2)["warnings"] for _ in range(2)] == [[], []]
+        assert [recipients for recipients, _ in server.received] == [["a@example.com"], ["b@example.com"]]
+
+
+def test_an_earlier_dates_success_is_no_recovery(smtp):
+    for value, day in [(2, "2026-03-04"), (2, "2026-03-05"), (1, "2026-03-02"), (1, "2026-03-04")]:
+        alerting(value, day=day)
+    assert len(smtp.messages()) == 1
+    alerting(1, day="2026-03-05")
+    assert "for 2026-03-05: it succeeded" in smtp.messages()[1].get_body(["plain"]).get_content()
+
+
+def test_smtp_logs_in_with_an_oauth_2_token_that_it_keeps(webhook, monkeypatch):
+    with ChoosySmtp(token="t0ken-for-smtp") as server:
+        client = {"TOKEN_URL": webhook.url, "CLIENT_ID": f"app-{server.url}", "CLIENT_SECRET": "s3cret&more"}
+        for name, value in client.items():
+            monkeypatch.setenv(f"ENVELOPE_SMTP_OAUTH_{name}", value)
+        monkeypatch.setenv("ENVELOPE_SMTP_URL", server.url.replace("//", "//bot%40example.com@"))
+        webhook.answer = {"access_token": "revoked", "expires_in": 3599}
+        assert "535" in alerting(2)["warnings"][0]
+        webhook.answer = {"access_token": "t0ken-for-smtp", "expires_in": 3599}
+        assert [alerting(value)["warnings"] for value in (2, 9)] == [[], []]
+    assert [mail["From"] for _, mail in server.received] == ["bot@example.com"] * 2
+    assert [form["client_secret"] for form in webhook.received] == ["s3cret&more"] * 2

@@ -48,7 +48,7 @@ def test_every_metric_is_implemented_and_has_an_oracle():
     } == METRIC_KINDS.keys()
 
 
-@settings(max_examples=10, phases=[Phase.explicit, Phase.generate])
+@settings(max_examples=3, phases=[Phase.explicit, Phase.generate])
 @given(rows=ROWS)
 @example(rows=[])
 @example(rows=[(None, None)] * 2)

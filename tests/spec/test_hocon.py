@@ -12,6 +12,7 @@ from envelope_engine.spec.formats.config_files import read_config
 from envelope_engine.spec.formats.redaction import Redactor
 from envelope_engine.spec.formats.substitution import Layers
 from envelope_engine.spec.formats.text_files import format_of
+from support.soak import short_and_long
 from support.tools import TOOLS
 
 TYPESAFE = jars.Jar(
@@ -159,9 +160,10 @@ def generate(chance, depth=0):
 
 
 @pytest.mark.spark
-def test_random_merges_and_references_are_never_misread(typesafe):
+@short_and_long("texts", 80, 400)
+def test_random_merges_and_references_are_never_misread(typesafe, texts):
     chance, agreed = random.Random(4), 0
-    for text in (generate(chance) for _ in range(400)):
+    for text in (generate(chance) for _ in range(texts)):
         expected = typesafe(text)
         try:
             found = ours(text)
@@ -169,7 +171,7 @@ def test_random_merges_and_references_are_never_misread(typesafe):
             continue
         assert expected in (found, REFUSED), text
         agreed += expected == found
-    assert agreed > 200
+    assert agreed > texts * 0.4
 
 
 def test_damaged_text_never_gives_another_kind_of_error():

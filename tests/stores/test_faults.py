@@ -76,6 +76,7 @@ def test_a_kill_leaves_old_or_new_data_whole_and_the_retry_cleans_up(request, mo
 
 @pytest.mark.spark
 @pytest.mark.parametrize("name", ["partitioned-delta spark", pytest.param("iceberg spark", marks=pytest.mark.soak)])
+@pytest.mark.soak
 def test_a_kill_between_sparks_files_and_their_commit_leaves_the_old_data(request, name):
     store, batch = Store(request, name), records((1, 1, "second"), (2, 1, "new"))
     store.apply(HISTORY, records((1, 0, "first")))

@@ -65,7 +65,8 @@ def test_a_postprocessors_report(s3):
     "name",
     [
         "delta native",
-        *(pytest.param(f"{kind} spark", marks=pytest.mark.spark) for kind in ("partitioned-delta", "iceberg")),
+        pytest.param("partitioned-delta spark", marks=[pytest.mark.spark, pytest.mark.soak]),
+        pytest.param("iceberg spark", marks=pytest.mark.spark),
     ],
 )
 def test_tables(request, name):

@@ -74,6 +74,7 @@ def test_kills_at_random_points_leave_exactly_the_expected_tables(kafka, postgre
     assert postgres.tables() == ["envelope_publishes", "history", "log"]
 
 
+@pytest.mark.soak
 def test_a_signal_lets_the_current_batch_finish(kafka):
     topic = kafka.topic(*[b"1"] * 500)
     steps = {name: sql("SELECT * FROM a", "a") | write(name, planner="append") for name in ("one", "two")}

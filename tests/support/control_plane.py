@@ -83,7 +83,7 @@ class ControlPlane:
             *(
                 "--leader-elect=false",
                 "--secure-port=0",
-                "--controllers=garbagecollector,namespace,serviceaccount,job,clusterrole-aggregation",
+                "--controllers=garbagecollector,namespace,serviceaccount,job,clusterrole-aggregation,resourcequota",
             ),
         )
 

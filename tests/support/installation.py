@@ -3,12 +3,13 @@
 import json
 import os
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.kubelet_stand_in import environment_of
-from support.pipelines import ROOT
+from support.pipelines import ROOT, manifest
 from support.processes import BIN, eventually, free_port, kill, start
 
 CHART = ROOT / "charts" / "envelope-operator"
@@ -16,16 +17,17 @@ SYSTEM = "envelope-system"
 
 
 class Installation:
-    def __init__(self, plane, smtp_url, webhook_url, namespaces, *settings):
+    def __init__(self, plane, smtp_url, webhook_url, namespaces, *settings, chart=CHART):
         self.plane, self.smtp_url = plane, smtp_url
         self.log = plane.folder / "operator.log"
-        self.process = None
+        self.process, self.webhook_address = None, f"127.0.0.1:{free_port()}"
         made = ({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in (SYSTEM, *namespaces))
         plane.kubectl("create", "-f", "-", stdin="\n".join(map(json.dumps, made)))
         plane.kubectl("-n", SYSTEM, "create", "secret", "generic", "smtp", f"--from-literal=url={smtp_url}")
         plane.kubectl("-n", SYSTEM, "create", "secret", "generic", "hooks", f"--from-literal=team-chat={webhook_url}")
         plane.call(
-            *("helm", "install", "envelope-operator", CHART, "-n", SYSTEM, "--set", "smtp.secretName=smtp"),
+            *("helm", "install", "envelope-operator", chart, "-n", SYSTEM, "--set", "smtp.secretName=smtp"),
+            *["--set", f"admission.url=https://{self.webhook_address}"] * (chart == CHART),
             *("--set", "webhooks.secretName=hooks", "--set", "smtp.allowedDomains={example.com}"),
             *("--set-json", f"pipelineNamespaces={json.dumps(namespaces)}", *(f"--set={each}" for each in settings)),
         )
@@ -36,6 +38,8 @@ class Installation:
         self.health = f"http://127.0.0.1:{free_port()}{self.container['livenessProbe']['httpGet']['path']}"
         self.metrics_address = f"127.0.0.1:{free_port()}"
         on_loopback = {"ENVELOPE_HEALTH_URL": self.health, "ENVELOPE_METRICS_ADDRESS": self.metrics_address}
+        # Where the API server does not look, so that invalid resources reach the controllers. A test may say otherwise.
+        on_loopback["ENVELOPE_ADMISSION_ADDRESS"] = "127.0.0.1:0"
         return environment_of(self.plane, SYSTEM, self.container, pod["serviceAccountName"]) | on_loopback
 
     def start_operator(self, **overrides):
@@ -44,6 +48,18 @@ class Installation:
             [BIN / self.container["command"][0], *self.container["command"][1:]], self.log, env=environment
         )
         eventually(lambda: build_opener(ProxyHandler({})).open(self.health, timeout=5).status == 200)
+
+    def start_with_webhook(self):
+        self.start_operator(ENVELOPE_ADMISSION_ADDRESS=self.webhook_address)
+        wrong = json.dumps(manifest("DQTarget", "wrong", {"type": "CHECKS", "typo": 1}))
+
+        def refuses():
+            try:
+                self.plane.kubectl("create", "--dry-run=server", "-f", "-", stdin=wrong)
+            except AssertionError as error:
+                return "denied the request" in str(error)
+
+        eventually(refuses)
 
     def metrics_text(self):
         return build_opener(ProxyHandler({})).open(f"http://{self.metrics_address}/metrics", timeout=5).read().decode()
@@ -94,6 +110,21 @@ class Namespace:
     def run_now(self, token, name="test"):
         self.kubectl("annotate", "envp", name, f"envelope.dev/run-now={token}", "--overwrite")
 
+    def turn_back(self, name="test", **delta):
+        """As if the operator had been away since that day's start."""
+        eventually(lambda: self.status(f"envp/{name}")["schedule"])
+        earlier = (datetime.now(UTC) - timedelta(**delta)).strftime("%Y-%m-%dT00:00:00Z")
+        patch = json.dumps({"status": {"schedule": {"nextRun": earlier}}})
+        self.kubectl("patch", "envp", name, "--subresource=status", "--type=merge", "-p", patch)
+
+    def restore(self):
+        """As from a backup, which keeps metadata and the specification."""
+        items = self.plane.get(self.name, "dqt,envr,envp")["items"]
+        self.kubectl("delete", "envelope", "--all")
+        for item in items:
+            del item["status"], item["metadata"]["uid"], item["metadata"]["resourceVersion"]
+        self.kubectl("create", "-f", "-", stdin="\n".join(map(json.dumps, items)))
+
     def phases(self):
         return Counter(item["status"].get("phase") for item in self.plane.get(self.name, "envp")["items"])
 
@@ -107,6 +138,14 @@ class Namespace:
 
     def reasons(self, kind="EnvelopePipeline"):
         return [event["reason"] for event in self.events(kind)]
+
+
+def day(days_ago):
+    return (datetime.now(UTC) - timedelta(days_ago)).date().isoformat()
+
+
+def request(name, pipeline="test", **spec):
+    return manifest("EnvelopeRun", name, {"pipelineRef": {"name": pipeline}} | spec)
 
 
 def on_a_volume(folder, **more):

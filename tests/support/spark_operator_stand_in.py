@@ -34,7 +34,8 @@ class SparkOperatorStandIn:
         self.drivers = {}
         # Namespaces whose applications are left unsubmitted.
         self.held = set()
-        # Namespaces whose applications end at once with no driver, each with what their reports hold.
+        # Namespaces whose applications end at once with no driver, each with what their reports hold, or a function
+        # that gives that.
         self.instant = {}
         self.names_in = defaultdict(set)
         self.pods = PodRunner(plane)
@@ -97,7 +98,10 @@ class SparkOperatorStandIn:
     def _run(self, application):
         namespace = application["metadata"]["namespace"]
         if namespace in self.instant:
-            self.finish(namespace, application["metadata"]["name"], **self.instant[namespace])
+            report = self.instant[namespace]
+            self.finish(
+                namespace, application["metadata"]["name"], **report(application) if callable(report) else report
+            )
             self._set_state(application, "COMPLETED")
             return
         try:

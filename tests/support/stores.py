@@ -20,9 +20,10 @@ EVERY_STORE = [
     *(pytest.param(f"{name} spark", marks=pytest.mark.spark) for name in ON_SPARK),
 ]
 # One for each way in which rows are read and written. Spark writes SQLite and plain Delta as the native runtime does.
+SPARK_WRITE_PATHS = [f"{name} spark" for name in ("postgres", "partitioned-delta", "iceberg")]
 WRITE_PATHS = [
     *(f"{name} native" for name in ("delta", "sqlite")),
-    *(pytest.param(f"{name} spark", marks=pytest.mark.spark) for name in ("postgres", "partitioned-delta", "iceberg")),
+    *(pytest.param(name, marks=pytest.mark.spark) for name in SPARK_WRITE_PATHS),
 ]
 BY_TIME = {"fields.key": ["key"], "fields.timestamp": ["time"], "fields.values": ["value"]}
 LATEST = {"type": "eventtimeupsert", **BY_TIME}

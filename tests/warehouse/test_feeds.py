@@ -83,10 +83,9 @@ def test_a_shuffled_feed_converges_natively(native, kind, seeds, monkeypatch, tm
 
 # `make test` has each store and each planner once on Spark, and `make soak` more pairs.
 QUICK = {
-    ("postgres", "bitemporal"),
+    ("postgres", "upsert"),
     ("partitioned-delta", "upsert"),
     ("iceberg", "history"),
-    ("delta", "eventtimeupsert"),
 }
 
 
@@ -97,7 +96,7 @@ QUICK = {
         pytest.param(*pair, marks=() if pair in QUICK else pytest.mark.soak)
         for pair in sorted(
             {
-                *QUICK,
+                ("delta", "eventtimeupsert"),
                 *itertools.product(("postgres", "partitioned-delta", "iceberg"), ("upsert", "history", "bitemporal")),
             }
         )
@@ -282,6 +281,7 @@ def test_validation_refuses(planner, output, cause):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_a_table_in_an_iceberg_catalog_has_its_memory_there(delta, tmp_path):
     catalog = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": str(tmp_path / "lake")}
     application = {"spark.conf": {f"spark.sql.catalog.lake{key}": value for key, value in catalog.items()}}

@@ -78,7 +78,7 @@ spec:
                   description: Names the file. Unset, the type or, for SYSTEM, the resource's name.
                   x-kubernetes-preserve-unknown-fields: true
                 checkList:
-                  description: 'SYSTEM: the ids of the checks to watch.'
+                  description: 'SYSTEM: the ids of the checks to watch. With [], it watches only the runs.'
                   type: array
                   items: {x-kubernetes-int-or-string: true}
                 mailingList:
@@ -156,6 +156,9 @@ spec:
                       message: {description: 'Why, for people.', type: string}
                       observedGeneration: {description: The generation that it describes., type: integer}
                       lastTransitionTime: {description: When its status last changed., type: string}
+                origin:
+                  description: The uid that it had at first. A restore from a backup keeps it.
+                  type: string
                 pipelines:
                   description: The bound pipelines.
                   type: array
@@ -163,20 +166,49 @@ spec:
                     description: A bound pipeline, and how far its runs have been looked at.
                     type: object
                     properties:
-                      name: {description: The pipeline., type: string}
-                      uid: {description: Its uid., type: string}
                       runsSeen: {description: How many of its finished runs have been dealt with., type: integer}
+                      newsSeen: {description: How much of its news has., type: integer}
                       told:
-                        description: What people were last told about it.
+                        description: What people were last told about its runs.
                         type: object
                         properties:
                           formatVersion: {description: The version of this record., type: integer}
                           failing: {description: A hash of what was failing. Empty if nothing was., type: string}
                           since: {description: When they were told., type: string}
+                          failingAt: {description: The latest logical time that was failing., type: string}
                           run:
-                            description: The run whose alert has reached only some of the channels.
+                            description: The run or the failure whose alert has reached only some channels.
                             type: string
                           reached: {description: Those channels., type: array, items: {type: string}}
+                      name: {description: The pipeline., type: string}
+                      uid: {description: 'Its uid, or the one that it had before a restore.', type: string}
+                      backlogs:
+                        description: The channels that are behind.
+                        type: array
+                        items:
+                          description: Channels that could not take an alert. Later ones wait behind it, and the other channels
+                            go on.
+                          type: object
+                          properties:
+                            runsSeen: {description: How many of its finished runs have been dealt with., type: integer}
+                            newsSeen: {description: How much of its news has., type: integer}
+                            told:
+                              description: What people were last told about its runs.
+                              type: object
+                              properties:
+                                formatVersion: {description: The version of this record., type: integer}
+                                failing: {description: A hash of what was failing. Empty if nothing was., type: string}
+                                since: {description: When they were told., type: string}
+                                failingAt: {description: The latest logical time that was failing., type: string}
+                                run:
+                                  description: The run or the failure whose alert has reached only some channels.
+                                  type: string
+                                reached: {description: Those channels., type: array, items: {type: string}}
+                            channels:
+                              description: Recipients, or `webhook`.
+                              type: array
+                              items: {type: string}
+                            retryAt: {description: The time that a Retry-After named., type: string}
                       lastResult:
                         description: Its latest result.
                         type: object
@@ -194,12 +226,14 @@ spec:
                         type: object
                         properties:
                           pipeline: {description: The pipeline., type: string}
-                          run: {description: The run id., type: string}
+                          run: {description: 'The run id, if it is about one.', type: string}
                           time: {description: When the SMTP server took it., type: string}
-                          reason: {description: 'failing, still failing or recovered.', type: string}
+                          reason:
+                            description: failing, still failing, recovered, or a trouble such as overdue or overdue ended.
+                            type: string
                           recipients: {description: Who it is for., type: array, items: {type: string}}
                           refused:
-                            description: Recipients that the SMTP server refused.
+                            description: Recipients, or `webhook`, that refused it for good.
                             type: array
                             items: {type: string}
                           error: {description: Why it could not be sent yet., type: string}
@@ -208,12 +242,14 @@ spec:
                         type: object
                         properties:
                           pipeline: {description: The pipeline., type: string}
-                          run: {description: The run id., type: string}
+                          run: {description: 'The run id, if it is about one.', type: string}
                           time: {description: When the SMTP server took it., type: string}
-                          reason: {description: 'failing, still failing or recovered.', type: string}
+                          reason:
+                            description: failing, still failing, recovered, or a trouble such as overdue or overdue ended.
+                            type: string
                           recipients: {description: Who it is for., type: array, items: {type: string}}
                           refused:
-                            description: Recipients that the SMTP server refused.
+                            description: Recipients, or `webhook`, that refused it for good.
                             type: array
                             items: {type: string}
                           error: {description: Why it could not be sent yet., type: string}
@@ -235,12 +271,14 @@ spec:
                   type: object
                   properties:
                     pipeline: {description: The pipeline., type: string}
-                    run: {description: The run id., type: string}
+                    run: {description: 'The run id, if it is about one.', type: string}
                     time: {description: When the SMTP server took it., type: string}
-                    reason: {description: 'failing, still failing or recovered.', type: string}
+                    reason:
+                      description: failing, still failing, recovered, or a trouble such as overdue or overdue ended.
+                      type: string
                     recipients: {description: Who it is for., type: array, items: {type: string}}
                     refused:
-                      description: Recipients that the SMTP server refused.
+                      description: Recipients, or `webhook`, that refused it for good.
                       type: array
                       items: {type: string}
                     error: {description: Why it could not be sent yet., type: string}

@@ -24,6 +24,7 @@ spec:
         - {name: Checks, type: string, jsonPath: .status.checksPassed}
         - {name: Runtime, type: string, jsonPath: .status.run.runtime}
         - {name: Schedule, type: string, jsonPath: .spec.schedule}
+        - {name: Gaps, type: string, jsonPath: .status.gaps}
         - {name: Lag, type: integer, jsonPath: .status.stream.lag, priority: 1}
         - {name: Next, type: string, jsonPath: .status.schedule.nextRun, priority: 1}
         - {name: Run, type: string, jsonPath: .status.run.name, priority: 1}
@@ -53,12 +54,21 @@ spec:
                   type: string
                   enum: [Forbid, Allow, Replace]
                 startingDeadlineSeconds:
-                  description: A scheduled run that is later than this is skipped. Unset, none is.
+                  description: A tick that cannot start within this time becomes a gap. Unset, none does.
                   type: integer
                   minimum: 1
+                catchUp:
+                  description: Run every missed tick in order, or only the latest. Unset, every one if the pipeline uses its
+                    logical time, or has `after` and no schedule.
+                  type: boolean
+                overdueAfter:
+                  description: How soon after its tick a run must have succeeded, or without ticks after its start. Unset,
+                    by the next tick.
+                  type: string
+                  pattern: ^([0-9]+(\.[0-9]+)? *[a-z]+ *)+$
                 suspend: {description: Start no run. An active batch run finishes., type: boolean}
                 after:
-                  description: Pipelines of this namespace. A run starts when each has succeeded anew.
+                  description: Pipelines of this namespace. A run waits until each has succeeded for the time that it covers.
                   type: array
                   maxItems: 50
                   items: {maxLength: 253, pattern: '^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$', type: string}
@@ -491,7 +501,15 @@ spec:
                       type: array
                       items: {x-kubernetes-preserve-unknown-fields: true}
                     serviceAccount:
-                      description: The driver's account. Unset, the chart's, or a Job's own.
+                      description: The driver's account. Unset, each attempt gets its own.
+                      x-kubernetes-preserve-unknown-fields: true
+                    labels:
+                      description: Labels of the Job or SparkApplication, such as Kueue's queue.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    annotations:
+                      description: Its annotations.
+                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                     workingDir:
                       description: Where relative paths start.
@@ -616,6 +634,9 @@ spec:
                       message: {description: 'Why, for people.', type: string}
                       observedGeneration: {description: The generation that it describes., type: integer}
                       lastTransitionTime: {description: When its status last changed., type: string}
+                origin:
+                  description: The uid that it had at first. A restore from a backup keeps it.
+                  type: string
                 phase:
                   description: That of its latest run, or Scheduled, Waiting, Suspended or Invalid.
                   type: string
@@ -627,15 +648,35 @@ spec:
                       description: The run id, which is also the name of its first attempt's SparkApplication or Job.
                       type: string
                     sequence: {description: 'Counts this pipeline''s runs, from 1.', type: integer}
-                    trigger: {description: 'What started it: Edit, Schedule, After or RunNow.', type: string}
+                    trigger:
+                      description: 'What started it: Edit, Schedule, After, RunNow or Request.'
+                      type: string
                     logicalTime:
                       description: The time that it stands for, in the pipeline's time zone.
                       type: string
                     specHash: {description: A hash of the specification that it runs., type: string}
+                    workHash: {description: 'The same, without what only shapes its pods.', type: string}
+                    tick: {description: The tick that its result counts for., type: string}
+                    publishId:
+                      description: What marks its publishes, if not its id. All runs of one tick share it.
+                      type: string
+                    request: {description: The EnvelopeRun that it serves., type: string}
+                    requestOrigin: {description: That EnvelopeRun's origin., type: string}
+                    parameters:
+                      description: That EnvelopeRun's parameters.
+                      additionalProperties: {type: string}
+                      type: object
                     accepted:
-                      description: The checks in spite of which it publishes, from envelope.dev/accept.
+                      description: The checks in spite of which it publishes.
                       type: array
                       items: {type: string}
+                    account: {description: The service account of its attempt's driver., type: string}
+                    isRestored:
+                      description: Whether it had ended before a restore from a backup.
+                      type: boolean
+                    logTail:
+                      description: The end of the log of an attempt that failed, with secrets hidden.
+                      type: string
                     launcher: {description: sparkapplication or job., type: string}
                     isStream:
                       description: Whether it is a stream that runs until it is stopped.
@@ -674,15 +715,35 @@ spec:
                         description: The run id, which is also the name of its first attempt's SparkApplication or Job.
                         type: string
                       sequence: {description: 'Counts this pipeline''s runs, from 1.', type: integer}
-                      trigger: {description: 'What started it: Edit, Schedule, After or RunNow.', type: string}
+                      trigger:
+                        description: 'What started it: Edit, Schedule, After, RunNow or Request.'
+                        type: string
                       logicalTime:
                         description: The time that it stands for, in the pipeline's time zone.
                         type: string
                       specHash: {description: A hash of the specification that it runs., type: string}
+                      workHash: {description: 'The same, without what only shapes its pods.', type: string}
+                      tick: {description: The tick that its result counts for., type: string}
+                      publishId:
+                        description: What marks its publishes, if not its id. All runs of one tick share it.
+                        type: string
+                      request: {description: The EnvelopeRun that it serves., type: string}
+                      requestOrigin: {description: That EnvelopeRun's origin., type: string}
+                      parameters:
+                        description: That EnvelopeRun's parameters.
+                        additionalProperties: {type: string}
+                        type: object
                       accepted:
-                        description: The checks in spite of which it publishes, from envelope.dev/accept.
+                        description: The checks in spite of which it publishes.
                         type: array
                         items: {type: string}
+                      account: {description: The service account of its attempt's driver., type: string}
+                      isRestored:
+                        description: Whether it had ended before a restore from a backup.
+                        type: boolean
+                      logTail:
+                        description: The end of the log of an attempt that failed, with secrets hidden.
+                        type: string
                       launcher: {description: sparkapplication or job., type: string}
                       isStream:
                         description: Whether it is a stream that runs until it is stopped.
@@ -718,6 +779,7 @@ spec:
                     run: {description: The run id., type: string}
                     logicalTime: {description: The time that it stands for., type: string}
                     time: {description: When it ended., type: string}
+                    isRequested: {description: Whether an EnvelopeRun asked for it., type: boolean}
                 schedule:
                   description: Where the schedule stands.
                   type: object
@@ -725,8 +787,78 @@ spec:
                     rule:
                       description: The schedule and the time zone that these times follow from.
                       type: string
-                    nextRun: {description: The first tick that has not been dealt with., type: string}
+                    nextRun: {description: The first tick that is not in the record yet., type: string}
                     lastTick: {description: The last tick that started a run., type: string}
+                ticks:
+                  description: What became of each tick.
+                  type: object
+                  properties:
+                    since: {description: The first tick that came due., type: string}
+                    open:
+                      description: Those that run, or wait for their turn or an upstream, at most 100.
+                      type: array
+                      items: {type: string}
+                    succeeded:
+                      description: The latest 100 spans that have succeeded.
+                      type: array
+                      items:
+                        description: One tick, or several in a row.
+                        type: object
+                        properties:
+                          from: {description: The first., type: string}
+                          to: {description: The last., type: string}
+                          reason:
+                            description: 'Of a gap: Failed, FailedAgain, Cancelled, Skipped, Missed, NoInput or Several.'
+                            type: string
+                    gaps:
+                      description: Those that ended otherwise. Past 100 spans, the oldest are joined as Several.
+                      type: array
+                      items:
+                        description: One tick, or several in a row.
+                        type: object
+                        properties:
+                          from: {description: The first., type: string}
+                          to: {description: The last., type: string}
+                          reason:
+                            description: 'Of a gap: Failed, FailedAgain, Cancelled, Skipped, Missed, NoInput or Several.'
+                            type: string
+                    recoversAt:
+                      description: After a missed tick, the first whose success ends that trouble.
+                      type: string
+                gaps: {description: 'The latest gaps, in short.', type: string}
+                successes:
+                  description: The latest 50 successes that count for no tick, for downstream pipelines.
+                  type: array
+                  items:
+                    description: A run that succeeded.
+                    type: object
+                    properties:
+                      run: {description: The run id., type: string}
+                      logicalTime: {description: The time that it stands for., type: string}
+                      time: {description: When it ended., type: string}
+                      isRequested: {description: Whether an EnvelopeRun asked for it., type: boolean}
+                troubles:
+                  description: What keeps it from running as it should, and the last 10 that have ended.
+                  type: array
+                  items:
+                    description: Something that keeps the pipeline from running as it should. Its targets hear of its start
+                      and of its end.
+                    type: object
+                    properties:
+                      kind: {description: 'Invalid, Missing, Missed or Overdue.', type: string}
+                      message: {description: The same for people., type: string}
+                      since: {description: When it began., type: string}
+                      number:
+                        description: Its start's number among the pipeline's news, once it is news.
+                        type: integer
+                      endedAt: {description: When it ended., type: string}
+                      endNumber: {description: Its end's number., type: integer}
+                news:
+                  description: How many starts and ends of troubles there have been.
+                  type: integer
+                cancelToken:
+                  description: The value of the annotation envelope.dev/cancel that was last acted on.
+                  type: string
                 runNowToken:
                   description: The value of the annotation envelope.dev/run-now that last started a run.
                   type: string
@@ -734,7 +866,7 @@ spec:
                   description: The value of the annotation envelope.dev/accept that a run last took.
                   type: string
                 after:
-                  description: For each pipeline of `after`, its run that the latest run here followed.
+                  description: For each pipeline of `after`, the last of its `successes` that a run here followed.
                   additionalProperties: {type: string}
                   type: object
                 stream:
@@ -792,6 +924,12 @@ spec:
                     step: {description: 'The step, if the failure belongs to one.', type: string}
                     cause: {description: What went wrong., type: string}
                     exitCode: {description: The engine's exit status., type: integer}
+                    logicalTime: {description: The time that the run stands for., type: string}
+                    logTail: {description: 'The end of its log, with secrets hidden.', type: string}
+                    commands:
+                      description: What shows more, and what runs it again.
+                      additionalProperties: {type: string}
+                      type: object
                 targets:
                   description: The DQTargets whose results this pipeline writes.
                   type: array

@@ -62,3 +62,23 @@ rules: {{- index $ 3 | trim | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* Those of pipelineNamespaces that exist, as JSON. All of them where Helm cannot look, as under Argo CD. */}}
+{{- define "envelope.namespaces" -}}
+{{- $found := list }}
+{{- $canLook := lookup "v1" "Namespace" "" "kube-system" }}
+{{- range .Values.pipelineNamespaces }}
+{{- if eq . $.Release.Namespace }}
+{{- fail "pipelineNamespaces may not hold the operator's own namespace, where a driver could read the SMTP Secret; install with --namespace envelope-system" }}
+{{- end }}
+{{- if or (not $canLook) (eq (dig "status" "phase" "" (lookup "v1" "Namespace" "" .)) "Active") }}
+{{- $found = append $found . }}
+{{- end }}
+{{- end }}
+{{- toJson $found }}
+{{- end }}
+
+{{/* Empty if the webhook is off. With --reuse-values, an upgrade may have no value for it. */}}
+{{- define "envelope.webhook" -}}
+{{- if dig "enabled" true (.Values.admission | default dict) }}{{ include "envelope.name" . }}{{ end -}}
+{{- end }}

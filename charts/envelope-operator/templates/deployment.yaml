@@ -43,6 +43,11 @@ spec:
               "ALLOWED_ACCOUNTS" (join "," .Values.driver.allowedServiceAccounts)
               "NAMESPACES" (ternary "" (join "," .Values.pipelineNamespaces) .Values.clusterWide)
               "MAX_RUNS" (int .Values.maxConcurrentRuns)
+              "RUN_DEFAULTS" (.Values.runs | default dict | toJson | replace "$(" "$$(")
+              "NAMESPACE_ROLE" (ternary (print (include "envelope.name" .) "-runs") "" .Values.clusterWide)
+              "OWN_ACCOUNT" (include "envelope.name" .)
+              "ADMISSION" (include "envelope.webhook" .)
+              "ADMISSION_ADDRESS" "0.0.0.0:9443"
               "SMTP_FROM" .Values.smtp.from
               "SMTP_ALLOWED_DOMAINS" (join "," .Values.smtp.allowedDomains) }}
             {{- if $value }}
@@ -53,13 +58,18 @@ spec:
             - name: ENVELOPE_SMTP_URL
               valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: url}}
             {{- end }}
-          {{- with .Values.webhooks.secretName }}
+          {{- if or .Values.webhooks.secretName .Values.smtp.oauthSecretName }}
           envFrom:
-            - {prefix: ENVELOPE_WEBHOOK_, secretRef: {name: {{ . | quote }}}}
+            {{- range $prefix, $secret := dict "WEBHOOK" .Values.webhooks.secretName "SMTP_OAUTH" .Values.smtp.oauthSecretName }}
+            {{- if $secret }}
+            - {prefix: ENVELOPE_{{ $prefix }}_, secretRef: {name: {{ $secret | quote }}}}
+            {{- end }}
+            {{- end }}
           {{- end }}
           ports:
             - {name: health, containerPort: 8080}
             - {name: metrics, containerPort: 9090}
+            - {name: admission, containerPort: 9443}
           startupProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 2

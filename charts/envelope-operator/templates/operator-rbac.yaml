@@ -1,14 +1,21 @@
-{{- define "envelope.pipelineRules" }}
+{{- define "envelope.ownKindRules" }}
+# It patches one annotation, and never a spec.
 - apiGroups: [envelope.dev]
-  resources: [envelopepipelines, dqtargets]
-  verbs: [get, list, watch]
+  resources: [envelopepipelines, dqtargets, enveloperuns]
+  verbs: [get, list, watch, patch]
 - apiGroups: [envelope.dev]
-  resources: [envelopepipelines/status, dqtargets/status]
+  resources: [envelopepipelines/status, dqtargets/status, enveloperuns/status]
   verbs: [patch]
+- apiGroups: [envelope.dev]
+  resources: [enveloperuns]
+  verbs: [delete]
+{{- end }}
+
+{{- define "envelope.runRules" }}
 # For the alerting targets inside a DataQuality file.
 - apiGroups: [envelope.dev]
   resources: [dqtargets]
-  verbs: [create, patch, delete]
+  verbs: [create, delete]
 - apiGroups: [sparkoperator.k8s.io]
   resources: [sparkapplications]
   verbs: [get, list, watch, create, delete]
@@ -18,28 +25,52 @@
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, patch, delete]
-# To tell why a driver does not start.
 - apiGroups: [""]
-  resources: [pods]
-  verbs: [list, watch]
+  resources: [pods/log]
+  verbs: [get]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, list]
-# A Job gets an account that may write its own report. Kubernetes lets the operator grant only rights that it has.
+# Each attempt gets an account and a role.
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [create]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
   verbs: [create]
+# It only reads pods. A driver with executors needs the rest, and Kubernetes lets it grant only rights that it has.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, create, patch, delete, deletecollection]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [list, create]
 {{- end }}
 
-{{- define "envelope.discoveryRules" }}
-# To notice the Spark operator's CRD when it is installed later.
+{{- define "envelope.clusterRules" }}
+{{- $name := include "envelope.name" . }}
+# To notice when its own kinds are installed.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   verbs: [list, watch]
-{{- if not .Values.clusterWide }}
+{{- if include "envelope.webhook" . }}
+# Each replica adds its certificate.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [{{ $name }}]
+  verbs: [get, update]
+{{- end }}
+{{- if .Values.clusterWide }}
+{{- include "envelope.ownKindRules" . }}
+# To take the role for runs where there are pipelines. The admission policy below keeps it out of the system's namespaces.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  verbs: [create]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles]
+  resourceNames: [{{ $name }}-runs]
+  verbs: [get, bind]
+{{- else }}
 # To notice when one of the listed namespaces goes or comes back.
 - apiGroups: [""]
   resources: [namespaces]
@@ -65,10 +96,46 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "envelope.labels" . | nindent 4 }}
 {{- include "envelope.grant" (list . (print $name "-lease") .Release.Namespace (include "envelope.leaseRules" .)) }}
-{{- include "envelope.grant" (list . (print $name "-discovery") "" (include "envelope.discoveryRules" .)) }}
-{{- if not (or .Values.clusterWide .Values.pipelineNamespaces) }}
+{{- include "envelope.grant" (list . (print $name "-discovery") "" (include "envelope.clusterRules" .)) }}
+{{- if .Values.clusterWide }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-runs
+  labels: {{- include "envelope.labels" . | nindent 4 }}
+rules: {{- include "envelope.runRules" . | trim | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "envelope.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [rbac.authorization.k8s.io], apiVersions: ["*"], resources: [rolebindings], operations: [CREATE]}
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
+  validations:
+    - expression: "!request.namespace.startsWith('kube-') && request.namespace != '{{ .Release.Namespace }}'"
+      message: the operator may take no rights in this namespace
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "envelope.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- else }}
+{{- if not .Values.pipelineNamespaces }}
 {{- fail "with clusterWide: false, pipelineNamespaces must list a namespace" }}
 {{- end }}
-{{- range $namespace := ternary (list "") .Values.pipelineNamespaces .Values.clusterWide }}
-{{- include "envelope.grant" (list $ $name $namespace (include "envelope.pipelineRules" $)) }}
+{{- range $namespace := include "envelope.namespaces" . | fromJsonArray }}
+{{- include "envelope.grant" (list $ $name $namespace (print (include "envelope.ownKindRules" $) (include "envelope.runRules" $))) }}
+{{- end }}
 {{- end }}

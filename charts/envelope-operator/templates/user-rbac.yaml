@@ -11,7 +11,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
   - apiGroups: [envelope.dev]
-    resources: [envelopepipelines, dqtargets]
+    resources: [envelopepipelines, dqtargets, enveloperuns]
     verbs: {{ toJson $verbs }}
 {{- end }}
 {{- end }}

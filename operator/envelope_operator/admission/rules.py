@@ -10,14 +10,17 @@ import yaml
 from envelope_engine.core.errors import ConfigError
 from envelope_engine.spec.formats.limits import check_size
 from envelope_engine.spec.formats.redaction import Redactor
+from envelope_engine.spec.formats.tree import flatten
 from envelope_engine.spec.loading.pipelines import bind_targets, read_pipeline, read_target
 from envelope_engine.spec.model.manifests import Manifest, read_manifest
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec, Surroundings
 from envelope_engine.spec.model.quality import Quality
 from envelope_engine.spec.model.run_policy import POLICY_KEYS
+from envelope_engine.spec.model.run_requests import RunRequestSpec
 from envelope_engine.spec.model.streams import streams_of
 from envelope_engine.spec.options.base import is_deferred
 from envelope_engine.spec.validation.volumes import check_outputs_last, why_it_would_vanish
+from envelope_operator.admission.parameters import open_to_requests
 from envelope_operator.model.resources import Object, digest
 from envelope_operator.model.settings import Settings
 
@@ -26,6 +29,14 @@ RESERVED_PROPERTIES = re.compile(
     r"spark\.kubernetes\.(authenticate\.|namespace$|context$|file\.upload\.path$|trust\.certificates$"
     r"|kerberos\.krb5\.path$|(driver|executor)\.(podTemplate|master$|pod\.featureSteps))"
 )
+LOGICAL_TIME = re.compile(r"\$\{\??\s*logical_(date|time|year|month|day)")
+# Keys that say where and how large the pods are, and nothing of what they do.
+POD_SHAPE = re.compile(
+    r"launcher$|application\.(executor\.|driver\.memory$|spark\.conf\.spark\.kubernetes\.)"
+    r"|spark\.(labels|annotations|imagePull|serviceAccount$"
+    r"|(driver|executor)\.(?!template\.spec\.(containers|initContainers|volumes)$))"
+)
+CONTAINER_SHAPE = ("resources", "securityContext", "imagePullPolicy")
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,12 @@ class Admitted:
     frozen: str
     # Of what the user wrote for the run alone, so that neither labels, targets, the schedule nor an upgrade make one.
     spec_hash: str
+    # The same without what only shapes the pods, which is no reason to do finished work again.
+    work_hash: str
+    uses_logical_time: bool
+    # Each of its parameters, and whether an EnvelopeRun may set it.
+    parameters: dict[str, bool]
+    redact: Redactor
     # None where only the driver can read the checks.
     check_ids: list[str] | None
     # A stream that runs until it is stopped. If only the driver can tell, its report will.
@@ -46,6 +63,17 @@ class Admitted:
     target_problems: dict[str, str]
     # The specifications of a DataQuality file's alerting targets, by name.
     own_targets: dict[str, Object]
+
+    def may_have_check(self, check: str) -> bool:
+        return self.check_ids is None or check in self.check_ids
+
+
+def request_spec(request: Object) -> RunRequestSpec | str:
+    """An EnvelopeRun's specification, or what is wrong with it."""
+    try:
+        return RunRequestSpec.read(request["spec"])
+    except ConfigError as error:
+        return str(error)
 
 
 def manifest_of(resource: Object) -> Manifest:
@@ -59,8 +87,8 @@ def manifest_of(resource: Object) -> Manifest:
 
 def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -> Admitted:
     """Raises ConfigError, with the message that a local run gives."""
-    if manifest.namespace is not None and manifest.namespace == settings.own_namespace:
-        raise ConfigError("metadata.namespace: pipelines may not run in the operator's own namespace")
+    if reserved := settings.why_reserved(manifest.namespace):
+        raise ConfigError(reserved)
     redactor = Redactor()
     try:
         pipeline = read_pipeline(manifest, Surroundings(environment=None), redactor)
@@ -83,6 +111,10 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
         pipeline.spec.model_copy(update={"steps": {}, "config": None, "quality": Quality()}),
         frozen,
         digest(json.dumps(written, sort_keys=True))[:16],
+        _work_hash(written),
+        bool(LOGICAL_TIME.search(frozen)),
+        open_to_requests(pipeline),
+        redactor,
         pipeline.spec.quality.check_ids if pipeline.is_known else None,
         bool(streams_of(pipeline.spec.steps)) and pipeline.spec.application.trigger == "continuous",
         usable,
@@ -93,6 +125,17 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
             if target.spec.alerts
         },
     )
+
+
+def _work_hash(written: Object) -> str:
+    def work_of(key: str, value: object) -> object:
+        if not key.endswith(("spec.containers", "spec.initContainers")) or not isinstance(value, list):
+            return value
+        own = ({k: v for k, v in each.items() if k not in CONTAINER_SHAPE} for each in value)
+        return [each for each in own if each.keys() - {"name"}]
+
+    work = {key: work_of(key, value) for key, value in flatten(written).items() if not POD_SHAPE.match(key)}
+    return digest(json.dumps({key: value for key, value in work.items() if value != []}, sort_keys=True))[:16]
 
 
 def _binds(target: Manifest, pipeline: Pipeline) -> bool:

@@ -4,6 +4,9 @@ import json
 import multiprocessing
 import os
 import resource as limits
+import signal
+import threading
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -15,14 +18,24 @@ from envelope_engine.spec.model.manifests import TARGET_KIND, Manifest
 from envelope_engine.spec.model.targets import TargetSpec
 from envelope_operator.admission.rules import Admitted, admit, manifest_of
 from envelope_operator.kube.cluster import Cluster
+from envelope_operator.kube.work_queue import Waiting
 from envelope_operator.model.resources import TARGETS, Object, digest, is_managed
 from envelope_operator.model.settings import Settings
 
 # What is wrong, or else all that the operator needs to know.
 Verdict = Admitted | str
-# HOCON takes some ten times as long as a tree of the same size.
-SMALL_TREE_CHARACTERS, SMALL_FILE_CHARACTERS = 60_000, 6_000
+# The first is validated on the spot. Each of the other classes has its own queue, so none waits for larger ones.
+EFFORT_CLASSES = (60_000, 400_000, 1_500_000)
 MAX_SECONDS, MAX_BYTES = 120, 1 << 30
+
+
+class Interrupted(Waiting):
+    """The process that validates has ended for a cause outside the pipeline."""
+
+
+def effort_of(manifest: Manifest) -> int:
+    """In characters of a tree. HOCON takes some ten times as long."""
+    return max(len(json.dumps(manifest.spec)), 10 * len(str(manifest.spec.get("config", ""))))
 
 
 def target_spec(target: Object) -> TargetSpec | str:
@@ -45,11 +58,14 @@ class Verdicts:
     def __init__(self, cluster: Cluster, settings: Settings, on_ready: Callable[[Object], None]) -> None:
         self.cluster, self.settings, self.on_ready = cluster, settings, on_ready
         self._known: dict[str, tuple[object, Verdict | Future[Verdict]]] = {}
-        self._waiting = ThreadPoolExecutor(1)
+        self._queues = [ThreadPoolExecutor(1) for _ in EFFORT_CLASSES]
+        self._lock = threading.Lock()
 
     def of(self, pipeline: Object) -> Verdict | None:
         """None until the other process has answered."""
         metadata = pipeline["metadata"]
+        if reserved := self.settings.why_reserved(metadata["namespace"]):
+            return reserved
         # The targets that the operator made for a DataQuality file only alert. The driver has them already.
         targets = [
             t
@@ -67,18 +83,30 @@ class Verdicts:
         key = (metadata["generation"], manifest.labels, versions, digest(file))
         known_key, verdict = self._known.get(metadata["uid"], (None, ""))
         if known_key != key:
-            self.forget(pipeline)
             arguments = (manifest, sorted(map(manifest_of, targets), key=lambda target: target.name), self.settings)
-            if len(file) <= SMALL_FILE_CHARACTERS and len(json.dumps(manifest.spec)) <= SMALL_TREE_CHARACTERS:
-                verdict = _judge(*arguments)
-                self._known[metadata["uid"]] = key, verdict
-            else:
-                verdict = self._waiting.submit(_judge_apart, *arguments)
-                self._known[metadata["uid"]] = key, verdict
-                verdict.add_done_callback(lambda _: self.on_ready(pipeline))
-        if isinstance(verdict, Future):
-            return verdict.result() if verdict.done() and not verdict.cancelled() else None
-        return verdict
+            verdict = self._validate(pipeline, key, arguments)
+        if not isinstance(verdict, Future):
+            return verdict
+        if not verdict.done() or verdict.cancelled():
+            return None
+        if verdict.exception():
+            self.forget(pipeline)  # So that the next pass tries again.
+        return verdict.result()
+
+    def _validate(
+        self, pipeline: Object, key: object, arguments: tuple[Manifest, list[Manifest], Settings]
+    ) -> Verdict | Future[Verdict]:
+        size, uid = bisect_left(EFFORT_CLASSES, effort_of(arguments[0])), pipeline["metadata"]["uid"]
+        small = None if size else _judge(*arguments)
+        with self._lock:
+            if self._known.get(uid, (None, ""))[0] != key:
+                self.forget(pipeline)
+                if small is None:
+                    self._known[uid] = key, (future := self._queues[size - 1].submit(_judge_apart, *arguments))
+                    future.add_done_callback(lambda _: self.on_ready(pipeline))
+                    return future
+                self._known[uid] = key, small
+            return small or self._known.get(uid, (None, ""))[1]
 
     def forget(self, pipeline: Object) -> None:
         _, verdict = self._known.pop(pipeline["metadata"]["uid"], (None, ""))
@@ -86,7 +114,8 @@ class Verdicts:
             verdict.cancel()
 
     def close(self) -> None:
-        self._waiting.shutdown(wait=False, cancel_futures=True)
+        for queue in self._queues:
+            queue.shutdown(wait=False, cancel_futures=True)
         for child in multiprocessing.active_children():
             child.kill()
 
@@ -108,14 +137,21 @@ def _judge_apart(manifest: Manifest, targets: Sequence[Manifest], settings: Sett
         try:
             verdict: Verdict = receiver.recv()
         except EOFError:
-            return f"validating it takes more than {MAX_SECONDS} seconds, or too much memory; split the pipeline"
+            child.join()
+            if child.exitcode != -signal.SIGXCPU:
+                raise Interrupted(f"the process that validates it ended with {child.exitcode}") from None
+            return f"validating it takes more than {MAX_SECONDS} seconds; split the pipeline"
         finally:
             child.join()
     return verdict
 
 
 def _answer(sender: Connection, manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -> None:
-    os.nice(10)
-    limits.setrlimit(limits.RLIMIT_CPU, (MAX_SECONDS, MAX_SECONDS))
+    os.nice(5)
+    limits.setrlimit(limits.RLIMIT_CPU, (MAX_SECONDS, MAX_SECONDS + 5))
     limits.setrlimit(limits.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
-    sender.send(_judge(manifest, targets, settings))
+    try:
+        verdict = _judge(manifest, targets, settings)
+    except MemoryError:
+        verdict = "validating it takes too much memory; split the pipeline"
+    sender.send(verdict)

@@ -1,16 +1,22 @@
 """The operator's only calls to the API server, on plain dictionaries."""
 
 import json
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from typing import Any
 
 import urllib3
 from kubernetes import client, config
 
-from envelope_operator.model.resources import CONFIG_MAPS, Kind, Object
+from envelope_operator.model.resources import CONFIG_MAPS, PODS, Kind, Object
 
 TIMEOUT_SECONDS = 30
 PAGE = 100
+# A watch can die silently behind a load balancer.
+WATCH_SECONDS = 300
+# A new RoleBinding takes a moment to count.
+PAUSES_FOR_RIGHTS = (0.01, 0.05, 0.5)
 
 
 class ApiError(Exception):
@@ -30,19 +36,46 @@ class Api:
         configuration.retries = 0
         self._client = client.ApiClient(configuration)
         self._timeout = timeout
+        # Called when a right is lacking in a namespace. It says whether to try again.
+        self.claim_rights: Callable[[str], bool] = lambda _: False
 
-    def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
+    def get(self, kind: Kind, namespace: str | None, name: str) -> Object | None:
         return self._call("GET", kind, namespace, name, tolerate=404)
 
     def config_data(self, namespace: str, name: str) -> Object | None:
         config_map = self.get(CONFIG_MAPS, namespace, name)
         return config_map and (config_map.get("data") or {})
 
+    def log_tail(self, namespace: str, pod: str, container: str, lines: int) -> str:
+        """Empty if it cannot be had, as when the node is gone."""
+        query = {"container": container, "tailLines": str(lines), "limitBytes": "200000"}
+        with suppress(ApiError):
+            if (
+                response := self._request("GET", PODS, namespace, f"{pod}/log", None, "text/plain", query)
+            ).status == 200:
+                return str(response.data.decode(errors="replace"))
+        return ""
+
     def list(self, kind: Kind, namespace: str | None, **selectors: str) -> Iterator[Object]:
-        """A page at a time. A kind that is not installed has no objects."""
+        return (item for page in self.pages(kind, namespace, **selectors) for item in page["items"])
+
+    def watch(self, kind: Kind, namespace: str, version: str, **selectors: str) -> Iterator[Object]:
+        """The events after that version, for some minutes."""
+        query = selectors | {"watch": "1", "resourceVersion": version, "timeoutSeconds": str(WATCH_SECONDS)}
+        try:
+            with closing(self._request("GET", kind, namespace, "", None, "application/json", query)) as response:
+                for event in map(json.loads, response):
+                    if event.get("type", "ERROR") == "ERROR":
+                        raise ApiError(response.status, f"the watch of {kind.plural} in {namespace} was refused")
+                    yield event
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise ApiError(0, f"the watch of {kind.plural} in {namespace} broke: {error}") from None
+
+    def pages(self, kind: Kind, namespace: str | None, **selectors: str) -> Iterator[Object]:
+        """A kind that is not installed has none."""
         query = selectors | {"limit": str(PAGE)}
         while page := self._call("GET", kind, namespace, query=query, tolerate=404):
-            yield from page["items"]
+            yield page
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
@@ -53,11 +86,11 @@ class Api:
 
     def replace(self, kind: Kind, body: Object) -> Object | None:
         """None if it has changed since it was read."""
-        return self._call("PUT", kind, body["metadata"]["namespace"], body["metadata"]["name"], body, tolerate=409)
+        return self._call("PUT", kind, body["metadata"].get("namespace"), body["metadata"]["name"], body, tolerate=409)
 
-    def delete(self, kind: Kind, namespace: str, name: str, pods_first: bool = False) -> None:
-        query = {"propagationPolicy": "Foreground" if pods_first else "Background"}
-        self._call("DELETE", kind, namespace, name, query=query, tolerate=404)
+    def delete(self, kind: Kind, namespace: str, name: str, pods_first: bool = False, uid: str | None = None) -> None:
+        options = {"propagationPolicy": "Foreground" if pods_first else "Background", "preconditions": {"uid": uid}}
+        self._call("DELETE", kind, namespace, name, options, tolerate=404)
 
     def merge(self, kind: Kind, namespace: str, name: str, patch: Object) -> Object | None:
         return self._call("PATCH", kind, namespace, name, patch, "application/merge-patch+json", tolerate=404)
@@ -92,21 +125,12 @@ class Api:
         tolerate: int | None = None,
         query: dict[str, str] | None = None,
     ) -> Object | None:
-        scope = f"namespaces/{namespace}/" if namespace else ""
-        path = f"/{'apis' if kind.group else 'api'}/{kind.api_version}/{scope}{kind.plural}/{name}".rstrip("/")
-        headers = {"Accept": "application/json", "Content-Type": content_type}
-        parameters = [*(query or {}).items(), *([] if body is None else [("fieldManager", "envelope-operator")])]
-        # The client's own treatment of a body walks all of it, slowly.
-        verb, url, headers, *_ = self._client.param_serialize(
-            method, path, None, parameters, headers, auth_settings=["BearerToken"]
-        )
-        content = None if body is None else json.dumps(body)
-        try:
-            response = self._client.rest_client.pool_manager.request(
-                verb, url, content, headers=headers, timeout=self._timeout
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise ApiError(0, f"the API server cannot be reached: {error}") from None
+        response = self._request(method, kind, namespace, name, body, content_type, query or {})
+        for pause in PAUSES_FOR_RIGHTS if namespace else ():
+            if not (response.status == 403 and b" cannot " in response.data and self.claim_rights(namespace or "")):
+                break
+            time.sleep(pause)
+            response = self._request(method, kind, namespace, name, body, content_type, query or {})
         if response.status == tolerate:
             return None
         data = response.data
@@ -114,3 +138,33 @@ class Api:
         if response.status >= 300:
             raise ApiError(response.status, str(answer.get("message", "")).strip())
         return answer
+
+    def _request(
+        self,
+        method: str,
+        kind: Kind,
+        namespace: str | None,
+        name: str,
+        body: Any,
+        content_type: str,
+        query: dict[str, str],
+    ) -> Any:
+        scope = f"namespaces/{namespace}/" if namespace else ""
+        path = f"/{'apis' if kind.group else 'api'}/{kind.api_version}/{scope}{kind.plural}/{name}".rstrip("/")
+        headers = {"Accept": "application/json, */*", "Content-Type": content_type}
+        parameters = [
+            *query.items(),
+            *([] if body is None or method == "DELETE" else [("fieldManager", "envelope-operator")]),
+        ]
+        # The client's own treatment of a body walks all of it, slowly.
+        verb, url, headers, *_ = self._client.param_serialize(
+            method, path, None, parameters, headers, auth_settings=["BearerToken"]
+        )
+        content, is_watch = None if body is None else json.dumps(body), "watch" in query
+        timeout = self._timeout + WATCH_SECONDS * is_watch
+        try:
+            return self._client.rest_client.pool_manager.request(
+                verb, url, content, headers=headers, timeout=timeout, preload_content=not is_watch
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(0, f"the API server cannot be reached: {error}") from None

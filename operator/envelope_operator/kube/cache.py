@@ -2,16 +2,15 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from envelope_engine.core.report import REPORT_KEY, STOP_KEY, TARGETS_KEY
 from envelope_operator.model.resources import (
     ATTEMPT_LABEL,
     CONFIG_MAPS,
-    OWN_ANNOTATIONS,
-    PIPELINES,
+    OWN_KINDS,
     PODS,
-    TARGETS,
+    READ_ANNOTATIONS,
     Kind,
     Object,
     digest,
@@ -31,27 +30,34 @@ class Cache:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._objects: dict[tuple[Kind, str], dict[str, Object]] = defaultdict(dict)
+        # By namespace and attempt, the names of its pods.
+        self._pods: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         return self._objects.get((kind, namespace), {}).get(name)
 
     def list(self, kind: Kind, namespace: str | None = None) -> list[Object]:
         with self._lock:
-            spaces = [
-                found for (of, where), found in self._objects.items() if of == kind and namespace in (None, where)
-            ]
-            return [resource for found in spaces for resource in found.values()]
+            if namespace:
+                return list(self._objects.get((kind, namespace), {}).values())
+            return [each for (of, _), found in self._objects.items() if of == kind for each in found.values()]
 
-    def pods_of(self, namespace: str, attempt: str) -> Iterable[Object]:
-        return [pod for pod in self.list(PODS, namespace) if pod["metadata"]["labels"].get(ATTEMPT_LABEL) == attempt]
+    def pods_of(self, namespace: str, attempt: str) -> Sequence[Object]:
+        with self._lock:
+            pods = (self.get(PODS, namespace, name) for name in sorted(self._pods.get((namespace, attempt), ())))
+            return [pod for pod in pods if pod]
 
-    def put(self, kind: Kind, resource: Object) -> None:
-        """The operator's own writes are put here too, so a watch may bring an older version."""
+    def put(self, kind: Kind, resource: Object) -> bool:
+        """Whether it is news. The operator's own writes are put here too, so a watch may bring an older version."""
         metadata = resource["metadata"]
         with self._lock:
             found = self._objects[kind, metadata["namespace"]]
-            if metadata["name"] not in found or version_of(found[metadata["name"]]) < version_of(resource):
-                found[metadata["name"]] = _trimmed(kind, resource)
+            if metadata["name"] in found and version_of(found[metadata["name"]]) >= version_of(resource):
+                return False
+            found[metadata["name"]] = _trimmed(kind, resource)
+            if kind == PODS:
+                self._pods[_attempt_of(resource)].add(metadata["name"])
+            return True
 
     def remove(self, kind: Kind, resource: Object) -> None:
         metadata = resource["metadata"]
@@ -59,13 +65,21 @@ class Cache:
             found = self._objects[kind, metadata["namespace"]]
             if metadata["name"] in found and found[metadata["name"]]["metadata"]["uid"] == metadata["uid"]:
                 del found[metadata["name"]]
+                if kind == PODS:
+                    self._pods[attempt := _attempt_of(resource)].discard(metadata["name"])
+                    if not self._pods[attempt]:
+                        del self._pods[attempt]
+
+
+def _attempt_of(pod: Object) -> tuple[str, str]:
+    return pod["metadata"]["namespace"], pod["metadata"].get("labels", {}).get(ATTEMPT_LABEL, "")
 
 
 def _trimmed(kind: Kind, resource: Object) -> Object:
     whole = resource["metadata"]
     metadata: Object = {"labels": {}} | {key: whole[key] for key in METADATA if key in whole}
     metadata["annotations"] = {
-        key: text for key, text in whole.get("annotations", {}).items() if key in OWN_ANNOTATIONS
+        key: text for key, text in whole.get("annotations", {}).items() if key in READ_ANNOTATIONS
     }
     kept = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
     if kind == CONFIG_MAPS:
@@ -75,8 +89,5 @@ def _trimmed(kind: Kind, resource: Object) -> Object:
             "isAskedToStop": STOP_KEY in data,
             "targetsDigest": digest(data.get(TARGETS_KEY, "")),
         }
-    return (
-        kept
-        | {"status": resource.get("status") or {}}
-        | ({"spec": resource["spec"]} if kind in (PIPELINES, TARGETS) else {})
-    )
+    spec = resource["spec"] if kind in OWN_KINDS else {"suspend": resource["spec"].get("suspend")}
+    return kept | {"status": resource.get("status") or {}, "spec": spec}

@@ -2,7 +2,7 @@
 
 from envelope_operator.kube.api import Api
 from envelope_operator.kube.cache import Cache
-from envelope_operator.model.resources import PIPELINES, WATCHED, Kind, Object
+from envelope_operator.model.resources import OWN_KINDS, RECORD_ANNOTATION, RUN_KINDS, TARGETS, Kind, Object, annotation
 
 
 class Cluster:
@@ -11,7 +11,7 @@ class Cluster:
         self.cache = cache
 
     def note(self, kind: Kind, resource: Object | None) -> Object | None:
-        if resource and kind in WATCHED:
+        if resource and kind in OWN_KINDS + RUN_KINDS:
             self.cache.put(kind, resource)
         return resource
 
@@ -29,12 +29,19 @@ class Cluster:
     def write_status(self, kind: Kind, resource: Object, status: Object) -> Object | None:
         """The resource afterwards, or None if it is gone.
 
-        A pipeline's status says which runs are to exist, so it is written only against the version that it follows
-        from. A target's says which mail has gone out, and must be written whatever else has changed.
+        The other kinds' statuses say which runs are to exist, so each is written only against the version that it
+        follows from. A target's says which mail has gone out, and is written whatever else has changed.
         """
         if status == resource.get("status"):
             return resource
-        written = self.note(kind, self.api.write_status(kind, resource, status, only_if_unchanged=kind == PIPELINES))
+        written = self.note(kind, self.api.write_status(kind, resource, status, only_if_unchanged=kind != TARGETS))
         if written is None:
             self.cache.remove(kind, resource)
         return written
+
+    def keep_record(self, kind: Kind, resource: Object, record: str) -> None:
+        metadata = resource["metadata"]
+        if record != annotation(resource, RECORD_ANNOTATION):
+            # The uid makes the API server refuse it for a successor of the same name.
+            patch = {"metadata": {"uid": metadata["uid"], "annotations": {RECORD_ANNOTATION: record or None}}}
+            self.note(kind, self.api.merge(kind, metadata["namespace"], metadata["name"], patch))

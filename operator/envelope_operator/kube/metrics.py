@@ -8,8 +8,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from envelope_operator.kube.cache import Cache
+from envelope_operator.model.pipeline_status import RunStatus
 from envelope_operator.model.resources import PIPELINES, TARGETS, Object
-from envelope_operator.model.status import RunStatus, moment
+from envelope_operator.model.status import moment
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,8 @@ class Resources(Collector):
             "envelope_pipeline_next_run_timestamp_seconds", "When its next run is due.", labels=labels
         )
         lag = GaugeMetricFamily("envelope_stream_lag", "Messages that wait.", labels=labels)
+        gaps = GaugeMetricFamily("envelope_pipeline_gaps", "Spans of ticks that did not succeed.", labels=labels)
+        troubles = GaugeMetricFamily("envelope_pipeline_trouble", "1 for each that lasts.", labels=[*labels, "kind"])
         pending = GaugeMetricFamily(
             "envelope_target_pending_alerts", "Alerts that wait for a channel.", labels=[WHERE, "target"]
         )
@@ -69,7 +72,11 @@ class Resources(Collector):
                 lag.add_metric(which, status["stream"]["lag"])
             if "schedule" in status and not pipeline["spec"].get("suspend"):
                 due.add_metric(which, moment(status["schedule"]["nextRun"]).timestamp())
+            if "ticks" in status:
+                gaps.add_metric(which, len(status["ticks"]["gaps"]))
+            for kind in (each["kind"] for each in status.get("troubles", []) if "endedAt" not in each):
+                troubles.add_metric([*which, kind], 1)
         for target in self.cache.list(TARGETS) if self.leads() else ():
             waiting = sum("pendingAlert" in binding for binding in target["status"].get("pipelines", []))
             pending.add_metric([target["metadata"]["namespace"], target["metadata"]["name"]], waiting)
-        yield from (phases, checks, success, due, lag, pending)
+        yield from (phases, checks, success, due, lag, gaps, troubles, pending)

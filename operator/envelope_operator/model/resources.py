@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from envelope_engine.spec.model.manifests import GROUP, PIPELINE_KIND, TARGET_KIND, VERSION
+from envelope_engine.spec.model.manifests import GROUP, PIPELINE_KIND, RUN_KIND, TARGET_KIND, VERSION
 
 Object = dict[str, Any]
 
@@ -20,7 +20,18 @@ RUN_NOW_ANNOTATION = f"{GROUP}/run-now"
 ACCEPT_ANNOTATION = f"{GROUP}/accept"
 # On a DQTarget made from a DataQuality file: its name in that file, and so in the reports.
 OWN_NAME_ANNOTATION = f"{GROUP}/name-in-file"
-OWN_ANNOTATIONS = (PIPELINE_ANNOTATION, RUN_NOW_ANNOTATION, ACCEPT_ANNOTATION, OWN_NAME_ANNOTATION)
+CANCEL_ANNOTATION = f"{GROUP}/cancel"
+# The part of a status that must outlive a restore, which keeps only metadata and the specification.
+RECORD_ANNOTATION = f"{GROUP}/record"
+# Labels and annotations of tools that would create a deleted resource again.
+GITOPS_MARKS = (
+    *("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "app.kubernetes.io/instance"),
+    *("meta.helm.sh/release-name", "kustomize.toolkit.fluxcd.io/name"),
+)
+READ_ANNOTATIONS = (
+    *(PIPELINE_ANNOTATION, RUN_NOW_ANNOTATION, ACCEPT_ANNOTATION, OWN_NAME_ANNOTATION),
+    *(CANCEL_ANNOTATION, RECORD_ANNOTATION, *GITOPS_MARKS),
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class Kind:
 
 PIPELINES = Kind(PIPELINE_KIND, GROUP, VERSION, "envelopepipelines")
 TARGETS = Kind(TARGET_KIND, GROUP, VERSION, "dqtargets")
+REQUESTS = Kind(RUN_KIND, GROUP, VERSION, "enveloperuns")
 APPLICATIONS = Kind("SparkApplication", "sparkoperator.k8s.io", "v1beta2", "sparkapplications")
 CONFIG_MAPS = Kind("ConfigMap", "", "v1", "configmaps")
 EVENTS = Kind("Event", "", "v1", "events")
@@ -45,11 +57,16 @@ JOBS = Kind("Job", "batch", "v1", "jobs")
 ACCOUNTS = Kind("ServiceAccount", "", "v1", "serviceaccounts")
 ROLES = Kind("Role", "rbac.authorization.k8s.io", "v1", "roles")
 ROLE_BINDINGS = Kind("RoleBinding", "rbac.authorization.k8s.io", "v1", "rolebindings")
+CLUSTER_ROLES = Kind("ClusterRole", "rbac.authorization.k8s.io", "v1", "clusterroles")
+WEBHOOKS = Kind(
+    "ValidatingWebhookConfiguration", "admissionregistration.k8s.io", "v1", "validatingwebhookconfigurations"
+)
 LEASES = Kind("Lease", "coordination.k8s.io", "v1", "leases")
 
 LAUNCHERS = {"sparkapplication": APPLICATIONS, "job": JOBS}
-# Of all but the first two, only the objects that the operator made.
-WATCHED = (PIPELINES, TARGETS, APPLICATIONS, JOBS, CONFIG_MAPS, PODS)
+OWN_KINDS = (PIPELINES, TARGETS, REQUESTS)
+# Watched only in namespaces with pipelines, and only the objects that the operator made.
+RUN_KINDS = (APPLICATIONS, JOBS, CONFIG_MAPS, PODS)
 
 
 def run_name(pipeline: Object, sequence: int) -> str:
@@ -77,6 +94,10 @@ def reference_to(owner: Object) -> Object:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def annotation(resource: Object, name: str) -> str:
+    return str(resource["metadata"].get("annotations", {}).get(name, ""))
 
 
 def is_managed(resource: Object) -> bool:

@@ -6,36 +6,47 @@ safe to repeat.
 
 import threading
 from collections import defaultdict
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 
 from envelope_engine.core.errors import ConfigError
+from envelope_engine.spec.formats.redaction import Redactor
 from envelope_engine.spec.model.run_policy import POLICY_KEYS, RunPolicy
 from envelope_operator.admission.rules import Admitted
-from envelope_operator.admission.validation_cache import Verdicts, binds
+from envelope_operator.admission.validation_cache import Interrupted, Verdicts
 from envelope_operator.kube import metrics
 from envelope_operator.kube.api import ApiError
 from envelope_operator.kube.cluster import Cluster
 from envelope_operator.kube.event_posting import post
+from envelope_operator.kube.namespaces import Watches
+from envelope_operator.model import records
+from envelope_operator.model.commands import commands_for
 from envelope_operator.model.notices import Notice
-from envelope_operator.model.resources import LAUNCHERS, PIPELINES, TARGETS, Object, digest, is_managed
+from envelope_operator.model.pipeline_status import PipelineStatus, RunStatus
+from envelope_operator.model.resources import LAUNCHERS, PIPELINES, REQUESTS, TARGETS, Object, digest, is_managed
 from envelope_operator.model.settings import Settings
-from envelope_operator.model.status import MAX_MESSAGE, PipelineStatus, RunStatus, Success, moment
+from envelope_operator.model.status import MAX_MESSAGE, moment, timestamp
+from envelope_operator.pipeline import adoption, diagnosis, requests, triggers, troubles
 from envelope_operator.pipeline import decisions as decide
-from envelope_operator.pipeline import diagnosis, triggers
 from envelope_operator.pipeline.launching import SLOW_START_SECONDS, Launching
-from envelope_operator.pipeline.run_decisions import RunProgression, deadline
+from envelope_operator.pipeline.pruning import ROOM_SECONDS, Pruning
+from envelope_operator.pipeline.run_decisions import CANCELLATIONS, RunProgression, deadline
+from envelope_operator.render.access import account_of
 from envelope_operator.render.objects import render_alert_targets
+from envelope_operator.ticks.clock import later
+from envelope_operator.ticks.timetable import Timetable
 
 # For what sends no event: a refused submission, a pod's Events, and users' ConfigMaps, which are not watched.
 FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 5, 30
+GOING_WRONG = ("Stopping", "Retrying", "Failed", "Blocked", "Invalid")
 
 
 class PipelineController:
-    def __init__(self, cluster: Cluster, settings: Settings, verdicts: Verdicts) -> None:
-        self.cluster, self.settings, self.verdicts = cluster, settings, verdicts
+    def __init__(self, cluster: Cluster, settings: Settings, verdicts: Verdicts, watches: Watches) -> None:
+        self.cluster, self.settings, self.verdicts, self.watches = cluster, settings, verdicts, watches
         self.launching = Launching(cluster, settings)
+        self.pruning = Pruning(cluster.cache, self.launching)
         self.queue_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def reconcile(self, namespace: str, name: str) -> float | None:
@@ -44,37 +55,65 @@ class PipelineController:
         if resource is None or resource["metadata"].get("deletionTimestamp"):
             return None
         try:
+            if not self.settings.why_reserved(namespace):
+                self.watches.ensure(namespace)
             return Reconciliation(self, resource).run()
-        except ApiError as error:
-            if error.status != 409:
-                raise
-            self.cluster.refresh(PIPELINES, namespace, name)
-            return 0
+        except Exception as error:
+            if isinstance(error, ApiError) and error.status == 409:
+                self.cluster.refresh(PIPELINES, namespace, name)
+                return 0
+            self._show(error, resource)
+            raise
+
+    def _show(self, error: Exception, resource: Object) -> None:
+        """Only the message changes, and only if the pass has written nothing."""
+        cause = (
+            str(error)
+            if isinstance(error, ApiError | Interrupted)
+            else f"{type(error).__name__}; see the operator's log"
+        )
+        message = f"The operator could not finish a pass, and tries again: {cause}"[:MAX_MESSAGE]
+        with suppress(ApiError):
+            self.cluster.write_status(PIPELINES, resource, resource["status"] | {"message": message})
 
 
 class Reconciliation:
     def __init__(self, controller: PipelineController, resource: Object) -> None:
         self.controller, self.cluster, self.launching = controller, controller.cluster, controller.launching
         self.resource, self.namespace = resource, resource["metadata"]["namespace"]
-        self.status, self.notices = PipelineStatus.of(resource), list[Notice]()
+        self.name, metadata = resource["metadata"]["name"], resource["metadata"]
+        self.status, self.notices = adoption.status_of(resource), list[Notice]()
         verdict = controller.verdicts.of(resource)
         self.now = datetime.now(UTC)
         self.problem = verdict[:MAX_MESSAGE] if isinstance(verdict, str) else self._cycle()
         self.admitted = verdict if isinstance(verdict, Admitted) and not self.problem else None
         self.policy: RunPolicy = self.admitted.spec if self.admitted else _policy_of(resource)
-        self.upstream = {name: self._last_success(name) for name in self.policy.after}
+        self.requests = requests.asked_of(self.name, every := self.cluster.cache.list(REQUESTS, self.namespace))
+        self._unseen_requests = {each["metadata"]["name"] for each in every if "origin" not in each["status"]}
+        self.timetable = Timetable(
+            self.status,
+            self.policy,
+            bool(self.admitted and self.admitted.uses_logical_time),
+            {name: self._status_of(name) for name in self.policy.after},
+            timestamp(self.now),
+            # A new pipeline's ticks count from its creation, even if the operator was down then.
+            metadata["creationTimestamp"] if metadata["generation"] == 1 else timestamp(self.now),
+        )
+        self._waits_for_room = False
 
     def run(self) -> float | None:
         status, admitted, before = self.status, self.admitted, self.status.finished_runs
         if self.problem and status.message != self.problem:
             key = f"{self.resource['metadata']['generation']}/{digest(self.problem)[:8]}"
             self.notices.append(Notice(key, "InvalidSpec", self.problem, self.now, is_warning=True))
+        requests.cancel(status, self.resource, self.requests, self._unseen_requests)
         self._follow_runs()
         if admitted:
             self._keep_alert_targets(admitted)
             self._trigger(admitted)
             status.targets = [target.name for target in admitted.targets]
-        self._prune()
+        self.controller.pruning.prune(self.resource, status, self.policy, self.requests, self._unseen_requests)
+        self._note_troubles()
         for notice in self.notices:
             post(self.cluster.api, self.resource, notice)
         with self.controller.queue_locks[self.namespace] if self.controller.settings.max_runs else nullcontext():
@@ -82,9 +121,10 @@ class Reconciliation:
             if not self._write():
                 return None
         metrics.count_runs(self.resource, [run for run in status.runs if (run.finish_number or 0) > before])
-        for run in status.active:
+        for run in status.runs:
             self._act(run)
-        self._write()
+        if self._write():
+            self.cluster.keep_record(PIPELINES, self.resource, records.of_pipeline(self.resource, status))
         return self._pause()
 
     def _cycle(self) -> str | None:
@@ -93,77 +133,92 @@ class Reconciliation:
                 (self.cluster.cache.get(PIPELINES, self.namespace, name) or {}).get("spec", {}).get("after", [])
             )
 
-        cycle = decide.cycle_through(self.resource["metadata"]["name"], after_of)
+        cycle = decide.cycle_through(self.name, after_of)
         return f"after: the pipelines form a cycle: {' -> '.join(cycle)}" if cycle else None
 
-    def _last_success(self, name: str) -> Success | None:
-        found = (self.cluster.cache.get(PIPELINES, self.namespace, name) or {}).get("status", {}).get("lastSuccess")
-        return Success.model_validate(found) if found else None
+    def _status_of(self, name: str) -> PipelineStatus | None:
+        """One that is still being validated has no origin here, since its ticks are not known yet."""
+        if (found := self.cluster.cache.get(PIPELINES, self.namespace, name)) is None:
+            return None
+        status = PipelineStatus.of(found)
+        has_ticks_to_come = not status.schedule and found["spec"].get("schedule")
+        status.origin = None if has_ticks_to_come else status.origin
+        return status
 
     def _progress(self, run: RunStatus) -> RunProgression:
         is_edited = self.admitted is not None and self.admitted.spec_hash != run.spec_hash
-        is_outdated = is_edited and not self.policy.schedule
+        # Otherwise no run of the new specification follows, and this one's retries take it up.
+        is_outdated = is_edited and not (self.status.schedule or run.request)
         if run.is_stream and self.admitted:
             # A stream never ends by itself, so whatever is to follow it stops it.
             is_outdated = is_edited or triggers.is_asked_for(self.status, self.resource)
         return RunProgression(self.status, run, self.policy, self.now, is_outdated)
 
     def _follow_runs(self) -> None:
-        for run in self.status.active:
-            view = self.launching.observe(self.namespace, run, self.now)
+        status = self.status
+        for run in status.active:
+            view, phase = self.launching.observe(self.namespace, run, self.now), run.phase
             self.notices += self._progress(run).follow(view)
             if run.phase == "Pending" and view.workload is None and self.admitted:
                 # What has yet to be submitted takes the specification as it is now.
                 run.spec_hash, run.launcher = self.admitted.spec_hash, self.admitted.spec.launcher
+            # Before a stop deletes the pod.
+            if run.phase in GOING_WRONG and phase not in GOING_WRONG and run.reason not in CANCELLATIONS:
+                redact = self.admitted.redact if self.admitted else Redactor()
+                run.log_tail = self.launching.log_tail(self.namespace, run, view, redact)
+        if status.failure and status.run:
+            status.failure.log_tail = status.run.log_tail
+            status.failure.commands = commands_for(self.namespace, self.name, status.run)
 
     def _trigger(self, admitted: Admitted) -> None:
-        occasion = triggers.Occasion(self.resource, self.policy, admitted.spec_hash, self.upstream, self.now)
-        self.notices += triggers.start_if_due(self.status, occasion)
+        triggers.Triggers(self.resource, admitted, self.timetable, self.requests, self.now).start_what_is_due()
+        for gap in self.timetable.given_up[:10]:
+            text = f"These ticks did not run, and are a gap: {gap} ({gap.reason})"
+            self.notices.append(
+                Notice(f"missed/{moment(gap.last).timestamp():.0f}", "RunsMissed", text, self.now, True)
+            )
+
+    def _note_troubles(self) -> None:
+        if self.admitted or self.problem:
+            absent = [name for name, status in self.timetable.upstreams.items() if status is None]
+            hold = self.timetable.first_hold()
+            found = troubles.found_in(self.status, self.policy, self.problem, absent, hold, timestamp(self.now))
+            self.notices += troubles.update(self.status, found, self.now)
 
     def _launch_queued(self) -> None:
         queued, limit = [run for run in self.status.active if run.phase == "Queued"], self.controller.settings.max_runs
-        if not (queued and self.admitted) or self.policy.suspend:
+        if not (queued and (admitted := self.admitted)) or self.policy.suspend:
             return
-        own = self.resource | {"status": self.status.as_object() | {"phase": "Queued"}}
-        others = (
-            p
-            for p in self.cluster.cache.list(PIPELINES, self.namespace)
-            if p["metadata"]["uid"] != own["metadata"]["uid"]
-        )
-        busy, queue = decide.queue_of([own, *others] if limit else [own])
-        chosen = {name for _, name, _ in (queue[: max(0, limit - busy)] if limit else queue)}
+        chosen = {run.name for run in queued}
+        if limit:
+            own = self.resource | {"status": self.status.as_object() | {"phase": "Queued"}}
+            others = (
+                p for p in self.cluster.cache.list(PIPELINES, self.namespace) if p["metadata"]["name"] != self.name
+            )
+            busy, queue = decide.queue_of([own, *others])
+            chosen = {name for _, name, _ in queue[: max(0, limit - busy)]}
         for run in queued:
-            if run.name in chosen or self.admitted.is_stream:
-                self._progress(run).launch(
-                    self.admitted.spec_hash, self.admitted.spec.launcher, self.admitted.is_stream
-                )
+            if run.name in chosen or admitted.is_stream:
+                self._progress(run).launch(admitted.spec_hash, admitted.spec.launcher, admitted.is_stream)
+                run.account = account_of(admitted.spec.spark, run.attempt_name, self.controller.settings)
             else:
                 run.message = f"Waiting for its turn: at most {limit} run(s) are active in this namespace"
 
-    def _prune(self) -> None:
-        uid, through = self.resource["metadata"]["uid"], [self.status.finished_runs]
-        for target in self.cluster.cache.list(TARGETS, self.namespace) if self.status.earlier_runs else ():
-            bindings = [each for each in target["status"].get("pipelines", []) if each["uid"] == uid]
-            through += [each["runsSeen"] for each in bindings] or [0] * binds(target, self.resource)
-        for run in decide.expired_runs(self.status, self.policy, min(through)):
-            self.launching.remove(self.namespace, run)
-            self.status.earlier_runs.remove(run)
-
     def _write(self) -> bool:
-        waiting = triggers.waiting_for(self.status, self.upstream)
         generation, spec_hash = (
             self.resource["metadata"]["generation"],
             self.admitted.spec_hash if self.admitted else None,
         )
-        decide.conclude(
-            self.status, decide.Situation(generation, self.policy, self.problem, spec_hash, waiting), self.now
-        )
+        situation = decide.Situation(generation, self.policy, self.problem, spec_hash, triggers.awaited(self.timetable))
+        decide.conclude(self.status, situation, self.now)
         written = self.cluster.write_status(PIPELINES, self.resource, self.status.as_object())
         self.resource = written or self.resource
         return written is not None
 
     def _act(self, run: RunStatus) -> None:
-        if run.phase == "Stopping":
+        if run.finish_number or run.phase == "Retrying":
+            self.launching.end_sidecars(self.namespace, run)
+        elif run.phase == "Stopping":
             is_patient = (due := deadline(run, self.policy)) is not None and self.now < due
             (self.launching.ask_to_stop if is_patient else self.launching.stop)(self.namespace, run)
         elif run.phase == "Pending" and self.admitted and run.spec_hash == self.admitted.spec_hash:
@@ -179,6 +234,7 @@ class Reconciliation:
         except ApiError as error:
             if error.status == 0:
                 raise
+            self._waits_for_room |= self.controller.pruning.make_room(self.namespace, error)
             cause = diagnosis.Cause("SubmissionFailed", f"the run cannot be submitted: {error}")
             if error.status == 404:
                 cause = diagnosis.NO_APPLICATION_KIND
@@ -203,11 +259,15 @@ class Reconciliation:
             api.delete(TARGETS, self.namespace, name)
 
     def _pause(self) -> float | None:
-        status, now = self.status, self.now
-        moments = [deadline(run, self.policy) for run in status.active]
-        moments += [moment(status.schedule.next_run)] if status.schedule and not self.policy.suspend else []
+        status, now, policy = self.status, self.now, self.policy
+        moments = [deadline(run, policy) for run in status.active]
+        moments += [troubles.news_at(each) for each in status.troubles if each.number is None]
+        moments += [moment(status.schedule.next_run)] if status.schedule and not policy.suspend else []
+        moments += [moment(due[1])] if (due := troubles.due_by(status, policy)) and moment(due[1]) > now else []
+        if policy.deadline_seconds and status.ticks:
+            moments += [moment(later(tick, policy.deadline_seconds + 1)) for tick in status.ticks.open]
         pauses = [(each - now).total_seconds() for each in moments if each]
-        # What is overdue waits for something else, and is looked at now and then.
+        # What is past its time waits for something else, and is looked at now and then.
         pauses = [pause if pause > 0 else LAST_POLL_SECONDS for pause in pauses]
         for run in status.active:
             if run.phase == "Pending":
@@ -217,7 +277,7 @@ class Reconciliation:
                 pauses.append(FIRST_POLL_SECONDS if run.stop_asked_at else 1)
         if any(key.startswith("configFrom") for key in self.resource["spec"]):
             pauses.append(FIRST_POLL_SECONDS if status.phase == "Invalid" else LAST_POLL_SECONDS)
-        return min(pauses, default=None)
+        return min([*pauses, *[ROOM_SECONDS] * self._waits_for_room], default=None)
 
 
 def _policy_of(resource: Object) -> RunPolicy:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from envelope_engine.spec.model.run_policy import RunPolicy
+from envelope_operator.model.pipeline_status import HOLDS_A_SLOT, Phase, PipelineStatus, RunStatus
 from envelope_operator.model.resources import Object
-from envelope_operator.model.status import HOLDS_A_SLOT, MAX_MESSAGE, Phase, PipelineStatus, RunStatus
+from envelope_operator.model.status import MAX_MESSAGE
 
 # However long their alerts wait, so that the status stays small.
 MAX_KEPT_RUNS = 150
@@ -21,8 +22,8 @@ class Situation:
     # What is wrong with the specification, or else its hash. Both are None while it is being validated.
     problem: str | None
     spec_hash: str | None
-    # The pipelines of `after` that have yet to succeed.
-    waiting_for: Sequence[str] = ()
+    # What its next run waits for, such as "a to succeed".
+    waiting_for: str = ""
 
 
 def conclude(status: PipelineStatus, situation: Situation, now: datetime) -> None:
@@ -34,6 +35,12 @@ def conclude(status: PipelineStatus, situation: Situation, now: datetime) -> Non
     is_stalled = phase == "Invalid" or (phase in ("Failed", "Blocked") and not stands_by)
     is_streaming = phase == "Running" and status.stream is not None and bool(run and run.is_stream)
     is_ready = not is_stalled and (stands_by or is_streaming or phase == "Succeeded")
+    troubles = {each.kind: each.message for each in status.troubles if not each.ended_at}
+    # After a failure it stays ready though overdue, or the edit that mends it could not be rolled out.
+    is_held_up = status.active or troubles.get("Missing", "").startswith("after:")
+    if is_held_up and (stuck := troubles.get("Missing") or troubles.get("Overdue")):
+        is_ready, message = False, stuck
+        status.message = status.message if status.active or is_stalled else stuck
     holds = {"Ready": is_ready, "Reconciling": not (is_ready or is_stalled), "Stalled": is_stalled}
     holds["Succeeded"] = bool(run and run.phase == "Succeeded" and phase in ("Succeeded", "Suspended"))
     wanted = [(kind, value, reason, message) for kind, value in holds.items()]
@@ -43,6 +50,11 @@ def conclude(status: PipelineStatus, situation: Situation, now: datetime) -> Non
         passed = f"None failed. Not judged: {', '.join(unjudged)}" if unjudged else "All checks passed"
         summary = f"Failed: {', '.join(failed)}" if failed else passed
         wanted.append(("ChecksPassed", not failed, "CheckFailed" if failed else "AllPassed", summary))
+    if status.ticks:
+        gaps, late = status.ticks.gaps, troubles.get("Overdue")
+        status.gaps = ", ".join([*["..."] * (len(gaps) > 3), *(f"{gap} ({gap.reason})" for gap in gaps[-3:])]) or None
+        wanted.append(("Complete", not gaps, "HasGaps" if gaps else "NoGaps", status.gaps or "No tick is a gap"))
+        wanted.append(("OnTime", not late, "Overdue" if late else "NotOverdue", late or "No run is overdue"))
     status.set_conditions(situation.generation, wanted, now)
 
 
@@ -57,26 +69,37 @@ def _state(status: PipelineStatus, situation: Situation) -> tuple[Phase, str, st
     if situation.policy.suspend:
         return "Suspended", "Suspended", "No run starts while the pipeline is suspended"
     if (run := status.run) and run.spec_hash == situation.spec_hash and run.phase != "Cancelled":
-        return run.phase, run.reason, run.message
-    if status.schedule:
-        also = f", once {', '.join(situation.waiting_for)} has succeeded" if situation.waiting_for else ""
-        return "Scheduled", "Scheduled", f"The next run is due at {status.schedule.next_run}{also}"
+        also = f". Waiting for {situation.waiting_for}" if situation.waiting_for and status.schedule else ""
+        return run.phase, run.reason, run.message + also
     if situation.waiting_for:
-        return "Waiting", "WaitingForOthers", f"Waiting for {', '.join(situation.waiting_for)} to succeed"
+        return "Waiting", "WaitingForOthers", f"Waiting for {situation.waiting_for}"
+    if status.schedule:
+        phase: Phase = "Scheduled" if situation.policy.schedule else "Waiting"
+        return phase, phase, f"The next run is due at {status.schedule.next_run}"
     return "Waiting", "Idle", "No run is due"
 
 
 def expired_runs(status: PipelineStatus, policy: RunPolicy, alerted_through: int) -> list[RunStatus]:
-    """The latest run stays, and so does one that some target has yet to look at."""
+    """The latest run stays, as do the latest of the pipeline's own and any that a target has yet to look at."""
     room = {True: policy.keep_successful, False: policy.keep_failed}
     expired = []
     for age, run in enumerate(reversed(status.runs)):
         if run.finish_number:
             room[run.phase == "Succeeded"] -= 1
             is_awaited = run.finish_number > alerted_through and age < MAX_KEPT_RUNS
-            if room[run.phase == "Succeeded"] < 0 and run is not status.run and not is_awaited:
+            if (
+                room[run.phase == "Succeeded"] < 0
+                and run is not status.run
+                and run is not status.own_run
+                and not is_awaited
+            ):
                 expired.append(run)
     return expired
+
+
+def runs_seen(binding: Object) -> int:
+    """By the slowest of a target's channels."""
+    return int(min(place["runsSeen"] for place in (binding, *binding.get("backlogs", []))))
 
 
 def queue_of(pipelines: Sequence[Object]) -> tuple[int, list[tuple[str, str, str]]]:

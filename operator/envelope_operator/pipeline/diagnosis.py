@@ -6,6 +6,7 @@ from datetime import datetime
 
 from envelope_operator.model.resources import JOBS, Object
 from envelope_operator.model.status import moment
+from envelope_operator.render.pods import DRIVER
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 NO_SPARK_OPERATOR = "install the Kubeflow Spark Operator so that it watches this namespace, or set launcher: job"
@@ -28,6 +29,17 @@ def is_executor(pod: Object) -> bool:
 
 def is_alive(pod: Object) -> bool:
     return pod["status"].get("phase") not in ("Succeeded", "Failed")
+
+
+def driver_of(pod: Object) -> Object:
+    """The status of a driver's own container."""
+    own = (each for each in pod["status"].get("containerStatuses", []) if each.get("name") == DRIVER)
+    return next(own, {})
+
+
+def is_kept_alive_by_sidecar(pod: Object) -> bool:
+    others = (each.get("state", {}) for each in pod["status"].get("containerStatuses", []))
+    return "terminated" in driver_of(pod).get("state", {}) and any("running" in state for state in others)
 
 
 def has_started(workload: Object, pods: Sequence[Object]) -> bool:

@@ -2,11 +2,15 @@
 
 from datetime import datetime
 
+from envelope_engine.core.printing import printable
 from envelope_engine.core.report import STOP_KEY, TARGETS_KEY
+from envelope_engine.spec.formats.redaction import Redactor
 from envelope_operator.admission.rules import Admitted
 from envelope_operator.kube.cluster import Cluster
+from envelope_operator.model.pipeline_status import HOLDS_A_SLOT, RunStatus
 from envelope_operator.model.reports import read_report
 from envelope_operator.model.resources import (
+    ACCOUNTS,
     CONFIG_MAPS,
     EVENTS,
     LAUNCHERS,
@@ -17,13 +21,15 @@ from envelope_operator.model.resources import (
     report_name,
 )
 from envelope_operator.model.settings import Settings
-from envelope_operator.model.status import HOLDS_A_SLOT, RunStatus, moment
+from envelope_operator.model.status import moment
 from envelope_operator.pipeline import diagnosis
 from envelope_operator.pipeline.run_decisions import RunView
 from envelope_operator.render.objects import render_run, targets_text
+from envelope_operator.render.pods import DRIVER
 
 # A pod that starts within this time needs no explaining.
 SLOW_START_SECONDS = 5
+LOG_LINES, LOG_CHARACTERS = 20, 2000
 
 
 class Launching:
@@ -53,6 +59,16 @@ class Launching:
             events += self.api.list(EVENTS, namespace, fieldSelector=f"involvedObject.uid={uid},type=Warning")
         return RunView(workload, read_report(config_map, run.name), pods, events)
 
+    def log_tail(self, namespace: str, run: RunStatus, view: RunView, redact: Redactor) -> str | None:
+        """The driver hides its own secrets. Without a pod's log, its report has the same events."""
+        drivers = [pod["metadata"]["name"] for pod in view.pods if diagnosis.driver_of(pod)]
+        text = self.api.log_tail(namespace, drivers[-1], DRIVER, LOG_LINES) if drivers else ""
+        if not text.strip() and view.report:
+            text = "\n".join(
+                f"{each.time:%H:%M:%S} {each.type} {each.message}" for each in view.report.events[-LOG_LINES:]
+            )
+        return "\n".join(map(printable, redact(text).strip()[-LOG_CHARACTERS:].splitlines())) or None
+
     def hand_over_targets(self, namespace: str, run: RunStatus, admitted: Admitted) -> None:
         """`kubectl apply` creates a target a moment after its pipeline. The driver takes its targets when it starts."""
         name, targets = report_name(run.attempt_name), targets_text(admitted)
@@ -73,10 +89,10 @@ class Launching:
         name = report_name(run.attempt_name)
         report = self.cluster.create(CONFIG_MAPS, objects.report) or self.api.get(CONFIG_MAPS, namespace, name)
         for kind, body in objects.access if report else ():
-            # They go with the report, so the operator needs no right to delete them.
-            self.api.create(
-                kind, body | {"metadata": body["metadata"] | {"ownerReferences": [reference_to(report or {})]}}
-            )
+            # They go with the report, so the operator needs no right to delete them. The shared account stays.
+            is_shared = kind == ACCOUNTS and body["metadata"]["name"] != run.attempt_name
+            owners = [] if is_shared else [reference_to(report or {})]
+            self.api.create(kind, body | {"metadata": body["metadata"] | {"ownerReferences": owners}})
         self.cluster.create(LAUNCHERS[run.launcher], objects.workload)
         if run.attempt > 2:
             self._remove(namespace, attempt_name(run.name, run.attempt - 2))
@@ -96,16 +112,22 @@ class Launching:
         if workload and not workload["metadata"].get("deletionTimestamp"):
             self.api.delete(kind, namespace, run.attempt_name, pods_first=True)
 
-    def remove(self, namespace: str, run: RunStatus) -> None:
-        for attempt in range(max(1, run.attempt - 2), run.attempt + 1):
-            self._remove(namespace, attempt_name(run.name, attempt))
+    def end_sidecars(self, namespace: str, run: RunStatus) -> None:
+        if any(map(diagnosis.is_kept_alive_by_sidecar, self.cache.pods_of(namespace, run.attempt_name))):
+            self.stop(namespace, run)
 
-    def _remove(self, namespace: str, attempt: str) -> None:
+    def remove(self, namespace: str, run: RunStatus) -> bool:
+        """Of an active run, only its earlier attempts. It says whether there was anything."""
+        attempts = range(max(1, run.attempt - 2), run.attempt + bool(run.finish_number))
+        return sum(self._remove(namespace, attempt_name(run.name, attempt)) for attempt in attempts) > 0
+
+    def _remove(self, namespace: str, attempt: str) -> int:
         objects = [
             *((kind, attempt) for kind in LAUNCHERS.values()),
             (CONFIG_MAPS, attempt),
             (CONFIG_MAPS, report_name(attempt)),
         ]
-        for kind, name in objects:
-            if self.cache.get(kind, namespace, name):
-                self.api.delete(kind, namespace, name)
+        found = [(kind, name) for kind, name in objects if self.cache.get(kind, namespace, name)]
+        for kind, name in found:
+            self.api.delete(kind, namespace, name)
+        return len(found)

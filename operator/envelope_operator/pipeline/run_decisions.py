@@ -13,9 +13,7 @@ from envelope_engine.core.report import INVALID, RunReport, StreamReport
 from envelope_engine.spec.model.run_policy import RunPolicy
 from envelope_engine.spec.options.values import seconds_of
 from envelope_operator.model.notices import Notice, from_lifecycle
-from envelope_operator.model.resources import Object
-from envelope_operator.model.status import (
-    MAX_MESSAGE,
+from envelope_operator.model.pipeline_status import (
     CheckStatus,
     Failure,
     Phase,
@@ -23,16 +21,19 @@ from envelope_operator.model.status import (
     RunStatus,
     StepChanges,
     StreamStatus,
-    Success,
-    moment,
-    timestamp,
 )
+from envelope_operator.model.resources import Object
+from envelope_operator.model.status import MAX_MESSAGE, moment, timestamp
 from envelope_operator.pipeline import diagnosis
+from envelope_operator.ticks.timetable import settle
 
 MAX_LISTED = 100
 MAX_EVENTS_PER_RUN = 250
 MAX_DOUBLINGS = 5
 WAITING = "Waiting for the driver to start"
+EDITED_BEFORE_START = "The pipeline was edited before this run could start"
+# No startupTimeout runs meanwhile.
+IN_A_QUEUE = "WaitingForAdmission"
 REASONS = {
     "Queued": "RunQueued",
     "Pending": "RunPending",
@@ -43,7 +44,7 @@ REASONS = {
     "Invalid": "InvalidSpec",
 }
 # Why a run is stopped that did nothing wrong.
-CANCELLATIONS = ("Replaced", "Superseded", "Suspended")
+CANCELLATIONS = ("Replaced", "Superseded", "Suspended", "Cancelled")
 # How long a stream may take over its last batch, and after how long a start counts as having worked.
 STOP_GRACE = STEADY = timedelta(minutes=10)
 MAX_COUNT = 2**53
@@ -106,6 +107,17 @@ class RunProgression:
             cause = diagnosis.why_ended(view.workload, view.pods)
             self._fail("Failed", cause.reason, Failure(cause=cause.message), announce=True)
             return
+        if any(map(diagnosis.is_kept_alive_by_sidecar, view.pods)):
+            cause = diagnosis.why_ended(view.workload, view.pods)
+            run.stop(cause.reason, cause.message)
+            return
+        if view.workload and view.workload.get("spec", {}).get("suspend") and run.phase == "Pending":
+            run.enter("Pending", IN_A_QUEUE, "Waiting for a queue, such as Kueue's, to admit it")
+            if self.is_outdated:
+                run.stop("Superseded", EDITED_BEFORE_START)
+            return
+        if run.reason == IN_A_QUEUE:
+            run.submitted_at = timestamp(self.now)
         obstacle = view.workload and diagnosis.why_waiting(view.workload, view.pods, view.events, self.now)
         if run.phase == "Running" or view.report or (view.workload and diagnosis.has_started(view.workload, view.pods)):
             run.started_at = run.started_at or timestamp(self.now)
@@ -126,7 +138,7 @@ class RunProgression:
         run, policy = self.run, self.policy
         is_stuck = run.phase == "Pending" and run.reason != REASONS["Pending"]
         if is_stuck and self.is_outdated:
-            run.stop("Superseded", "The pipeline was edited before this run could start")
+            run.stop("Superseded", EDITED_BEFORE_START)
         elif (due := deadline(run, policy)) and due <= self.now:
             if run.phase == "Running":
                 run.stop("RunTimeout", f"the run took longer than its runTimeout of {policy.run_timeout}")
@@ -155,6 +167,7 @@ class RunProgression:
         elif (due := deadline(run, self.policy)) and due <= self.now:
             run.first_submitted_at = run.first_submitted_at or run.submitted_at
             run.attempt, run.events_seen, run.events_posted, run.retry_at = run.attempt + 1, 0, 0, None
+            run.log_tail = run.account = None
             run.enter("Queued", REASONS["Queued"], "")
             if run is self.status.run:
                 self.status.forget_details()
@@ -210,7 +223,7 @@ class RunProgression:
         failure.cause = failure.cause[:MAX_MESSAGE]
         message = f"step '{failure.step}': {failure.cause}" if failure.step else failure.cause
         if run is self.status.run:
-            self.status.failure = failure
+            self.status.failure, failure.logical_time = failure, run.logical_time
         if announce:
             self._tell("end", reason, message)
         if phase != "Failed" or not self._may_retry():
@@ -230,8 +243,7 @@ class RunProgression:
         run.enter(phase, reason, message)
         status.finished_runs += 1
         run.finished_at, run.finish_number, run.retry_at = timestamp(self.now), status.finished_runs, None
-        if phase == "Succeeded":
-            status.last_success = Success(run=run.name, logical_time=run.logical_time, time=run.finished_at)
+        settle(status, run)
 
     def _tell(self, key: str, reason: str, message: str, is_warning: bool = True) -> None:
         self.notices.append(Notice(f"{self.run.attempt_name}/{key.lower()}", reason, message, self.now, is_warning))
@@ -245,7 +257,9 @@ def deadline(run: RunStatus, policy: RunPolicy) -> datetime | None:
         return moment(run.stop_asked_at) + STOP_GRACE if run.stop_asked_at else None
     waits = {"Pending": (run.submitted_at, policy.startup_timeout), "Running": (run.started_at, policy.run_timeout)}
     since, limit = waits.get(run.phase, (None, None))
-    return moment(since) + timedelta(seconds=seconds_of(limit)) if since and limit else None
+    return (
+        moment(since) + timedelta(seconds=seconds_of(limit)) if since and limit and run.reason != IN_A_QUEUE else None
+    )
 
 
 def _stream(report: StreamReport) -> StreamStatus:

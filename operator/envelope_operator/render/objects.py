@@ -10,21 +10,19 @@ from envelope_engine.spec.formats.tree import map_text
 from envelope_engine.spec.model.logical_time import logical_parameters, shifted_parameter
 from envelope_operator.admission.rules import Admitted
 from envelope_operator.model import resources
+from envelope_operator.model.pipeline_status import RunStatus
 from envelope_operator.model.resources import (
-    ACCOUNTS,
     CONFIG_MAPS,
     JOBS,
     LAUNCHERS,
-    ROLE_BINDINGS,
-    ROLES,
     TARGETS,
     Kind,
     Object,
 )
 from envelope_operator.model.settings import Settings
-from envelope_operator.model.status import RunStatus
 from envelope_operator.render import launchers
-from envelope_operator.render.pods import SPEC_KEY, Attempt
+from envelope_operator.render.access import access_for, account_of
+from envelope_operator.render.pods import SPEC_KEY, Attempt, with_defaults
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class RunObjects:
 
     specification: Object
     report: Object
-    # What lets a Job write its report, and nothing else.
+    # The driver's account, and what lets it write its own report.
     access: list[tuple[Kind, Object]]
     workload: Object
 
@@ -45,6 +43,8 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
         resources.PIPELINE_LABEL: pipeline["name"][:63].rstrip("-."),
         resources.RUN_LABEL: run.name,
         resources.ATTEMPT_LABEL: name,
+        # A restored Job or SparkApplication would run again.
+        "velero.io/exclude-from-backup": "true",
     }
     metadata = {"namespace": pipeline["namespace"], "labels": labels} | _owned_by(resource)
     metadata["annotations"] = {resources.PIPELINE_ANNOTATION: pipeline["name"]}
@@ -65,31 +65,28 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
         metadata["annotations"],
         run.accepted,
         run.first_submitted_at,
+        run.publish_id,
+        run.parameters or {},
     )
+    pods = with_defaults(admitted.spec, settings.defaults)
+    pods = pods.model_copy(update={"service_account": account_of(pods, name, settings)})
+    whole = admitted.spec.model_copy(update={"spark": pods})
     kind, report = LAUNCHERS[admitted.spec.launcher], resources.report_name(name)
-    spec = (launchers.job if kind == JOBS else launchers.spark_application)(admitted.spec, attempt, settings)
+    spec = (launchers.job if kind == JOBS else launchers.spark_application)(whole, attempt, settings)
     logical = logical_parameters(attempt.logical_time)
 
     def value_of(name: str) -> str | None:
         return logical.get(name) or shifted_parameter(name, attempt.logical_time, admitted.spec.zone)
 
     spec = map_text(spec, lambda _, text: fill(text, value_of) if "${logical_" in text else text)
-    access = []
-    if kind == JOBS:
-        account = admitted.spec.spark.service_account
-        rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [report], "verbs": ["get", "patch"]}
-        subject = {"kind": ACCOUNTS.name, "name": account or name, "namespace": pipeline["namespace"]}
-        role = {"apiGroup": ROLES.group, "kind": ROLES.name, "name": name}
-        access += [] if account else [(ACCOUNTS, child(ACCOUNTS))]
-        access += [
-            (ROLES, child(ROLES, rules=[rule])),
-            (ROLE_BINDINGS, child(ROLE_BINDINGS, roleRef=role, subjects=[subject])),
-        ]
+    workload = child(kind, spec=spec)
+    for part, own in (("labels", pods.labels), ("annotations", pods.annotations)):
+        workload["metadata"][part] = own | workload["metadata"][part]
     return RunObjects(
         child(CONFIG_MAPS, immutable=True, data={SPEC_KEY: admitted.frozen}),
         child(CONFIG_MAPS, report, data={TARGETS_KEY: targets_text(admitted)}),
-        access,
-        child(kind, spec=spec),
+        access_for(whole, {"name": name} | metadata, settings),
+        workload,
     )
 
 

@@ -1,14 +1,17 @@
 """A run's pods. Both launchers start from this description."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
+from envelope_engine.spec.model.pipeline import PipelineSpec
 from envelope_engine.spec.model.pods import KEYTAB, Pod, SparkPods
-from envelope_engine.spec.model.run_policy import FIRST_ATTEMPT
+from envelope_engine.spec.model.run_policy import FIRST_ATTEMPT, PUBLISH_ID
 from envelope_engine.spec.options.base import Model
 from envelope_operator.model.resources import Object, report_name
+from envelope_operator.model.settings import RunDefaults
 
 SPEC_FOLDER, SPEC_KEY = "/etc/envelope/run", "pipeline.yaml"
 SPEC_VOLUME = "envelope-run"
@@ -32,23 +35,65 @@ class Attempt:
     accepted: Sequence[str] = ()
     # Of a retry: when the first attempt was submitted.
     first_submitted_at: str | None = None
+    publish_id: str | None = None
+    parameters: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def arguments(self) -> list[str]:
         return [
             *("run", f"{SPEC_FOLDER}/{SPEC_KEY}", "--run-id", self.run, "--date", self.logical_time.isoformat()),
             *(f"--accept={check}" for check in self.accepted),
+            *(part for pair in self.parameters.items() for part in ("-p", "=".join(pair))),
             *("--report-configmap", f"{self.namespace}/{report_name(self.name)}"),
         ]
+
+
+def with_defaults(spec: PipelineSpec, defaults: RunDefaults) -> SparkPods:
+    pods, application = spec.spark, spec.application
+
+    def completed(pod: Pod, given: Pod, cores: int | None, memory: str | None) -> Pod:
+        """`cores` and `memory` are those of Envelope's own keys."""
+        values = {
+            "cores": pod.cores or cores or given.cores,
+            "memory": pod.memory or memory or given.memory,
+            "memory_overhead": pod.memory_overhead or given.memory_overhead,
+            "template": _over(pod.template or {}, _over(given.template or {}, defaults.template)),
+        }
+        return pod.model_copy(update=values)
+
+    return pods.model_copy(
+        update={
+            "image_pull_secrets": list(dict.fromkeys([*pods.image_pull_secrets, *defaults.pull_secrets])),
+            "labels": defaults.labels | pods.labels,
+            "annotations": defaults.annotations | pods.annotations,
+            "driver": completed(pods.driver, defaults.driver, None, application.driver_memory),
+            "executor": completed(
+                pods.executor, defaults.executor, application.executor_cores, application.executor_memory
+            ),
+        }
+    )
+
+
+def _over(own: Any, default: Any) -> Any:
+    """Sections are merged by key, and lists of named things by name. Any other value replaces the default."""
+    if isinstance(own, dict) and isinstance(default, dict):
+        return default | {key: _over(value, default.get(key)) for key, value in own.items()}
+    if (
+        isinstance(own, list)
+        and isinstance(default, list)
+        and all(isinstance(each, dict) and "name" in each for each in own + default)
+    ):
+        return list(_over(*({each["name"]: each for each in items} for items in (own, default))).values())
+    return own
 
 
 def driver_template(pods: SparkPods, attempt: Attempt) -> Object:
     template = pod_template(pods, pods.driver, DRIVER, attempt)
     _mount(template, SPEC_VOLUME, {"configMap": {"name": attempt.name}}, SPEC_FOLDER)
-    if attempt.first_submitted_at:
-        _extend(
-            template["spec"]["containers"][0], "env", [{"name": FIRST_ATTEMPT, "value": attempt.first_submitted_at}]
-        )
+    variables = present(**{FIRST_ATTEMPT: attempt.first_submitted_at, PUBLISH_ID: attempt.publish_id})
+    _extend(
+        template["spec"]["containers"][0], "env", [{"name": name, "value": text} for name, text in variables.items()]
+    )
     if pods.kerberos:
         folder, _, file = KEYTAB.rpartition("/")
         secret = {"secretName": pods.kerberos.keytab.name, "items": [{"key": pods.kerberos.keytab.entry, "path": file}]}

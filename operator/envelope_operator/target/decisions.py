@@ -7,29 +7,33 @@ from envelope_engine.alerts.policy import failing_checks
 from envelope_engine.alerts.results import watched_checks
 from envelope_engine.core.report import RunReport
 from envelope_engine.spec.model.targets import Target
+from envelope_operator.model.pipeline_status import PipelineStatus, RunStatus
 from envelope_operator.model.resources import Object
-from envelope_operator.model.status import (
-    MAX_MESSAGE,
-    Binding,
-    PipelineStatus,
-    Result,
-    RunStatus,
-    TargetStatus,
-    moment,
-    timestamp,
-)
+from envelope_operator.model.status import MAX_MESSAGE, moment, timestamp
+from envelope_operator.model.target_status import Binding, Result, TargetStatus
 
 
 def new_binding(target: Object, pipeline: Object) -> Binding:
     """It starts at the latest run, or at the first to end after the target was applied. So either may come first."""
     status, metadata = PipelineStatus.of(pipeline), pipeline["metadata"]
+    created = target["metadata"]["creationTimestamp"]
     ours = (
-        run
-        for run in status.runs
-        if run is status.run or (run.finished_at or "") >= target["metadata"]["creationTimestamp"]
+        run for run in status.runs if not run.is_restored and (run is status.run or (run.finished_at or "") >= created)
     )
     first = min((run.finish_number for run in ours if run.finish_number), default=status.finished_runs + 1)
-    return Binding(name=metadata["name"], uid=metadata["uid"], runs_seen=first - 1)
+    news = (each.number for each in status.troubles if each.number and (each.ended_at or created) >= created)
+    news_seen = min(news, default=status.news + 1) - 1
+    return Binding(name=metadata["name"], uid=origin_of(pipeline), runs_seen=first - 1, news_seen=news_seen)
+
+
+def origin_of(pipeline: Object) -> str:
+    return str(pipeline["status"].get("origin") or pipeline["metadata"]["uid"])
+
+
+def is_behind(binding: Binding, pipeline: Object) -> bool:
+    status = pipeline["status"]
+    has_news = status.get("finishedRuns", 0) > binding.runs_seen or status.get("news", 0) > binding.news_seen
+    return has_news or bool(binding.backlogs)
 
 
 def stream_news(pipeline: Object) -> object:
@@ -43,18 +47,18 @@ def stream_news(pipeline: Object) -> object:
 
 def runs_to_look_at(binding: Binding, pipeline: Object) -> list[RunStatus]:
     """In the order in which they ended, and then a stream that is still going."""
-    if pipeline["status"].get("finishedRuns", 0) <= binding.runs_seen and not stream_news(pipeline):
-        return []
-    runs = PipelineStatus.of(pipeline).runs
-    ended = sorted(
-        (run for run in runs if (run.finish_number or 0) > binding.runs_seen), key=lambda run: run.finish_number or 0
-    )
+    runs, seen = PipelineStatus.of(pipeline).runs, min(place.runs_seen for place in (binding, *binding.backlogs))
+    ended = sorted((run for run in runs if (run.finish_number or 0) > seen), key=lambda run: run.finish_number or 0)
     return ended + runs[-1:] * bool(stream_news(pipeline))
 
 
 def outcome_of(report: RunReport | None, run: RunStatus) -> RunReport | None:
     """The report of a run that is over, or one in its place. None for a run that was cancelled."""
-    if run.phase == "Cancelled" or (run.phase == "Retrying" and report and report.status == "Succeeded"):
+    if (
+        run.phase == "Cancelled"
+        or run.is_restored
+        or (run.phase == "Retrying" and report and report.status == "Succeeded")
+    ):
         return None
     if run.phase == "Running":
         return report if report and report.status == "Running" and report.stream else None
@@ -93,6 +97,7 @@ def conclude(
     results = [result for result in (before.last_result, *(b.last_result for b in bindings)) if result]
     alerts = [alert for alert in (before.last_alert, *(b.last_alert for b in bindings)) if alert]
     status = TargetStatus(
+        origin=before.origin,
         conditions=before.conditions,
         pipelines=list(bindings),
         pipeline_count=len(bindings),
@@ -103,7 +108,10 @@ def conclude(
     if problem:
         reason, message = "InvalidSpec", problem
     elif waiting:
-        reason, message = "AlertPending", f"The alert about {waiting.run} is not sent yet: {waiting.error}"
+        reason, message = (
+            "AlertPending",
+            f"The alert about {waiting.run or waiting.pipeline} is not sent yet: {waiting.error}",
+        )
     else:
         reason, message = (
             ("Bound", f"Bound to {len(bindings)} pipeline(s)") if bindings else ("Unbound", "No pipeline matches yet")

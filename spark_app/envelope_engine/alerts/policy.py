@@ -22,7 +22,8 @@ class AlertState(StoredModel):
     format_version: Literal[1] = Field(default=1, description="The version of this record.")
     failing: str = Field(default="", description="A hash of what was failing. Empty if nothing was.")
     since: AwareDatetime | None = Field(default=None, description="When they were told.")
-    run: str = Field(default="", description="The run whose alert has reached only some of the channels.")
+    failing_at: AwareDatetime | None = Field(default=None, description="The latest logical time that was failing.")
+    run: str = Field(default="", description="The run or the failure whose alert has reached only some channels.")
     reached: list[str] = Field(default=[], description="Those channels.")
 
 
@@ -36,8 +37,20 @@ def fingerprint(report: RunReport, target: TargetSpec) -> str:
     return hashlib.sha256(repr((failing, stopped)).encode()).hexdigest()[:16] if failing or stopped else ""
 
 
-def reason_to_alert(state: AlertState, report: RunReport, target: TargetSpec, now: datetime) -> Reason | None:
+def judge(
+    state: AlertState, report: RunReport, target: TargetSpec, logical_time: datetime, now: datetime
+) -> tuple[Reason | None, AlertState]:
+    """Why people must hear of this run, if they must, and the state once they have."""
     failing = fingerprint(report, target)
+    if not failing and state.failing_at and logical_time < state.failing_at:
+        return None, state  # An earlier date's success says nothing of the one that fails.
+    failing_at = max(logical_time, state.failing_at or logical_time) if failing else None
+    if reason := _reason(state, failing, report, target, now):
+        return reason, AlertState(failing=failing, since=now, failing_at=failing_at)
+    return None, state.model_copy(update={"failing_at": failing_at}) if failing else state
+
+
+def _reason(state: AlertState, failing: str, report: RunReport, target: TargetSpec, now: datetime) -> Reason | None:
     if not failing:
         # A blocked run is no recovery: it published nothing. A stream is one once it has worked for a while.
         is_steady = report.stream and report.stream.batch is not None and now - report.started_at >= STREAM_STEADY

@@ -3,17 +3,24 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from html import escape
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-from envelope_engine.alerts.smtp import TIMEOUT_SECONDS, DeliveryError
+from envelope_engine.alerts.errors import TIMEOUT_SECONDS, DeliveryError
 from envelope_engine.alerts.wording import Wording
+from envelope_engine.core.report import now
 from envelope_engine.spec.model.targets import Webhook
 
 PREFIX = "ENVELOPE_WEBHOOK_"
+# A timeout, a conflict, too early and too many. After any other status below 500, the same request fails again.
+PASSING = (408, 409, 425, 429)
+LONGEST_WAIT = timedelta(days=1)
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -36,9 +43,21 @@ def post(webhook: Webhook, wording: Wording, environment: Mapping[str, str]) -> 
         build_opener(_NoRedirects).open(
             Request(url, body, {"Content-Type": "application/json"}), timeout=TIMEOUT_SECONDS
         ).close()
-    except (OSError, ValueError, HTTPException) as error:
-        cause = f"status {error.code}" if isinstance(error, HTTPError) else "it cannot be reached"
-        raise DeliveryError(f"the webhook '{webhook.name}' did not take the alert: {cause}") from None
+    except HTTPError as error:
+        raise DeliveryError(
+            f"the webhook '{webhook.name}' did not take the alert: status {error.code}",
+            is_lasting=error.code < 500 and error.code not in PASSING,
+            retry_at=_retry_at(error.headers.get("Retry-After", "").strip()),
+        ) from None
+    except (OSError, ValueError, HTTPException):
+        raise DeliveryError(f"the webhook '{webhook.name}' did not take the alert: it cannot be reached") from None
+
+
+def _retry_at(header: str) -> datetime | None:
+    with suppress(ValueError, OverflowError):
+        moment = now() + timedelta(seconds=int(header)) if header.isdecimal() else parsedate_to_datetime(header)
+        return min(moment.replace(tzinfo=moment.tzinfo or UTC), now() + LONGEST_WAIT)
+    return None
 
 
 def _variable(name: str) -> str:

@@ -1,12 +1,13 @@
 """What an alert says, whichever channel carries it."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
 from envelope_engine.alerts.policy import Reason, failing_checks
-from envelope_engine.alerts.results import watched_checks
+from envelope_engine.alerts.results import as_csv, result_table, watched_checks
 from envelope_engine.core.report import CheckResult, RunReport
 from envelope_engine.spec.model.targets import Target
 
@@ -17,12 +18,17 @@ MAX_LISTED = 50
 class Wording:
     # The same for a resend, so that receivers can drop the copy.
     id: str
-    reason: Reason
+    reason: str
     pipeline: str
     run: str
     title: str
     failed: dict[str, CheckResult]
     paragraphs: list[str]
+    is_good_news: bool
+    # Text whose lines must stay as they are, by its heading.
+    verbatim: Mapping[str, str] = field(default_factory=dict)
+    # A file's name and text.
+    attachment: tuple[str, str] | None = None
 
     @classmethod
     def of(
@@ -40,20 +46,31 @@ class Wording:
         else:
             summary = "the run failed"
         paragraphs = [f"... and {len(failing) - MAX_LISTED} more."] * (len(failing) > MAX_LISTED)
-        paragraphs.append(f"Run {report.run_id}: {_outcome(report, bool(failing))}")
+        date = f", for {report.date}" if report.date else ""
+        paragraphs.append(f"Run {report.run_id}{date}: {_outcome(report, bool(failing))}")
         if location := report.targets.get(target.name):
             paragraphs.append(f"The results are in {location}.")
+        columns, rows = result_table(report, target.spec)
         return cls(
-            hashlib.sha256(
-                f"{pipeline}\0{target.name}\0{report.run_id}\0{after and after.timestamp()}".encode()
-            ).hexdigest()[:32],
+            _id(pipeline, target.name, report.run_id, after and after.timestamp()),
             reason,
             pipeline,
             report.run_id,
             _one_line(f"[Envelope] {pipeline}: {'still failing; ' * (reason == 'still failing')}{summary}"),
             {name: watched[name] for name in failing[:MAX_LISTED]},
             paragraphs,
+            reason == "recovered",
+            attachment=(f"{target.file_stem}.csv", as_csv(columns, rows, target.spec.config)) if rows else None,
         )
+
+    @classmethod
+    def of_news(
+        cls, target: Target, namespace: str, key: str, reason: str, summary: str, text: str, is_good_news: bool
+    ) -> Self:
+        """About the pipeline itself, and no run of it. `key` tells it from the pipeline's other news."""
+        pipeline = f"{namespace}/{target.pipeline}"
+        title = _one_line(f"[Envelope] {pipeline}: {summary}")
+        return cls(_id(pipeline, target.name, key), reason, pipeline, "", title, {}, [text], is_good_news)
 
     @property
     def lines(self) -> list[str]:
@@ -61,7 +78,11 @@ class Wording:
             f"- {name}: {check.message}" + f" ({check.description})" * bool(check.description)
             for name, check in self.failed.items()
         ]
-        return [*checks, *self.paragraphs]
+        return [*checks, *self.paragraphs, *(f"{heading}:\n{text}" for heading, text in self.verbatim.items())]
+
+
+def _id(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:32]
 
 
 def _outcome(report: RunReport, has_failures: bool) -> str:

@@ -3,7 +3,8 @@
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import TextIO
 
 import typer
 
@@ -27,6 +28,28 @@ def print_manifests(text: str) -> None:
 
 def print_warning(text: str) -> None:
     print(f"warning: {text}", file=sys.stderr)
+
+
+class _Redacted(io.TextIOWrapper):
+    def __init__(self, stream: TextIO, redact: Redactor) -> None:
+        super().__init__(open(stream.fileno(), "wb", closefd=False), errors="backslashreplace", line_buffering=True)  # noqa: SIM115
+        self._redact = redact
+
+    def write(self, text: str) -> int:
+        super().write(self._redact(text))
+        return len(text)
+
+
+@contextmanager
+def redacting_output(redact: Redactor) -> Iterator[None]:
+    """The end of a driver's log goes into the status and into mail, with whatever a plugin has printed."""
+    with (
+        _Redacted(sys.stdout, redact) as output,
+        _Redacted(sys.stderr, redact) as errors,
+        redirect_stdout(output),
+        redirect_stderr(errors),
+    ):
+        yield
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """`envelope run`, on a laptop and as a driver."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, time
 from pathlib import Path
 
 from envelope_engine.cli.live import showing_progress
-from envelope_engine.cli.output import exiting_on_errors, print_error
+from envelope_engine.cli.output import exiting_on_errors, print_error, redacting_output
 from envelope_engine.cli.summary import print_summary
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.report import FAILED
@@ -14,6 +15,7 @@ from envelope_engine.engine.local.backfill import Backfill
 from envelope_engine.engine.local.request import Request
 from envelope_engine.engine.local.run import LocalRun, save
 from envelope_engine.spec.model.manifests import Manifest
+from envelope_engine.spec.model.run_policy import PUBLISH_ID
 
 
 def run_command(request: Request, run_id: str | None, report: Path | None, html: Path | None = None) -> int:
@@ -60,8 +62,9 @@ def run_as_driver(request: Request, run_id: str | None, configmap: str) -> int:
     from envelope_engine.engine.events.report_channel import ChannelError, ReportChannel
 
     local = LocalRun(request, run_id)
+    local.recorder.publish_id = os.environ.get(PUBLISH_ID) or local.recorder.run_id
     try:
-        with ReportChannel(configmap, local.recorder) as channel:
+        with redacting_output(local.recorder.redact), ReportChannel(configmap, local.recorder) as channel:
             _run(local, channel.targets)
     except ChannelError as error:
         print_error(str(error))

@@ -26,4 +26,4 @@ def validate_command(request: Request, deep: bool) -> None:
         counts = f"{len(spec.steps)} step(s), {len(spec.quality.checks)} check(s), {len(pipeline.targets)} target(s)"
         print(f"{pipeline.name} is valid: {counts}")
     if not loaded.pipelines:
-        print("The targets are valid. Add their pipelines to check their checkList too.")
+        print("The manifests are valid. Add their pipelines to check a target's checkList too.")

@@ -39,7 +39,14 @@ class RuntimeAttempts:
         with recorder.report() as report:
             report.runtime, report.runtime_reason = self.choice.runtime, recorder.redact(self.choice.reason)
         self._session = self._session or start(self.choice, pipeline, self._storage)
-        run = RunInfo(pipeline.name, recorder.run_id, pipeline.date, pipeline.end_of_date, pipeline.is_from_old_tool)
+        run = RunInfo(
+            pipeline.name,
+            recorder.run_id,
+            pipeline.date,
+            pipeline.end_of_date,
+            pipeline.is_from_old_tool,
+            recorder.publish_id,
+        )
         context = Context(self._session, run, self._attempt, recorder.warn, recorder.redact)
         with recorder.report() as report:
             report.reference_time = None if report.stream else context.reference_time

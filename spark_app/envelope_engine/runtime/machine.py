@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from envelope_engine.spec.model.pods import POD_CORES, POD_MEBIBYTES
+
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -24,7 +26,12 @@ def _cgroup_values(controller: str, version_2: str, version_1: str) -> Iterator[
 def memory_bytes() -> int:
     limits = _cgroup_values("memory", "memory.max", "memory.limit_in_bytes")
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([physical, *(int(limit) for limit in limits if limit.strip().isdigit())])
+    requested = int(os.environ.get(POD_MEBIBYTES) or 0) << 20
+    return min([requested or physical, physical, *(int(limit) for limit in limits if limit.strip().isdigit())])
+
+
+def requested_cores() -> int | None:
+    return int(os.environ.get(POD_CORES) or 0) or None
 
 
 def cache_folder() -> Path:

@@ -25,6 +25,8 @@ class RunInfo:
     end_of_date: datetime | None = None
     # An Envelope or DataQuality file keeps its tool's defaults, where a manifest has safer ones.
     is_from_old_tool: bool = False
+    # What marks its publishes, where that is not its id.
+    publish_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Context:
     @property
     def writer(self) -> str:
         """The same in every attempt at this step of this run. With the batch's number, it identifies a publish."""
-        parts = (self.run.pipeline, self.attempt.publish_key or self.run.id, self.step)
+        parts = (self.run.pipeline, self.attempt.publish_key or self.run.publish_id or self.run.id, self.step)
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
 
     @property

@@ -5,8 +5,9 @@ import re
 from typing import Annotated, Any, get_args, get_origin
 
 from envelope_engine.spec.formats.tree import Tree
-from envelope_engine.spec.model.manifests import API_VERSION, PIPELINE_KIND, TARGET_KIND
+from envelope_engine.spec.model.manifests import API_VERSION, PIPELINE_KIND, RUN_KIND, TARGET_KIND
 from envelope_engine.spec.model.pipeline import PipelineSpec
+from envelope_engine.spec.model.run_requests import RunRequestSpec
 from envelope_engine.spec.model.steps import STEP_TYPES, Step, TaskStep
 from envelope_engine.spec.model.targets import TargetSpec
 from envelope_engine.spec.options.base import Model, choices_of
@@ -18,7 +19,7 @@ SCALARS = {bool: ["boolean", "string"], int: ["integer", "string"], float: ["num
 
 def manifest_schema() -> Tree:
     writer = _Writer()
-    kinds = {PIPELINE_KIND: PipelineSpec, TARGET_KIND: TargetSpec}
+    kinds = {PIPELINE_KIND: PipelineSpec, TARGET_KIND: TargetSpec, RUN_KIND: RunRequestSpec}
     top: Tree = {"apiVersion": {"const": API_VERSION}, "metadata": {"type": "object", "required": ["name"]}}
     specs = {
         kind: {"properties": top | {"spec": writer.of(model)}, "required": ["metadata", "spec"]}

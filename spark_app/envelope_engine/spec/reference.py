@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from envelope_engine.spec.formats import limits
 from envelope_engine.spec.model.cases import Case
 from envelope_engine.spec.model.pipeline import PipelineSpec
+from envelope_engine.spec.model.run_requests import RunRequestSpec
 from envelope_engine.spec.model.steps import STEP_TYPES, Step
 from envelope_engine.spec.model.targets import TargetSpec
 from envelope_engine.spec.options.base import Model, choices_of
@@ -43,6 +44,7 @@ def reference() -> str:
         INTRODUCTION,
         *_section("## EnvelopePipeline `spec`", PipelineSpec),
         *_section("## DQTarget `spec`", TargetSpec),
+        *_section("## EnvelopeRun `spec`", RunRequestSpec),
         *_section("## Test cases", Case),
     ]
     parts.append("## Steps")

@@ -36,6 +36,8 @@ class Recorder:
         self._handlers: list[EventHandler[Any]] = []
         self._lock = threading.RLock()
         self.run_id = run_id
+        # Runs that share it are attempts at one publish.
+        self.publish_id = run_id
         self.started_at = self._report.started_at
 
     @contextmanager

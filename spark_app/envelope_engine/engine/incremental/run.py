@@ -23,9 +23,9 @@ def run_incrementally(
     finished: RunReport | None = None
     while True:
         with folder.locked():
-            cursors = Cursors(pipeline, folder, recorder.run_id)
+            cursors = Cursors(pipeline, folder, recorder.publish_id)
             pending = cursors.state.pending
-            if pending is None or pending.run_id == recorder.run_id:
+            if pending is None or pending.run_id == recorder.publish_id:
                 _run(cursors, recorder, publish, finished if finished and finished.date == pipeline.date else None)
                 return
         finished = finish(pending)
@@ -37,7 +37,7 @@ def run_incrementally(
 
 def _run(cursors: Cursors, recorder: Recorder, publish: Publish, finished: RunReport | None) -> None:
     cursors.check()
-    if earlier := cursors.state.runs.get(recorder.run_id):
+    if earlier := cursors.state.runs.get(recorder.publish_id):
         _report_as_published(earlier, recorder)
         return
 

@@ -3,12 +3,14 @@
 import os
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from envelope_engine.alerts.delivery import Alerter
-from envelope_engine.alerts.policy import AlertState
+from envelope_engine.alerts.delivery import Alerter, channels_of
+from envelope_engine.alerts.policy import AlertState, judge
+from envelope_engine.alerts.wording import Wording
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.report import now
 from envelope_engine.engine.events.recorder import Recorder
@@ -36,19 +38,31 @@ def alerts_while_streaming(pipeline: Pipeline, recorder: Recorder) -> Callable[[
 
 def send_alerts(pipeline: Pipeline, recorder: Recorder) -> None:
     report, alerter = recorder.snapshot(), Alerter(os.environ)
-    for target in pipeline.targets:
+    for target in (target for target in pipeline.targets if target.spec.alerts):
         path = STATE_FOLDER / pipeline.name / f"{target.name}.json"
         try:
             state = AlertState.model_validate_json(path.read_bytes())
         except (OSError, ValidationError):
             state = AlertState()  # At worst, people hear of a failure again.
-        delivery = alerter.alert(state, report, target, None, now())
-        problems = [*delivery.errors, *(f"the mail to {address} was refused" for address in delivery.refused)]
-        if delivery.reason and not delivery.errors:
-            print(f"Alert sent for the target {target.name}: {delivery.reason}")
-            try:
-                LocalLocation(path).save(delivery.state.model_dump_json().encode(), "its alert state")
-            except RunError as error:
-                problems.append(str(error))
+        # By the date, since a run with no --date stands for its start.
+        day = datetime.combine(pipeline.date, datetime.min.time(), UTC)
+        reason, told = judge(state, report, target.spec, day, now())
+        problems = []
+        if reason:
+            news = f"{reason} {told.failing}"
+            reached = state.reached if state.run == news else []
+            channels = [channel for channel in channels_of(target.spec) if channel not in reached]
+            delivery = alerter.send(Wording.of(reason, report, target, None, state.since), target, channels)
+            problems = [*delivery.errors, *delivery.refused.values()]
+            if delivery.waiting:
+                reached = [channel for channel in channels_of(target.spec) if channel not in delivery.waiting]
+                told = state.model_copy(update={"run": news, "reached": reached}) if reached else state
+            else:
+                print(f"Alert sent for the target {target.name}: {reason}")
+        try:
+            if told != state:
+                LocalLocation(path).save(told.model_dump_json().encode(), "its alert state")
+        except RunError as error:
+            problems.append(str(error))
         for problem in problems:
             recorder.warn(f"target '{target.name}': {problem}")

@@ -25,7 +25,7 @@ class Retry:
             _stamp(context.attempt.started_at),
             pipeline.date.isoformat(),
             digest(pipeline.name),
-            digest(context.run_id),
+            digest(context.run.publish_id or context.run_id),
             digest(pipeline.request),
         )
         # The steps that an earlier attempt has published, and that stay so.

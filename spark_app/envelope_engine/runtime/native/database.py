@@ -66,7 +66,7 @@ class Database:
         self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
         # DuckDB follows a limit on CPU, but a pod without one may see far more cores than its memory serves.
         [[cores]] = self._connection.execute("SELECT current_setting('threads')").fetchall()
-        self._threads = max(1, min(cores, memory // BYTES_A_THREAD))
+        self._threads = max(1, min(machine.requested_cores() or cores, cores, memory // BYTES_A_THREAD))
         self._connection.execute(f"SET threads = {self._threads}")
         # Each open query, and whether it may go on.
         self._open: dict[duckdb.DuckDBPyConnection, bool] = {}

@@ -207,7 +207,7 @@ def local_sql_settings(context: SparkContext) -> dict[str, str]:
 
 def _local_defaults() -> dict[str, str]:
     return {
-        "spark.master": "local[*]",
+        "spark.master": f"local[{machine.requested_cores() or '*'}]",
         "spark.ui.enabled": "false",
         "spark.driver.memory": f"{max(512, machine.memory_bytes() // 3 >> 20)}m",
         "spark.driver.extraJavaOptions": " ".join(f"-XX:{option}" for option in _tuning()),
@@ -218,6 +218,7 @@ def _tuning() -> list[str]:
     memory = machine.memory_bytes()
     return [
         "+UseParallelGC",
+        *([f"ActiveProcessorCount={cores}"] if (cores := machine.requested_cores()) else []),
         # With less room for classes and rows, a run stops for several full collections. A percentage, unlike -Xms,
         # yields to a smaller heap.
         "MetaspaceSize=256m",

@@ -20,9 +20,18 @@ from envelope_engine.spec.loading.pipelines import (
     read_target,
     with_config_inlined,
 )
-from envelope_engine.spec.model.manifests import PIPELINE_KIND, TARGET_KIND, Manifest, read_manifest, resource_name
+from envelope_engine.spec.model.manifests import (
+    KINDS,
+    PIPELINE_KIND,
+    RUN_KIND,
+    TARGET_KIND,
+    Manifest,
+    read_manifest,
+    resource_name,
+)
 from envelope_engine.spec.model.pipeline import Pipeline, Surroundings
 from envelope_engine.spec.model.requirements import paths_of
+from envelope_engine.spec.model.run_requests import RunRequestSpec
 from envelope_engine.spec.validation.volumes import check_outputs_last
 
 MANIFEST_START = re.compile(r'^apiVersion:|"apiVersion"\s*:', re.MULTILINE)
@@ -56,7 +65,7 @@ def read_sources(paths: Sequence[Path], problems: list[str] | None = None) -> li
     for path in yaml_files(paths):
         with collecting(found):
             sources += _sources_in(path, found)
-    if not found and not any(source.manifest.kind in (PIPELINE_KIND, TARGET_KIND) for source in sources):
+    if not found and not any(source.manifest.kind in KINDS for source in sources):
         found.append(f"{', '.join(map(str, paths))}: there is no {PIPELINE_KIND} or {TARGET_KIND} here")
     for source in sources:
         identity = (source.manifest.kind, source.manifest.namespace, source.manifest.name)
@@ -77,6 +86,9 @@ def load(
         with collecting(problems), target.blaming():
             read_target(target.manifest)
             targets.append(target)
+    for request in of_kind(sources, RUN_KIND):
+        with collecting(problems), request.blaming():
+            RunRequestSpec.read(request.manifest.spec)
     for source in (written := of_kind(sources, PIPELINE_KIND)):
         with collecting(problems), source.blaming():
             pipeline = read_with_loader(inlined(source.manifest, sources), surroundings, redactor)

@@ -14,6 +14,8 @@ VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 PIPELINE_KIND = "EnvelopePipeline"
 TARGET_KIND = "DQTarget"
+RUN_KIND = "EnvelopeRun"
+KINDS = (PIPELINE_KIND, TARGET_KIND, RUN_KIND)
 
 NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 TOP_KEYS = ("apiVersion", "kind", "metadata", "spec", "status")
@@ -44,15 +46,15 @@ def resource_name(text: str) -> str:
 
 
 def read_manifest(document: Any) -> Manifest | None:
-    """Our two kinds and ConfigMaps. Other kinds may share a file with them, and give None."""
+    """Our own kinds and ConfigMaps. Other kinds may share a file with them, and give None."""
     if not isinstance(document, dict) or not {"apiVersion", "kind"} <= document.keys():
         raise ConfigError(f"expected a manifest with 'apiVersion: {API_VERSION}' and a 'kind'")
     version, kind = str(document["apiVersion"]), str(document["kind"])
     if (version, kind) == ("v1", "ConfigMap"):
         return _manifest(document, _section(document, "data"))
-    if kind not in (PIPELINE_KIND, TARGET_KIND):
+    if kind not in KINDS:
         if version.startswith(GROUP):
-            raise ConfigError(f"kind: unknown kind '{kind}'{suggest(kind, (PIPELINE_KIND, TARGET_KIND))}")
+            raise ConfigError(f"kind: unknown kind '{kind}'{suggest(kind, KINDS)}")
         return None
     if version != API_VERSION:
         raise ConfigError(f"apiVersion: expected '{API_VERSION}', not '{version}'")
@@ -64,6 +66,8 @@ def _manifest(document: Tree, spec: Tree) -> Manifest:
     metadata = _section(document, "metadata")
     _refuse_unknown(metadata, METADATA_KEYS, "metadata.")
     name = as_text(metadata.get("name"))
+    if name is None and document["kind"] == RUN_KIND:
+        name = str(metadata.get("generateName", "")).rstrip("-.")
     if not isinstance(name, str) or not NAME.fullmatch(name):
         raise ConfigError("metadata.name: expected a name of lower-case letters, digits, '-' and '.'")
     labels = {label: as_text(value) for label, value in _section(metadata, "labels").items()}

@@ -9,6 +9,8 @@ from envelope_engine.spec.options.base import Count, Model, Name, Text, key
 from envelope_engine.spec.options.values import Memory
 
 IMAGE_WORKING_DIR = "/opt/envelope/work"
+# The variables that tell a driver what its pod has requested, since it sees all of the node.
+POD_CORES, POD_MEBIBYTES = "ENVELOPE_POD_CORES", "ENVELOPE_POD_MEBIBYTES"
 
 KEYTAB = "/etc/envelope/keytab/keytab"
 AbsolutePath = Annotated[str, Field(pattern="^/")]
@@ -95,8 +97,10 @@ class SparkPods(Model):
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = key("imagePullPolicy", "As in a pod.", None)
     image_pull_secrets: list[Name] = key("imagePullSecrets", "Names of Secrets for the registry.", [])
     service_account: Name | None = key(
-        "serviceAccount", "The driver's account. Unset, the chart's, or a Job's own.", None
+        "serviceAccount", "The driver's account. Unset, each attempt gets its own.", None
     )
+    labels: dict[str, Text] = key(None, "Labels of the Job or SparkApplication, such as Kueue's queue.", {})
+    annotations: dict[str, Text] = key(None, "Its annotations.", {})
     working_dir: AbsolutePath | None = key("workingDir", "Where relative paths start.", None)
     env: list[EnvVar] = key(None, "Environment variables, which `${NAME}` can refer to.", [])
     volumes: list[dict[str, Any]] = key(None, "Volumes as in a pod, for the driver and the executors.", [])

@@ -23,6 +23,8 @@ SHORTHANDS = {
 }
 # The variable that tells a retry when its first attempt was submitted.
 FIRST_ATTEMPT = "ENVELOPE_FIRST_ATTEMPT"
+# The variable whose value marks a driver's publishes in place of its run id. It is the same for every run of one tick.
+PUBLISH_ID = "ENVELOPE_PUBLISH_ID"
 
 
 def _cron(text: str) -> str:
@@ -70,11 +72,25 @@ class RunPolicy(Model):
         "concurrencyPolicy", "While a run is active, another that is due waits, starts too, or replaces it.", "Forbid"
     )
     deadline_seconds: Count | None = key(
-        "startingDeadlineSeconds", "A scheduled run that is later than this is skipped. Unset, none is.", None
+        "startingDeadlineSeconds", "A tick that cannot start within this time becomes a gap. Unset, none does.", None
+    )
+    catch_up: bool | None = key(
+        "catchUp",
+        "Run every missed tick in order, or only the latest. "
+        "Unset, every one if the pipeline uses its logical time, or has `after` and no schedule.",
+        None,
+    )
+    overdue_after: Wait | None = key(
+        "overdueAfter",
+        "How soon after its tick a run must have succeeded, or without ticks after its start. Unset, by the next tick.",
+        None,
     )
     suspend: bool = key(None, "Start no run. An active batch run finishes.", False)
     after: list[Annotated[str, Field(pattern=f"^{NAME.pattern}$", max_length=253)]] = key(
-        None, "Pipelines of this namespace. A run starts when each has succeeded anew.", [], max_length=50
+        None,
+        "Pipelines of this namespace. A run waits until each has succeeded for the time that it covers.",
+        [],
+        max_length=50,
     )
     retries: int = key(None, "How often a failed run is tried again, under the same run id.", 0, ge=0, le=100)
     retry_backoff: Wait = key(

@@ -114,7 +114,9 @@ class TargetSpec(Model):
         None, "What it writes. SYSTEM writes and alerts on checkList."
     )
     id: FileName | None = key(None, "Names the file. Unset, the type or, for SYSTEM, the resource's name.", None)
-    check_list: list[Name] = key("checkList", "SYSTEM: the ids of the checks to watch.", [])
+    check_list: list[Name] = key(
+        "checkList", "SYSTEM: the ids of the checks to watch. With [], it watches only the runs.", []
+    )
     mailing_list: list[Annotated[str, AfterValidator(_address)]] = key(
         "mailingList", "SYSTEM: who gets mail when one of them, or the run, fails.", [], max_length=100
     )
@@ -137,7 +139,7 @@ class TargetSpec(Model):
             only_system = ("check_list", "mailing_list", "webhook", "repeat_interval")
             self.forbid(f"with type {self.type}; only a SYSTEM target alerts", *only_system)
             self.require(f"with type {self.type}", "config")
-        elif not self.check_list:
+        elif not self.written("check_list"):
             raise ValueError("a SYSTEM target needs a 'checkList'")
         elif not (self.alerts or self.config):
             raise ValueError("a SYSTEM target needs a 'mailingList', a 'webhook' or a 'config'")

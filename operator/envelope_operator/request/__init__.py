@@ -1,0 +1,1 @@
+"""Reconciling EnvelopeRuns. Their pipelines start the runs."""
