@@ -16,7 +16,7 @@ from cluster import operator, pods
 from components import components
 from quality import quality
 from stores import history, history_growth, upsert
-from warehouse import feed, increment
+from warehouse import feed, increment, partition
 
 SUITES = {
     "example": example,
@@ -28,6 +28,7 @@ SUITES = {
     "spilling": spilling,
     "upsert": upsert,
     "increment": increment,
+    "partition": partition,
     "feed": feed,
     "stream": stream,
     "long-stream": long_stream,

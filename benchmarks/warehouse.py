@@ -45,6 +45,29 @@ def increment(folder: Path) -> None:
         raise SystemExit("rows are missing")
 
 
+def partition(folder: Path) -> None:
+    """A hundred days as one load, and then the last of them again as a slice."""
+    count = int(sys.argv[2]) if sys.argv[2:] else 50_000_000
+    rows = f"SELECT id, (id // {count // 100})::INT AS day, {values('1')} FROM range({count}) t(id)"
+    duckdb.sql(rows).write_parquet(str(folder / "source.parquet"))
+    print_heading(f"{count:,} rows in 100 partitions", "Time", "Of the full load", "Files rewritten")
+    seconds = {}
+    for label, where in [("The full load", "day >= 0"), ("A day", "day = 99")]:
+        load = {
+            "dependencies": ["source"],
+            "deriver": {"type": "sql", "query.literal": f"SELECT * FROM source WHERE {where}"},
+            "planner": {"type": "overwrite", "where": where},
+            "output": {"type": "delta", "path": "table", "partition.by": ["day"]},
+        }
+        source = {"input": {"type": "filesystem", "format": "parquet", "path": "source.parquet"}}
+        (folder / "load.json").write_text(json.dumps({"steps": {"source": source, "load": load}}))
+        before = set(DeltaTable(folder / "table").file_uris()) if seconds else set()
+        seconds[label] = race({label: Process(folder, ENVELOPE, "run", "load.json")}, rounds=1)[label]
+        rewritten = before - set(DeltaTable(folder / "table").file_uris())
+        share = f"{seconds[label][0] / seconds['The full load'][0]:.1%}"
+        print_row(label, median(seconds[label]), share, f"{len(rewritten)} of {len(before)}")
+
+
 def feed(folder: Path) -> None:
     """A million changes against 5 million rows. A tenth each is a delete, a new key, stale, or a key's second."""
     stored = f"SELECT id, 100::BIGINT AS time, id AS lsn, {values('1')}, 'I' AS op FROM range(5000000) t(id)"

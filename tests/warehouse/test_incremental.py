@@ -6,7 +6,9 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from envelope_engine.core.errors import ConfigError
 from envelope_engine.spec.validation.volumes import check_outputs_last
@@ -75,6 +77,24 @@ def test_late_rows_at_the_cursor_and_within_the_lookback_are_taken_once(store):
     assert succeed(document, runtime=store.runtime)["steps"]["a"]["rows"] == 0
     assert taken() == [1, 2, 2, 2, 3, 4, 6]
     assert len(rows(next(Path(".envelope/state/test/rows").iterdir()))) == 5
+
+
+@pytest.mark.parametrize("writer", ["ours", "delta-rs"])
+@pytest.mark.parametrize("kind", ["timestamp", "date"])
+def test_a_delta_file_below_the_cursor_is_not_opened(delta, writer, kind):
+    def add(number, days):
+        time = START + timedelta(days, microseconds=999)
+        table = pa.table({"id": [number], "at": [time if kind == "timestamp" else time.date()]})
+        delta.apply("append", table) if writer == "ours" else write_deltalake("table", table, mode="append")
+
+    add(1, 0)
+    [oldest] = Path("table").rglob("*.parquet")
+    add(2, 5)
+    succeed(document := pipeline({"a": taking(delta, lookback="0") | APPEND}))
+    oldest.unlink()
+    add(3, 5)
+    succeed(document, runtime="native")
+    assert taken() == [1, 2, 3]
 
 
 @pytest.mark.spark

@@ -4,6 +4,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
@@ -12,12 +13,13 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StructType
+from pyspark.sql.types import DateType, IntegralType, StructType, TimestampType
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
 from envelope_engine.fs.location import Location
 from envelope_engine.runtime.session import Session
+from envelope_engine.sdk.inputs import EPOCH
 from envelope_engine.sdk.schema_cast import CHAR_TYPE
 
 # Features that do not change what a data file means.
@@ -118,14 +120,21 @@ class Snapshot(TableVersion):
         return {self.folder / unquote(path): path for [path] in sorted(self._of_each_file("path"))}
 
     def files_within(self, name: str, least: Any, most: Any = None, with_nulls: bool = False) -> list[Location]:
-        """Without those whose bounds in the log rule out a whole number in this range."""
+        """Without those whose bounds in the log rule out a whole number, a date or a time in this range."""
         wanted = ["path", f"min.{name}", f"max.{name}", f"null_count.{name}"]
-        if not (isinstance(least, int) and "." not in name and set(wanted) <= set(self._actions.column_names)):
+        if "." in name or not set(wanted) <= set(self._actions.column_names):
+            return list(self.files)
+        kind = self.schema[name].dataType
+        if isinstance(least, datetime) and kind in (TimestampType(), DateType()):
+            # The log cuts a time off at its millisecond.
+            micros = (least - EPOCH) // timedelta(microseconds=1)
+            least = micros - 1000 if kind == TimestampType() else (least - EPOCH).days
+        elif not (isinstance(least, int) and isinstance(kind, IntegralType)):
             return list(self.files)
         outside = {
             path
             for path, low, high, nulls in self._of_each_file(*wanted)
-            if isinstance(low, int) and isinstance(high, int)
+            if low is not None and high is not None
             if (high < least or (most is not None and low > most)) and not (with_nulls and nulls != 0)
         }
         return [file for file, path in self.files.items() if path not in outside]
@@ -139,7 +148,12 @@ class Snapshot(TableVersion):
         return self.table.get_add_actions(flatten=True)
 
     def _of_each_file(self, *names: str) -> Iterator[tuple[Any, ...]]:
-        return zip(*(pa.chunked_array(self._actions[name]).to_pylist() for name in names), strict=True)
+        """Dates and times come as numbers, since Python lacks some of their years."""
+        columns = (pa.chunked_array(self._actions[name]) for name in names)
+        plain = (
+            each.cast(f"int{each.type.bit_width}") if pa.types.is_temporal(each.type) else each for each in columns
+        )
+        return zip(*(each.to_pylist() for each in plain), strict=True)
 
     def has_published(self, writer: str, batch: int) -> bool:
         latest = self.table.transaction_version(app_id(writer))
