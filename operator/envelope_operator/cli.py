@@ -25,7 +25,8 @@ from envelope_operator.crds import definitions
 from envelope_operator.model.pipeline_status import RunStatus
 from envelope_operator.model.resources import run_name
 from envelope_operator.model.settings import DEFAULT_IMAGE, DEFAULT_SERVICE_ACCOUNT, RunDefaults, Settings
-from envelope_operator.render.objects import render_run
+from envelope_operator.render.access import note_access
+from envelope_operator.render.objects import render_rights, render_run
 
 app = typer.Typer(
     help="The Kubernetes operator for EnvelopePipelines, DQTargets and EnvelopeRuns.",
@@ -131,8 +132,10 @@ def render(
             resource["metadata"]["namespace"] = source.manifest.namespace or "default"
             logical = now.astimezone(admitted.spec.zone).isoformat(timespec="seconds")
             first = RunStatus(name=run_name(resource, 1), sequence=1, logical_time=logical, spec_hash="", created_at="")
+            note_access(first, admitted.spec, settings)
+            rights = [body for _, body in render_rights(resource, first)]
             made = render_run(resource, admitted, first, settings)
-            objects += [made.specification, made.report, *(body for _, body in made.access), made.workload]
+            objects += [made.specification, made.report, *made.accounts, *rights, made.workload]
     except ConfigError as error:
         _refuse(error)
     print(as_yaml(objects), end="")

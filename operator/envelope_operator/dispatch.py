@@ -82,7 +82,8 @@ class Dispatcher:
         metadata = resource["metadata"]
         (self.cache.remove if is_gone else self.cache.put)(kind, resource)
         current = None if is_gone else self.cache.get(kind, metadata["namespace"], metadata["name"])
-        self._ask(kind, [resource])
+        if not (self.cluster.is_echo(resource) and kind == PIPELINES):
+            self._ask(kind, [resource])
         if kind == REQUESTS:
             for name in {date["pipeline"] for date in (resource.get("status") or {}).get("dates", [])}:
                 self.queues[PIPELINES].add((metadata["namespace"], name))
@@ -107,7 +108,7 @@ class Dispatcher:
         if "labels" in differing:
             self._ask(TARGETS, self.cache.list(TARGETS, namespace))
         elif differing & {"generation", "finishedRuns", "validated", "stream", "news"}:
-            self._validated(pipeline)
+            self._ask_targets(pipeline)
         if differing & {"generation", "ticks"}:
             self._ask_downstream(namespace, name, "generation" in differing)
         if differing:
@@ -151,6 +152,9 @@ class Dispatcher:
     def _validated(self, pipeline: Object) -> None:
         self._ask(PIPELINES, [pipeline])
         self._ask_requests(pipeline["metadata"]["namespace"])
+        self._ask_targets(pipeline)
+
+    def _ask_targets(self, pipeline: Object) -> None:
         self._ask(
             TARGETS, (t for t in self.cache.list(TARGETS, pipeline["metadata"]["namespace"]) if binds(t, pipeline))
         )

@@ -82,9 +82,17 @@ def _passing_on(kind: Kind, dispatcher: Dispatcher) -> Any:
     return changed
 
 
+class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """kopf would copy each changed resource, for diffs that no handler here reads."""
+
+    def build(self, **_: Any) -> Any:
+        return {}
+
+
 def _options() -> kopf.OperatorSettings:
     options = kopf.OperatorSettings()
     options.posting.enabled = False
+    options.persistence.diffbase_storage = _NoDiffs()
     # A watch can die silently behind a load balancer.
     options.watching.server_timeout, options.watching.client_timeout = 300, 330
     # By default kopf gives up on an API server after a while, and exits.

@@ -63,12 +63,28 @@ def test_a_lone_drivers_account_may_write_its_report_and_nothing_else(team, kube
     kubeflow.pods.held.add(team.name)
     team.apply(pipeline(STEPS, launcher=launcher))
     [run] = eventually(lambda: team.names(launcher))
+    eventually(lambda: run in team.names("rolebindings"))
     rights = team.kubectl("auth", "can-i", "--list", f"--as=system:serviceaccount:{team.name}:{run}").splitlines()
     assert [line.split() for line in rights if line.startswith(("configmaps", "pods", "secrets", "*"))] == [
         ["configmaps", "[]", f"[{run}-report]", "[get", "patch]"]
     ]
     team.kubectl("delete", "envp", "test")
     eventually(lambda: run not in team.names("serviceaccounts,roles,rolebindings,jobs,configmaps"))
+
+
+def test_in_a_crowd_a_driver_gets_its_rights_when_it_starts_and_loses_them_at_its_end(team, kubeflow):
+    def bound():
+        return [name for name in team.names("rolebindings") if name.startswith("p")]
+
+    kubeflow.held.add(team.name)
+    team.apply(*(pipeline(STEPS, f"p{number}") for number in range(30)))
+    eventually(lambda: len(team.names("sparkapplications")) == 30 and len(bound()) >= 20)
+    run, *_ = set(team.names("sparkapplications")) - set(bound())
+    application = team.plane.get(team.name, "sparkapplication", run)
+    kubeflow._set_state(application, "SUBMITTED")
+    eventually(lambda: run in bound())
+    kubeflow._set_state(application, "FAILED")
+    eventually(lambda: run not in bound())
 
 
 def test_a_failed_run_is_retried_under_its_id_and_alerts_only_at_the_end(team, mailpit, tmp_path):

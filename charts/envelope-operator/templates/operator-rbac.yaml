@@ -36,8 +36,11 @@
   resources: [serviceaccounts]
   verbs: [create]
 - apiGroups: [rbac.authorization.k8s.io]
-  resources: [roles, rolebindings]
+  resources: [roles]
   verbs: [create]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  verbs: [create, delete]
 # It only reads pods. A driver with executors needs the rest, and Kubernetes lets it grant only rights that it has.
 - apiGroups: [""]
   resources: [pods]

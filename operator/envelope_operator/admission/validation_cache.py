@@ -7,6 +7,7 @@ import resource as limits
 import signal
 import threading
 from bisect import bisect_left
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -27,6 +28,8 @@ Verdict = Admitted | str
 # The first is validated on the spot. Each of the other classes has its own queue, so none waits for larger ones.
 EFFORT_CLASSES = (60_000, 400_000, 1_500_000)
 MAX_SECONDS, MAX_BYTES = 120, 1 << 30
+HANDED_OVER_KEPT = 1000
+_from_the_webhook = OrderedDict[str, Admitted]()
 
 
 class Interrupted(Waiting):
@@ -97,7 +100,7 @@ class Verdicts:
         self, pipeline: Object, key: object, arguments: tuple[Manifest, list[Manifest], Settings]
     ) -> Verdict | Future[Verdict]:
         size, uid = bisect_left(EFFORT_CLASSES, effort_of(arguments[0])), pipeline["metadata"]["uid"]
-        small = None if size else _judge(*arguments)
+        small = None if size else _handed_over(*arguments[:2]) or _judge(*arguments)
         with self._lock:
             if self._known.get(uid, (None, ""))[0] != key:
                 self.forget(pipeline)
@@ -118,6 +121,18 @@ class Verdicts:
             queue.shutdown(wait=False, cancel_futures=True)
         for child in multiprocessing.active_children():
             child.kill()
+
+
+def hand_over(manifest: Manifest, admitted: Admitted) -> None:
+    """From the webhook to the controller of the same process, which would validate it again a moment later."""
+    if effort_of(manifest) <= EFFORT_CLASSES[0]:
+        _from_the_webhook[digest(repr(manifest))] = admitted
+        if len(_from_the_webhook) > HANDED_OVER_KEPT:
+            _from_the_webhook.popitem(last=False)
+
+
+def _handed_over(manifest: Manifest, targets: Sequence[Manifest]) -> Admitted | None:
+    return None if targets else _from_the_webhook.pop(digest(repr(manifest)), None)
 
 
 def _judge(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -> Verdict:

@@ -14,7 +14,7 @@ from envelope_engine.spec.model.manifests import RUN_KIND, TARGET_KIND
 from envelope_engine.spec.model.run_requests import RunRequestSpec
 from envelope_operator.admission import certificate
 from envelope_operator.admission.rules import admit, manifest_of
-from envelope_operator.admission.validation_cache import effort_of
+from envelope_operator.admission.validation_cache import effort_of, hand_over
 from envelope_operator.kube.api import Api, ApiError
 from envelope_operator.model.resources import WEBHOOKS, Object
 from envelope_operator.model.settings import Settings
@@ -42,7 +42,7 @@ def review(request: Object, settings: Settings) -> Object:
             return answer | {"warnings": ["it is too large to validate now; its status will say if it is invalid"]}
         # The ConfigMap may be applied next.
         elif not any(key.startswith("configFrom") for key in manifest.spec):
-            admit(manifest, [], settings)
+            hand_over(manifest, admit(manifest, [], settings))
     except ConfigError as error:
         return answer | {"allowed": False, "status": {"code": 400, "message": str(error)}}
     return answer

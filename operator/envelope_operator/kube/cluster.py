@@ -9,6 +9,19 @@ class Cluster:
     def __init__(self, api: Api, cache: Cache) -> None:
         self.api = api
         self.cache = cache
+        # The versions that our writes to a status or a record have made, until the watch brings them.
+        self._echoes: set[str] = set()
+
+    def is_echo(self, resource: Object) -> bool:
+        version = resource["metadata"]["resourceVersion"]
+        is_ours = version in self._echoes
+        self._echoes.discard(version)
+        return is_ours
+
+    def _note_own(self, kind: Kind, written: Object | None) -> Object | None:
+        if written and self.cache.put(kind, written):
+            self._echoes.add(written["metadata"]["resourceVersion"])
+        return written
 
     def note(self, kind: Kind, resource: Object | None) -> Object | None:
         if resource and kind in OWN_KINDS + RUN_KINDS:
@@ -34,7 +47,7 @@ class Cluster:
         """
         if status == resource.get("status"):
             return resource
-        written = self.note(kind, self.api.write_status(kind, resource, status, only_if_unchanged=kind != TARGETS))
+        written = self._note_own(kind, self.api.write_status(kind, resource, status, only_if_unchanged=kind != TARGETS))
         if written is None:
             self.cache.remove(kind, resource)
         return written
@@ -44,4 +57,4 @@ class Cluster:
         if record != annotation(resource, RECORD_ANNOTATION):
             # The uid makes the API server refuse it for a successor of the same name.
             patch = {"metadata": {"uid": metadata["uid"], "annotations": {RECORD_ANNOTATION: record or None}}}
-            self.note(kind, self.api.merge(kind, metadata["namespace"], metadata["name"], patch))
+            self._note_own(kind, self.api.merge(kind, metadata["namespace"], metadata["name"], patch))

@@ -35,6 +35,7 @@ class RunStatus(Part):
     parameters: dict[str, str] | None = about("That EnvelopeRun's parameters.")
     accepted: list[str] = about("The checks in spite of which it publishes.", [])
     account: str | None = about("The service account of its attempt's driver.")
+    executors_need: list[str] | None = about("The kinds that its driver may create, if it has executors.")
     is_restored: bool | None = about("Whether it had ended before a restore from a backup.")
     log_tail: str | None = about("The end of the log of an attempt that failed, with secrets hidden.")
     launcher: str = about("sparkapplication or job.", "sparkapplication")

@@ -32,7 +32,7 @@ from envelope_operator.pipeline import decisions as decide
 from envelope_operator.pipeline.launching import SLOW_START_SECONDS, Launching
 from envelope_operator.pipeline.pruning import ROOM_SECONDS, Pruning
 from envelope_operator.pipeline.run_decisions import CANCELLATIONS, RunProgression, deadline
-from envelope_operator.render.access import account_of
+from envelope_operator.render.access import note_access
 from envelope_operator.render.objects import render_alert_targets
 from envelope_operator.ticks.clock import later
 from envelope_operator.ticks.timetable import Timetable
@@ -123,9 +123,15 @@ class Reconciliation:
         metrics.count_runs(self.resource, [run for run in status.runs if (run.finish_number or 0) > before])
         for run in status.runs:
             self._act(run)
-        if self._write():
+        if self._write() and self._has_a_past():
             self.cluster.keep_record(PIPELINES, self.resource, records.of_pipeline(self.resource, status))
         return self._pause()
+
+    def _has_a_past(self) -> bool:
+        """A first run whose driver has no rights yet has done nothing that a restore could repeat."""
+        status, runs = self.status, self.status.runs
+        is_unbegun = len(runs) == 1 and runs[0].phase == "Pending" and runs[0].sequence == runs[0].attempt == 1
+        return bool(not is_unbegun or status.ticks or status.news or self.launching.has_rights(self.namespace, runs[0]))
 
     def _cycle(self) -> str | None:
         def after_of(name: str) -> list[str]:
@@ -162,6 +168,7 @@ class Reconciliation:
             if run.phase == "Pending" and view.workload is None and self.admitted:
                 # What has yet to be submitted takes the specification as it is now.
                 run.spec_hash, run.launcher = self.admitted.spec_hash, self.admitted.spec.launcher
+                note_access(run, self.admitted.spec, self.controller.settings)
             # Before a stop deletes the pod.
             if run.phase in GOING_WRONG and phase not in GOING_WRONG and run.reason not in CANCELLATIONS:
                 redact = self.admitted.redact if self.admitted else Redactor()
@@ -200,7 +207,7 @@ class Reconciliation:
         for run in queued:
             if run.name in chosen or admitted.is_stream:
                 self._progress(run).launch(admitted.spec_hash, admitted.spec.launcher, admitted.is_stream)
-                run.account = account_of(admitted.spec.spark, run.attempt_name, self.controller.settings)
+                note_access(run, admitted.spec, self.controller.settings)
             else:
                 run.message = f"Waiting for its turn: at most {limit} run(s) are active in this namespace"
 
@@ -218,6 +225,7 @@ class Reconciliation:
     def _act(self, run: RunStatus) -> None:
         if run.finish_number or run.phase == "Retrying":
             self.launching.end_sidecars(self.namespace, run)
+            self.launching.revoke(self.namespace, run)
         elif run.phase == "Stopping":
             is_patient = (due := deadline(run, self.policy)) is not None and self.now < due
             (self.launching.ask_to_stop if is_patient else self.launching.stop)(self.namespace, run)
@@ -226,6 +234,15 @@ class Reconciliation:
                 self.launching.hand_over_targets(self.namespace, run, self.admitted)
             else:
                 self._submit(run, self.admitted)
+        if run.phase in ("Pending", "Running"):
+            self._grant(run)
+
+    def _grant(self, run: RunStatus) -> None:
+        try:
+            self.launching.grant(self.resource, run)
+        except ApiError as error:
+            self.controller.pruning.make_room(self.namespace, error)
+            raise
 
     def _submit(self, run: RunStatus, admitted: Admitted) -> None:
         tell = partial(post, self.cluster.api, self.resource)

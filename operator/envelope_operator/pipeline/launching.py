@@ -1,5 +1,6 @@
 """Making, reading and removing the objects of a run's attempts. Every act is safe to repeat."""
 
+from collections import defaultdict
 from datetime import datetime
 
 from envelope_engine.core.printing import printable
@@ -14,6 +15,7 @@ from envelope_operator.model.resources import (
     CONFIG_MAPS,
     EVENTS,
     LAUNCHERS,
+    ROLE_BINDINGS,
     Object,
     attempt_name,
     digest,
@@ -24,18 +26,21 @@ from envelope_operator.model.settings import Settings
 from envelope_operator.model.status import moment
 from envelope_operator.pipeline import diagnosis
 from envelope_operator.pipeline.run_decisions import RunView
-from envelope_operator.render.objects import render_run, targets_text
+from envelope_operator.render.objects import render_rights, render_run, targets_text
 from envelope_operator.render.pods import DRIVER
 
 # A pod that starts within this time needs no explaining.
 SLOW_START_SECONDS = 5
 LOG_LINES, LOG_CHARACTERS = 20, 2000
+GRANTS_IN_ADVANCE = 20
 
 
 class Launching:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self.cluster, self.api, self.cache = cluster, cluster.api, cluster.cache
         self.settings = settings
+        # By namespace, the attempts that this process has given their rights.
+        self._granted: dict[str, set[str]] = defaultdict(set)
 
     def observe(self, namespace: str, run: RunStatus, now: datetime) -> RunView:
         if run.phase not in HOLDS_A_SLOT:
@@ -88,14 +93,34 @@ class Launching:
                 self.cluster.create(CONFIG_MAPS, objects.specification)
         name = report_name(run.attempt_name)
         report = self.cluster.create(CONFIG_MAPS, objects.report) or self.api.get(CONFIG_MAPS, namespace, name)
-        for kind, body in objects.access if report else ():
-            # They go with the report, so the operator needs no right to delete them. The shared account stays.
-            is_shared = kind == ACCOUNTS and body["metadata"]["name"] != run.attempt_name
-            owners = [] if is_shared else [reference_to(report or {})]
-            self.api.create(kind, body | {"metadata": body["metadata"] | {"ownerReferences": owners}})
+        for account in objects.accounts if report else ():
+            is_shared = account["metadata"]["name"] != run.attempt_name
+            self.api.create(ACCOUNTS, account if is_shared else _going_with(report or {}, account))
         self.cluster.create(LAUNCHERS[run.launcher], objects.workload)
         if run.attempt > 2:
             self._remove(namespace, attempt_name(run.name, run.attempt - 2))
+
+    def grant(self, resource: Object, run: RunStatus) -> None:
+        """Every request in a namespace searches all its bindings. So in a crowd, only a driver that starts gets one."""
+        namespace, name = resource["metadata"]["namespace"], run.attempt_name
+        granted, report = self._granted[namespace], self.cache.get(CONFIG_MAPS, namespace, report_name(name))
+        workload = self.cache.get(LAUNCHERS[run.launcher], namespace, name)
+        if name in granted or not (run.account and report and workload) or report["hasReport"]:
+            return
+        if len(granted) < GRANTS_IN_ADVANCE or workload["status"] or self.cache.pods_of(namespace, name):
+            for kind, body in render_rights(resource, run):
+                self.api.create(kind, _going_with(report, body))
+            granted.add(name)
+
+    def has_rights(self, namespace: str, run: RunStatus) -> bool:
+        return run.attempt_name in self._granted[namespace]
+
+    def revoke(self, namespace: str, run: RunStatus) -> None:
+        """After a restart, the binding stays until its run is pruned."""
+        workload = self.cache.get(LAUNCHERS[run.launcher], namespace, run.attempt_name)
+        if self.has_rights(namespace, run) and (workload is None or diagnosis.has_ended(workload)):
+            self.api.delete(ROLE_BINDINGS, namespace, run.attempt_name)
+            self._granted[namespace].discard(run.attempt_name)
 
     def ask_to_stop(self, namespace: str, run: RunStatus) -> None:
         """A signal would reach Spark's JVM first, and end the batch that is under way."""
@@ -127,7 +152,12 @@ class Launching:
             (CONFIG_MAPS, attempt),
             (CONFIG_MAPS, report_name(attempt)),
         ]
+        self._granted[namespace].discard(attempt)
         found = [(kind, name) for kind, name in objects if self.cache.get(kind, namespace, name)]
         for kind, name in found:
             self.api.delete(kind, namespace, name)
         return len(found)
+
+
+def _going_with(report: Object, body: Object) -> Object:
+    return body | {"metadata": body["metadata"] | {"ownerReferences": [reference_to(report)]}}

@@ -21,7 +21,7 @@ from envelope_operator.model.resources import (
 )
 from envelope_operator.model.settings import Settings
 from envelope_operator.render import launchers
-from envelope_operator.render.access import access_for, account_of
+from envelope_operator.render.access import accounts_for, rights_for
 from envelope_operator.render.pods import SPEC_KEY, Attempt, with_defaults
 
 
@@ -31,29 +31,36 @@ class RunObjects:
 
     specification: Object
     report: Object
-    # The driver's account, and what lets it write its own report.
-    access: list[tuple[Kind, Object]]
+    accounts: list[Object]
     workload: Object
 
 
-def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: Settings) -> RunObjects:
-    pipeline, name = resource["metadata"], run.attempt_name
+def _metadata(resource: Object, run: RunStatus) -> Object:
+    pipeline = resource["metadata"]
     # None of the pipeline's own labels: a GitOps tool would take the child for one of its own.
     labels = resources.MANAGED_BY | {
         resources.PIPELINE_LABEL: pipeline["name"][:63].rstrip("-."),
         resources.RUN_LABEL: run.name,
-        resources.ATTEMPT_LABEL: name,
+        resources.ATTEMPT_LABEL: run.attempt_name,
         # A restored Job or SparkApplication would run again.
         "velero.io/exclude-from-backup": "true",
     }
-    metadata = {"namespace": pipeline["namespace"], "labels": labels} | _owned_by(resource)
-    metadata["annotations"] = {resources.PIPELINE_ANNOTATION: pipeline["name"]}
+    metadata = {"name": run.attempt_name, "namespace": pipeline["namespace"], "labels": labels}
+    return metadata | _owned_by(resource) | {"annotations": {resources.PIPELINE_ANNOTATION: pipeline["name"]}}
+
+
+def render_rights(resource: Object, run: RunStatus) -> list[tuple[Kind, Object]]:
+    return rights_for(run, _metadata(resource, run))
+
+
+def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: Settings) -> RunObjects:
+    pipeline, name, metadata = resource["metadata"], run.attempt_name, _metadata(resource, run)
 
     def child(kind: Kind, child_name: str = name, **content: object) -> Object:
         return {
             "apiVersion": kind.api_version,
             "kind": kind.name,
-            "metadata": {"name": child_name} | metadata,
+            "metadata": metadata | {"name": child_name},
         } | content
 
     attempt = Attempt(
@@ -61,7 +68,7 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
         run.name,
         name,
         datetime.fromisoformat(run.logical_time),
-        labels,
+        metadata["labels"],
         metadata["annotations"],
         run.accepted,
         run.first_submitted_at,
@@ -69,7 +76,7 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
         run.parameters or {},
     )
     pods = with_defaults(admitted.spec, settings.defaults)
-    pods = pods.model_copy(update={"service_account": account_of(pods, name, settings)})
+    pods = pods.model_copy(update={"service_account": run.account})
     whole = admitted.spec.model_copy(update={"spark": pods})
     kind, report = LAUNCHERS[admitted.spec.launcher], resources.report_name(name)
     spec = (launchers.job if kind == JOBS else launchers.spark_application)(whole, attempt, settings)
@@ -85,7 +92,7 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
     return RunObjects(
         child(CONFIG_MAPS, immutable=True, data={SPEC_KEY: admitted.frozen}),
         child(CONFIG_MAPS, report, data={TARGETS_KEY: targets_text(admitted)}),
-        access_for(whole, {"name": name} | metadata, settings),
+        accounts_for(run, metadata, settings),
         workload,
     )
 

@@ -18,6 +18,8 @@ SECONDS_BETWEEN_WRITES = 0.5
 STREAM_SECONDS = 5
 # Long enough for an API server to restart.
 PATIENCE_SECONDS = 120
+# The operator grants them as the pod starts, and may be down just then.
+PATIENCE_FOR_RIGHTS_SECONDS = 600
 MAX_EVENTS = 200
 
 
@@ -39,7 +41,7 @@ class ReportChannel:
         except config.ConfigException as error:
             raise ChannelError(f"the driver has no Kubernetes credentials: {error}") from None
         self._api = client.CoreV1Api()
-        documents = json.loads(self._write(PATIENCE_SECONDS).get(TARGETS_KEY, "[]"))
+        documents = json.loads(self._write(PATIENCE_FOR_RIGHTS_SECONDS, is_first=True).get(TARGETS_KEY, "[]"))
         self.targets = [manifest for document in documents if (manifest := read_manifest(document))]
         self._writer.start()
         return self
@@ -72,7 +74,7 @@ class ReportChannel:
             return dict(found.data or {})
         return {}
 
-    def _write(self, patience: float) -> dict[str, str]:
+    def _write(self, patience: float, is_first: bool = False) -> dict[str, str]:
         self.recorder.changed.clear()
         patch = {"data": {REPORT_KEY: bounded(self.recorder.snapshot())}}
         deadline = time.monotonic() + patience
@@ -83,7 +85,8 @@ class ReportChannel:
                 )
                 return dict(written.data or {})
             except (client.ApiException, urllib3.exceptions.HTTPError) as error:
-                if getattr(error, "status", None) in (403, 404, 422) or time.monotonic() >= deadline:
+                lasting = (404, 422) if is_first else (403, 404, 422)
+                if getattr(error, "status", None) in lasting or time.monotonic() >= deadline:
                     cause = getattr(error, "reason", None) or error
                     raise ChannelError(
                         f"the driver cannot write its report to the ConfigMap {self.name}: {cause}"
