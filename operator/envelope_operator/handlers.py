@@ -1,5 +1,6 @@
 """The kopf handlers. They only pass changes on, and keep no state on the resources and no finalizers."""
 
+import gc
 import itertools
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,8 @@ class Replica:
 
 
 def run_operator(settings: Settings, alerter: Alerter, replica: Replica) -> None:
+    # The cache is most of the heap, and each full collection would walk all of it.
+    gc.set_threshold(20_000, 20, 50)
     leadership = None
     if replica.lease and settings.own_namespace:
         leadership = Leadership(

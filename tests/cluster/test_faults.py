@@ -3,15 +3,13 @@
 import json
 import random
 import signal
-import subprocess
-import sys
 
 import psutil
 import pytest
 
 from support.installation import SYSTEM
 from support.invalid import ONE, PRINT
-from support.pipelines import ROOT, check, manifest, metric, pipeline, sql, target
+from support.pipelines import check, manifest, metric, pipeline, sql, target
 from support.processes import eventually, kill
 from support.soak import short_and_long
 
@@ -41,22 +39,14 @@ def test_kills_and_a_restart_of_the_api_server_lose_and_double_nothing(team, ins
         *(pipeline(STEPS, name, quality=QUALITY, successfulRunsHistoryLimit=1) for name in names),
     )
     asked, kills = dict.fromkeys(names, 1), 0
-    command, environment = [sys.executable, "-P", ROOT / "tests/support/mortal_operator.py"], installation.environment()
-    with (
-        installation.log.open("ab") as log,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
-        ) as lives,
-    ):
+    with installation.mortal_operator() as is_killed_at:
         while kills < deaths:
-            print(rng.randrange(24), file=lives.stdin, flush=True)
-            kills += lives.stdout.readline().strip() == "SIGKILL"
+            kills += is_killed_at(rng.randrange(24))
             for resource in team.plane.get(team.name, "envp")["items"]:
                 name, status = resource["metadata"]["name"], resource["status"]
                 if status.get("run", {}).get("sequence") == asked[name] and rng.random() < 0.3:
                     asked[name] += 1
                     team.run_now(asked[name], name)
-        lives.stdin.close()
 
     installation.start_operator()
     eventually(lambda: all(team.status(f"envp/{name}")["run"]["sequence"] == asked[name] for name in names))

@@ -2,8 +2,6 @@
 
 import json
 import random
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
@@ -11,7 +9,7 @@ import pytest
 from support.choosy_smtp import ChoosySmtp
 from support.installation import as_a_job, condition, day, held_until_released, request
 from support.invalid import ONE, PRINT
-from support.pipelines import ROOT, pipeline, rows, sql, target, write
+from support.pipelines import pipeline, rows, sql, target, write
 from support.processes import eventually
 from support.soak import short_and_long
 
@@ -75,17 +73,9 @@ def test_a_backfill_through_a_chain_publishes_each_date_once_while_the_operator_
     team.apply(*(pipeline(appending(name), name, **policy, **as_a_job(tmp_path)) for name, policy in chain.items()))
     team.apply(request("redo", "a", downstream=True, parallelism=2, **{"from": day(days), "to": day(1)}))
     chance, kills = random.Random(days), 0
-    command, environment = [sys.executable, "-P", ROOT / "tests/support/mortal_operator.py"], installation.environment()
-    with (
-        installation.log.open("ab") as log,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
-        ) as lives,
-    ):
+    with installation.mortal_operator() as is_killed_at:
         while "finishedAt" not in (status := team.status("envr/redo")):
-            print(chance.randrange(60), file=lives.stdin, flush=True)
-            kills += lives.stdout.readline().strip() == "SIGKILL"
-        lives.stdin.close()
+            kills += is_killed_at(chance.randrange(60))
     assert (status["phase"], status["progress"], kills >= days) == ("Succeeded", f"{3 * days}/{3 * days}", True)
     assert [sorted(rows(name)) for name in chain] == [[(day(ago),) for ago in range(days, 0, -1)]] * 3
     assert [team.status(f"envp/{name}")["finishedRuns"] for name in chain] == [days] * 3

@@ -145,16 +145,11 @@ def test_every_tick_succeeds_once_or_is_reported_and_none_runs_before_its_inputs
         for tick in (tick for tick in simulation.ticks[name] if timestamp(start) < tick <= end):
             gap = next((gap for gap in ticks.gaps if gap.first <= tick <= gap.last), None)
             publishes = len(simulation.published[name, tick])
-            lacks_input = not all(simulation.published[key] for key in simulation.inputs_of(name, tick))
-            outcome = "gap" if gap else "held" if tick in ticks.open else "succeeded"
+            outcome = "gap" if gap else "held" if tick in ticks.held else "succeeded"
             assert publishes == 1 if outcome == "succeeded" else publishes <= 1, (name, tick)
-            assert outcome != "held" or lacks_input or is_held_by_a_gap(simulation, name, tick), (name, tick)
+            assert (outcome == "succeeded") == any(span.first <= tick <= span.last for span in ticks.succeeded) or (
+                tick < ticks.succeeded[0].first  # The record has dropped it.
+            ), (name, tick)
             outcomes[outcome] += 1
     assert all(simulation.happened[what] for what in ("fails", "dies late", "outage", "restore", "request", "typo"))
     assert outcomes["succeeded"] > 2 * (outcomes["gap"] + outcomes["held"]) > 0, outcomes
-
-
-def is_held_by_a_gap(simulation, name, tick):
-    """An upstream may have published and then died, or its tick may lie in a joined span."""
-    records = ((simulation.world.pipelines[up].status.ticks, time) for up, time in simulation.inputs_of(name, tick))
-    return any(time in ticks.open or any(g.first <= time <= g.last for g in ticks.gaps) for ticks, time in records)

@@ -35,6 +35,16 @@ def test_an_outage_over_three_ticks(world, policy, ran, gaps):
     assert (world.settle(days=3), a.gaps, a.status.news) == (ran, gaps, 2)
 
 
+@pytest.mark.parametrize(("uses_logical_time", "ran"), [(False, [31]), (True, [29, 30, 31])])
+def test_what_follows_a_pipeline_that_skips_ticks_skips_them_too_unless_it_uses_their_time(
+    world, uses_logical_time, ran
+):
+    world.add("a", schedule="@daily", uses_logical_time=False)
+    world.add("b", after=["a"], uses_logical_time=uses_logical_time)
+    world.look()
+    assert world.settle(days=3) == days(31) + days(*ran, name="b")
+
+
 def test_a_long_backlog_runs_in_order_and_leaves_a_short_record(world):
     a, b = world.add("a", schedule="@hourly"), world.add("b", after=["a"])
     ran = world.settle(days=6)
@@ -48,7 +58,7 @@ def test_a_failed_upstream_holds_that_tick_alone_until_it_is_mended(world, own):
     world.add("b", schedule="0 2 * * *")
     c, at = world.add("c", after=["a", "b"], **own), "06:00" if own else "02:00"
     ran = [each for _ in range(3) for each in world.settle(lambda *run: [run] == days(29), days=1)]
-    assert (of("c", ran), c.status.ticks.open) == (days(30, 31, name="c", at=at), [f"2026-03-29T{at}:00Z"])
+    assert (of("c", ran), c.status.ticks.held) == (days(30, 31, name="c", at=at), [f"2026-03-29T{at}:00Z"])
     world.ask("a", date="2026-03-29")
     assert world.settle() == days(29) + days(29, name="c", at=at)
 

@@ -2,7 +2,10 @@
 
 import json
 import os
+import subprocess
+import sys
 from collections import Counter
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from urllib.request import ProxyHandler, build_opener
 
@@ -60,6 +63,24 @@ class Installation:
                 return "denied the request" in str(error)
 
         eventually(refuses)
+
+    @contextmanager
+    def mortal_operator(self):
+        """Gives a function that runs an operator until that point of its work, and says whether it came that far."""
+        command, pipes = [sys.executable, "-P", ROOT / "tests/support/mortal_operator.py"], subprocess.PIPE
+        with (
+            self.log.open("ab") as log,
+            subprocess.Popen(
+                command, stdin=pipes, stdout=pipes, stderr=log, text=True, env=self.environment()
+            ) as lives,
+        ):
+
+            def is_killed_at(point):
+                print(point, file=lives.stdin, flush=True)
+                return lives.stdout.readline().strip() == "SIGKILL"
+
+            yield is_killed_at
+            lives.stdin.close()
 
     def metrics_text(self):
         return build_opener(ProxyHandler({})).open(f"http://{self.metrics_address}/metrics", timeout=5).read().decode()

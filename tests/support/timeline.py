@@ -119,7 +119,9 @@ class Timeline:
         if not self.problem:
             triggers.Triggers(self.resource, self.admitted, timetable, asked, self.now).start_what_is_due()
         absent = [name for name, each in upstreams.items() if each is None]
-        troubles.update(status, troubles.found_in(status, self.policy, self.problem, absent, None, now), self.now)
+        troubles.update(
+            status, troubles.found_in(status, self.policy, self.problem, absent, timetable.note_holds(), now), self.now
+        )
         for run in status.active:
             if run.phase == "Queued":
                 RunProgression(status, run, self.policy, self.now).launch(self.hash, "job")

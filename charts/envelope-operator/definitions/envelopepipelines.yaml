@@ -671,6 +671,10 @@ spec:
                       type: array
                       items: {type: string}
                     account: {description: The service account of its attempt's driver., type: string}
+                    executorsNeed:
+                      description: The kinds that its driver may create, if it has executors.
+                      type: array
+                      items: {type: string}
                     isRestored:
                       description: Whether it had ended before a restore from a backup.
                       type: boolean
@@ -738,6 +742,10 @@ spec:
                         type: array
                         items: {type: string}
                       account: {description: The service account of its attempt's driver., type: string}
+                      executorsNeed:
+                        description: The kinds that its driver may create, if it has executors.
+                        type: array
+                        items: {type: string}
                       isRestored:
                         description: Whether it had ended before a restore from a backup.
                         type: boolean
@@ -796,6 +804,10 @@ spec:
                     since: {description: The first tick that came due., type: string}
                     open:
                       description: Those that run, or wait for their turn or an upstream, at most 100.
+                      type: array
+                      items: {type: string}
+                    held:
+                      description: Those of them whose input an upstream has passed over. They run once it is there.
                       type: array
                       items: {type: string}
                     succeeded:

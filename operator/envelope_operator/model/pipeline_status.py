@@ -93,6 +93,7 @@ class Ticks(Part):
 
     since: str | None = about("The first tick that came due.")
     open: list[str] = about("Those that run, or wait for their turn or an upstream, at most 100.", [])
+    held: list[str] = about("Those of them whose input an upstream has passed over. They run once it is there.", [])
     succeeded: list[Span] = about("The latest 100 spans that have succeeded.", [])
     gaps: list[Span] = about("Those that ended otherwise. Past 100 spans, the oldest are joined as Several.", [])
     recovers_at: str | None = about("After a missed tick, the first whose success ends that trouble.")

@@ -188,7 +188,7 @@ class Reconciliation:
     def _note_troubles(self) -> None:
         if self.admitted or self.problem:
             absent = [name for name, status in self.timetable.upstreams.items() if status is None]
-            hold = self.timetable.first_hold()
+            hold = self.timetable.note_holds()
             found = troubles.found_in(self.status, self.policy, self.problem, absent, hold, timestamp(self.now))
             self.notices += troubles.update(self.status, found, self.now)
 
@@ -289,7 +289,12 @@ class Reconciliation:
         for run in status.active:
             if run.phase == "Pending":
                 waited = (now - moment(run.submitted_at or run.created_at)).total_seconds()
-                pauses.append(min(LAST_POLL_SECONDS, max(waited, SLOW_START_SECONDS)))
+                if not self.launching.is_untouched(self.namespace, run):
+                    pauses.append(min(LAST_POLL_SECONDS, max(waited, SLOW_START_SECONDS)))
+                elif run.reason != diagnosis.NO_APPLICATION_KIND.reason and self.launching.has_rights(
+                    self.namespace, run
+                ):
+                    pauses.append(max(diagnosis.SPARK_OPERATOR_PATIENCE_SECONDS + 1 - waited, SLOW_START_SECONDS))
             elif run.phase == "Stopping":
                 pauses.append(FIRST_POLL_SECONDS if run.stop_asked_at else 1)
         if any(key.startswith("configFrom") for key in self.resource["spec"]):

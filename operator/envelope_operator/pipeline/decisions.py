@@ -51,8 +51,8 @@ def conclude(status: PipelineStatus, situation: Situation, now: datetime) -> Non
         summary = f"Failed: {', '.join(failed)}" if failed else passed
         wanted.append(("ChecksPassed", not failed, "CheckFailed" if failed else "AllPassed", summary))
     if status.ticks:
-        gaps, late = status.ticks.gaps, troubles.get("Overdue")
-        status.gaps = ", ".join([*["..."] * (len(gaps) > 3), *(f"{gap} ({gap.reason})" for gap in gaps[-3:])]) or None
+        gaps = sorted([*(f"{g} ({g.reason})" for g in status.ticks.gaps), *(f"{t} (Held)" for t in status.ticks.held)])
+        status.gaps, late = ", ".join([*["..."] * (len(gaps) > 3), *gaps[-3:]]) or None, troubles.get("Overdue")
         wanted.append(("Complete", not gaps, "HasGaps" if gaps else "NoGaps", status.gaps or "No tick is a gap"))
         wanted.append(("OnTime", not late, "Overdue" if late else "NotOverdue", late or "No run is overdue"))
     status.set_conditions(situation.generation, wanted, now)

@@ -12,6 +12,7 @@ from envelope_operator.model.pipeline_status import HOLDS_A_SLOT, RunStatus
 from envelope_operator.model.reports import read_report
 from envelope_operator.model.resources import (
     ACCOUNTS,
+    APPLICATIONS,
     CONFIG_MAPS,
     EVENTS,
     LAUNCHERS,
@@ -62,7 +63,16 @@ class Launching:
             # Only Events tell of a volume that cannot be mounted, or of a pod that a Job may not create.
             uid = (pods[0] if pods else workload)["metadata"]["uid"]
             events += self.api.list(EVENTS, namespace, fieldSelector=f"involvedObject.uid={uid},type=Warning")
-        return RunView(workload, read_report(config_map, run.name), pods, events)
+        return RunView(workload, read_report(config_map, run.name), pods, events, self.is_far_back(namespace, run))
+
+    def is_untouched(self, namespace: str, run: RunStatus) -> bool:
+        """Whether its SparkApplication waits for the Spark operator, whose first act a watch will bring."""
+        workload = self.cache.get(APPLICATIONS, namespace, run.attempt_name)
+        return bool(workload and not workload["status"] and not self.cache.pods_of(namespace, run.attempt_name))
+
+    def is_far_back(self, namespace: str, run: RunStatus) -> bool:
+        is_crowded = len(self._granted[namespace]) >= GRANTS_IN_ADVANCE
+        return is_crowded and not self.has_rights(namespace, run) and self.is_untouched(namespace, run)
 
     def log_tail(self, namespace: str, run: RunStatus, view: RunView, redact: Redactor) -> str | None:
         """The driver hides its own secrets. Without a pod's log, its report has the same events."""

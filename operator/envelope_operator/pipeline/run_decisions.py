@@ -59,6 +59,8 @@ class RunView:
     pods: Sequence[Object] = ()
     # The warnings about a driver that is slow to start.
     events: Sequence[Object] = ()
+    # Many SparkApplications wait ahead of it, so that its own wait tells nothing.
+    is_far_back: bool = False
 
 
 @dataclass
@@ -118,7 +120,11 @@ class RunProgression:
             return
         if run.reason == IN_A_QUEUE:
             run.submitted_at = timestamp(self.now)
-        obstacle = view.workload and diagnosis.why_waiting(view.workload, view.pods, view.events, self.now)
+        obstacle = (
+            view.workload
+            and not view.is_far_back
+            and diagnosis.why_waiting(view.workload, view.pods, view.events, self.now)
+        )
         if run.phase == "Running" or view.report or (view.workload and diagnosis.has_started(view.workload, view.pods)):
             run.started_at = run.started_at or timestamp(self.now)
             working = (

@@ -208,6 +208,6 @@ class Triggers:
 def awaited(timetable: Timetable) -> str:
     """What its next run waits for, if that is an upstream."""
     if timetable.status.schedule:
-        return str(timetable.first_hold() or "")
+        return str(timetable.note_holds() or "")
     names = [name for name, new in unfollowed(timetable.status, timetable.upstreams).items() if not new]
     return f"{', '.join(names)} to succeed" if names else ""

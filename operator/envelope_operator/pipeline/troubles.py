@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from envelope_engine.spec.model.run_policy import RunPolicy
 from envelope_engine.spec.options.values import seconds_of
 from envelope_operator.model.notices import Notice
-from envelope_operator.model.pipeline_status import PipelineStatus, Trouble, TroubleKind
+from envelope_operator.model.pipeline_status import PipelineStatus, RunStatus, Trouble, TroubleKind
 from envelope_operator.model.status import moment, timestamp
+from envelope_operator.pipeline.diagnosis import NO_APPLICATION_KIND
 from envelope_operator.ticks.clock import later
 from envelope_operator.ticks.coverage import Hold
 from envelope_operator.ticks.ledger import GIVEN_UP, Ledger
@@ -36,7 +37,7 @@ def found_in(
     status: PipelineStatus, policy: RunPolicy, problem: str | None, absent: Sequence[str], hold: Hold | None, now: str
 ) -> dict[TroubleKind, str]:
     found: dict[TroubleKind, str] = {"Invalid": problem} if problem else {}
-    lacking = [run.message for run in status.active if run.reason in ("MissingReference", "SparkOperatorMissing")]
+    lacking = [run.message for run in status.active if _lacks_something(run)]
     if absent and not policy.suspend:
         found["Missing"] = f"after: there is no pipeline {', '.join(map(repr, absent))} in this namespace"
     elif lacking:
@@ -52,6 +53,11 @@ def found_in(
         why = next(iter(active), f"it waits for {hold}" if hold else "no run is active")
         found["Overdue"] = f"The run for {due[0]} had not succeeded by {due[1]}: {why}"
     return found
+
+
+def _lacks_something(run: RunStatus) -> bool:
+    """A Spark operator that has not taken a run up may only be busy."""
+    return run.reason == "MissingReference" or run.message == NO_APPLICATION_KIND.message
 
 
 def _may_still_be_missing(status: PipelineStatus, known: Trouble) -> bool:

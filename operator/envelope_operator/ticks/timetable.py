@@ -53,7 +53,19 @@ class Timetable:
             end = later(leader.schedule.next_run, -1) if leader and leader.schedule else self.now
             if leader and leader.ticks and leader.ticks.since and not (ledger.ticks.since or schedule.last_tick):
                 schedule.next_run = leader.ticks.since  # It was there before its leader's first tick.
+            skipped = self._skipped_by(leader)
+            for gap in (gap for gap in skipped if gap.first <= schedule.next_run <= gap.last):
+                self._give_up(ledger, schedule.next_run, gap.last, "Skipped")
+                schedule.next_run = ledger.clock.after(gap.last)
             self._open_through(ledger, schedule, end)
+            for tick in (t for t in self._idle(ledger) if any(gap.first <= t <= gap.last for gap in skipped)):
+                self._give_up(ledger, tick, tick, "Skipped")
+
+    def _skipped_by(self, leader: PipelineStatus | None) -> list[Span]:
+        """Unless it uses its logical time, it would do the same work for each of them."""
+        if not (leader and leader.ticks) or self.uses_logical_time or self.policy.catch_up:
+            return []
+        return [gap for gap in leader.ticks.gaps if gap.reason == "Skipped"]
 
     def ready(self) -> Iterator[str]:
         """The open ticks that may run now, in order. Without catching up, the latest takes the others' place."""
@@ -68,10 +80,15 @@ class Timetable:
             self._give_up(ledger, tick, tick, self._when_overtaken)
         yield from ticks[-1:]
 
-    def first_hold(self) -> Hold | None:
-        ledger = Ledger.of(self.status)
-        holds = (hold_on(ledger.clock, tick, self.upstreams) for tick in self._idle(ledger)) if ledger else ()
-        return next(filter(None, holds), None)
+    def note_holds(self) -> Hold | None:
+        """Shows the ticks whose input is a gap, and gives what the first waiting tick waits for."""
+        if not ((ledger := Ledger.of(self.status)) and self.status.schedule):
+            return None
+        holds = {tick: hold for tick in self._idle(ledger) if (hold := hold_on(ledger.clock, tick, self.upstreams))}
+        # An upstream with no ticks may yet run for the latest.
+        latest, timed = holds and ledger.clock.before(self.status.schedule.next_run), slowest(self.upstreams)
+        ledger.ticks.held = [t for t, hold in holds.items() if hold.is_passed_over and (timed or t != latest)]
+        return next(iter(holds.values()), None)
 
     @property
     def _when_overtaken(self) -> GapReason:
