@@ -136,11 +136,12 @@ def test_kinds_of_cursor(source, kind, values, lookback):
 
 
 @pytest.mark.parametrize(
-    ("kind", "first", "late", "last"),
+    ("runtime", "kind", "first", "late", "last"),
     [
-        ("INT", 10, 20, 30),
-        ("DATE", "2026-03-01", "2026-03-02", "2026-03-03"),
-        ("TIMESTAMP", "2026-03-01 10:00:00", "2026-03-01 10:20:00", "2026-03-01 10:50:00"),
+        pytest.param("spark", "INT", 10, 20, 30, marks=pytest.mark.spark),
+        ("native", "INT", 10, 20, 30),
+        ("native", "DATE", "2026-03-01", "2026-03-02", "2026-03-03"),
+        ("native", "TIMESTAMP", "2026-03-01 10:00:00", "2026-03-01 10:20:00", "2026-03-01 10:50:00"),
     ],
 )
 def test_by_default_a_late_commit_is_taken_once_and_an_edit_is_not_appended(source, runtime, kind, first, late, last):
