@@ -6,6 +6,7 @@ import os
 import re
 import stat
 import string
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,8 +21,10 @@ from typer.testing import CliRunner
 
 from envelope_engine import api
 from envelope_engine.cli.main import app
+from envelope_engine.cli.output import redacting_output
 from envelope_engine.connectors.jdbc.sql_table import SqlTable
 from envelope_engine.engine.publishing.publisher import Publisher
+from envelope_engine.spec.formats.redaction import Redactor
 from support import seaweed
 from support.invalid import ONE
 from support.parity import spark_session
@@ -179,3 +182,12 @@ def test_postgresqls_staging_tables_are_granted_to_nobody(request, monkeypatch):
     monkeypatch.setattr(SqlTable, "publish", lambda self: seen.extend(store.query(readable)) or original(self))
     store.apply("append", records((1, 1, "a")))
     assert seen == [(False,)]
+
+
+def test_a_driver_hides_secrets_in_whatever_python_prints(capfd):
+    redact = Redactor()
+    with redacting_output(redact):
+        redact.hide("hunter2-classified", "${TOKEN}")
+        print("the token is", "hunter2-classified")
+        print("hunter2-classified", file=sys.stderr)
+    assert tuple(capfd.readouterr()) == ("the token is ${TOKEN}\n", "${TOKEN}\n")
