@@ -156,6 +156,16 @@ def test_by_default_a_late_commit_is_taken_once_and_an_edit_is_not_appended(sour
     assert taken() == [1, 2, 3, 4]
 
 
+def test_by_default_a_late_row_is_taken_though_another_has_left_its_date(source, runtime):
+    source.execute("CREATE TABLE t (id INT, at DATE)")
+    source.execute("INSERT INTO t VALUES (1, '2026-03-01'), (2, '2026-03-01'), (3, '2026-03-02')")
+    succeed(document := pipeline({"a": taking(source) | APPEND}), runtime=runtime)
+    source.execute("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (4, '2026-03-01')")
+    for _ in range(2):
+        succeed(document, runtime=runtime)
+    assert taken() == [1, 2, 3, 4]
+
+
 def test_by_default_a_cursor_of_numbers_keeps_a_bounded_window_and_an_upsert_gets_edits(source, delta):
     source.apply("append", [{"key": number, "at": number * 7, "note": "a"} for number in range(25_000)])
     succeed(document := pipeline({"a": taking(source) | {"planner": UPSERT, "output": delta.output}}))

@@ -81,14 +81,16 @@ class NewRows:
         return rows if seen is None else self._unseen(rows, seen)[0]
 
     def _unseen(self, rows: DataFrame, seen: DataFrame | None) -> tuple[DataFrame, DataFrame | None]:
-        """The rows to take, and any that count as edits: those at a position below the cursor that has gained none."""
+        """The rows to take, and any edits: rows below the cursor that were and are alone at their position."""
         unseen = self._pin(rows if seen is None else _without(rows, seen))
         if seen is None or not (self.are_appended and self.before.value) or self.options.lookback or unseen.isEmpty():
             return unseen, None
         counts = rows.select(self._at(rows).alias("at"), F.lit(1).alias("gain"))
         counts = counts.union(seen.select(self._at(seen).alias("at"), F.lit(-1).alias("gain")))
-        gains = counts.groupBy("at").agg(F.sum(column("gain")).alias("gain"))
-        same = gains.where((column("gain") <= 0) & (column("at") < self._position(self.before.value)))
+        gains = counts.groupBy("at").agg(F.sum(column("gain")).alias("gain"), F.count(column("gain")).alias("both"))
+        # Among several rows, an edit looks like one that has left and another that is late, which must not be lost.
+        is_alone = (column("gain") == 0) & (column("both") == 2)
+        same = gains.where(is_alone & (column("at") < self._position(self.before.value)))
         side = Side("same", same.select(column("at")))
         taken, edited = (
             self._pin(unseen.join(side.rows, [self._at(unseen) == side["at"]], how))
