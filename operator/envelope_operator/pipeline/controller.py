@@ -35,6 +35,7 @@ from envelope_operator.pipeline.run_decisions import CANCELLATIONS, RunProgressi
 from envelope_operator.render.access import note_access
 from envelope_operator.render.objects import render_alert_targets
 from envelope_operator.ticks.clock import later
+from envelope_operator.ticks.coverage import Hold
 from envelope_operator.ticks.timetable import Timetable
 
 # For what sends no event: a refused submission, a pod's Events, and users' ConfigMaps, which are not watched.
@@ -113,17 +114,19 @@ class Reconciliation:
             self._trigger(admitted)
             status.targets = [target.name for target in admitted.targets]
         self.controller.pruning.prune(self.resource, status, self.policy, self.requests, self._unseen_requests)
-        self._note_troubles()
+        hold = self.timetable.note_holds()
+        self._note_troubles(hold)
+        awaited = triggers.awaited(self.timetable, hold)
         for notice in self.notices:
             post(self.cluster.api, self.resource, notice)
         with self.controller.queue_locks[self.namespace] if self.controller.settings.max_runs else nullcontext():
             self._launch_queued()
-            if not self._write():
+            if not self._write(awaited):
                 return None
         metrics.count_runs(self.resource, [run for run in status.runs if (run.finish_number or 0) > before])
         for run in status.runs:
             self._act(run)
-        if self._write() and self._has_a_past():
+        if self._write(awaited) and self._has_a_past():
             self.cluster.keep_record(PIPELINES, self.resource, records.of_pipeline(self.resource, status))
         return self._pause()
 
@@ -185,10 +188,9 @@ class Reconciliation:
                 Notice(f"missed/{moment(gap.last).timestamp():.0f}", "RunsMissed", text, self.now, True)
             )
 
-    def _note_troubles(self) -> None:
+    def _note_troubles(self, hold: Hold | None) -> None:
         if self.admitted or self.problem:
             absent = [name for name, status in self.timetable.upstreams.items() if status is None]
-            hold = self.timetable.note_holds()
             found = troubles.found_in(self.status, self.policy, self.problem, absent, hold, timestamp(self.now))
             self.notices += troubles.update(self.status, found, self.now)
 
@@ -211,12 +213,12 @@ class Reconciliation:
             else:
                 run.message = f"Waiting for its turn: at most {limit} run(s) are active in this namespace"
 
-    def _write(self) -> bool:
+    def _write(self, awaited: str) -> bool:
         generation, spec_hash = (
             self.resource["metadata"]["generation"],
             self.admitted.spec_hash if self.admitted else None,
         )
-        situation = decide.Situation(generation, self.policy, self.problem, spec_hash, triggers.awaited(self.timetable))
+        situation = decide.Situation(generation, self.policy, self.problem, spec_hash, awaited)
         decide.conclude(self.status, situation, self.now)
         written = self.cluster.write_status(PIPELINES, self.resource, self.status.as_object())
         self.resource = written or self.resource

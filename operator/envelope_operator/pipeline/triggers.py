@@ -17,7 +17,7 @@ from envelope_operator.model.resources import (
 from envelope_operator.model.status import moment, timestamp
 from envelope_operator.pipeline.requests import Asked
 from envelope_operator.ticks.clock import in_utc
-from envelope_operator.ticks.coverage import Upstreams
+from envelope_operator.ticks.coverage import Hold, Upstreams
 from envelope_operator.ticks.ledger import Ledger
 from envelope_operator.ticks.timetable import Timetable
 
@@ -205,9 +205,9 @@ class Triggers:
         return run
 
 
-def awaited(timetable: Timetable) -> str:
+def awaited(timetable: Timetable, hold: Hold | None) -> str:
     """What its next run waits for, if that is an upstream."""
     if timetable.status.schedule:
-        return str(timetable.note_holds() or "")
+        return str(hold or "")
     names = [name for name, new in unfollowed(timetable.status, timetable.upstreams).items() if not new]
     return f"{', '.join(names)} to succeed" if names else ""

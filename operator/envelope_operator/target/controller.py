@@ -135,11 +135,11 @@ class TargetController:
 
 def _urgency(pair: Bound) -> tuple[bool, float]:
     """What no channel has heard comes first. Backlogs take turns, so that none that stays keeps another waiting."""
-    return not decide.is_behind(pair[0].model_copy(update={"backlogs": []}), pair[1]), random.random()
+    return not decide.has_news(*pair), random.random()
 
 
 def _pause(behind: Sequence[Bound], streams: Sequence[Bound]) -> float | None:
-    if any(not _urgency(pair)[0] for pair in behind):
+    if any(decide.has_news(*pair) for pair in behind):
         return 0
     if any(binding.backlogs for binding, _ in (*behind[:PIPELINES_A_PASS], *streams)):
         raise Waiting

@@ -30,10 +30,14 @@ def origin_of(pipeline: Object) -> str:
     return str(pipeline["status"].get("origin") or pipeline["metadata"]["uid"])
 
 
-def is_behind(binding: Binding, pipeline: Object) -> bool:
+def has_news(binding: Binding, pipeline: Object) -> bool:
+    """Whether there is anything that no channel has heard."""
     status = pipeline["status"]
-    has_news = status.get("finishedRuns", 0) > binding.runs_seen or status.get("news", 0) > binding.news_seen
-    return has_news or bool(binding.backlogs)
+    return bool(status.get("finishedRuns", 0) > binding.runs_seen or status.get("news", 0) > binding.news_seen)
+
+
+def is_behind(binding: Binding, pipeline: Object) -> bool:
+    return has_news(binding, pipeline) or bool(binding.backlogs)
 
 
 def stream_news(pipeline: Object) -> object:
@@ -97,7 +101,6 @@ def conclude(
     results = [result for result in (before.last_result, *(b.last_result for b in bindings)) if result]
     alerts = [alert for alert in (before.last_alert, *(b.last_alert for b in bindings)) if alert]
     status = TargetStatus(
-        origin=before.origin,
         conditions=before.conditions,
         pipelines=list(bindings),
         pipeline_count=len(bindings),
