@@ -49,8 +49,9 @@ class Dispatcher:
         self.cluster.api.claim_rights = rights.claim
         watches = Watches(self.cache, rights, lambda resource: self._soon(self._object_of_a_run_changed, resource))
         self.verdicts = Verdicts(self.cluster, settings, lambda pipeline: self._soon(self._validated, pipeline))
+        self._pipelines = PipelineController(self.cluster, settings, self.verdicts, watches)
         controllers = {
-            PIPELINES: (PipelineController(self.cluster, settings, self.verdicts, watches).reconcile, PIPELINE_WORKERS),
+            PIPELINES: (self._pipelines.reconcile, PIPELINE_WORKERS),
             TARGETS: (TargetController(self.cluster, self.verdicts, alerter).reconcile, TARGET_WORKERS),
             REQUESTS: (RequestController(self.cluster, self.verdicts).reconcile, REQUEST_WORKERS),
         }
@@ -105,6 +106,7 @@ class Dispatcher:
         namespace, name = pipeline["metadata"]["namespace"], pipeline["metadata"]["name"]
         if is_gone:
             self.verdicts.forget(pipeline)
+            self._pipelines.launching.forget(pipeline)
         if "labels" in differing:
             self._ask(TARGETS, self.cache.list(TARGETS, namespace))
         elif differing & {"generation", "finishedRuns", "validated", "stream", "news"}:

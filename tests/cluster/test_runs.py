@@ -85,6 +85,9 @@ def test_in_a_crowd_a_driver_gets_its_rights_when_it_starts_and_loses_them_at_it
     eventually(lambda: run in bound())
     kubeflow._set_state(application, "FAILED")
     eventually(lambda: run not in bound())
+    team.kubectl("delete", "envp", "--all", "--wait=false")
+    team.apply(pipeline(STEPS, "alone"))
+    eventually(lambda: any(name.startswith("alone") for name in team.names("rolebindings")))
 
 
 def test_a_failed_run_is_retried_under_its_id_and_alerts_only_at_the_end(team, mailpit, tmp_path):

@@ -3,12 +3,14 @@
 import json
 import re
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
 from kubeflow_spark_api.models import SparkV1beta2SparkApplication
 
 from envelope_engine.core.errors import ConfigError
+from envelope_engine.core.report import now
 from envelope_engine.runtime import machine
 from envelope_engine.runtime.spark import launching
 from envelope_engine.spec.model.manifests import read_manifest
@@ -16,6 +18,9 @@ from envelope_operator.admission.rules import admit
 from envelope_operator.crds import definitions
 from envelope_operator.model.resources import run_name
 from envelope_operator.model.settings import RunDefaults, Settings
+from envelope_operator.pipeline.launching import Launching
+from envelope_operator.pipeline.run_decisions import RunView
+from envelope_operator.render.pods import DRIVER
 from support.installation import CHART, on_a_volume
 from support.invalid import ONE, PRINT
 from support.pipelines import ROOT, manifest, pipeline, read, save, target, write
@@ -36,6 +41,24 @@ def rendered(*documents):
 def test_the_committed_crds_follow_the_models(folder):
     committed = {path.stem: yaml.safe_load(path.read_text()) for path in folder.iterdir()}
     assert committed == {crd["spec"]["names"]["plural"]: crd for crd in definitions()}, "run `make generate`"
+
+
+@pytest.mark.parametrize(
+    ("step", "tail"),
+    [
+        (write("s3://lake/out"), "the pod's log"),
+        (PRINT, "PIPELINE_STARTED"),
+        ({"planner": {"type": "append"}, "output": {"type": "log"}}, "PIPELINE_STARTED"),
+    ],
+)
+def test_printed_rows_stay_out_of_a_failures_status(step, tail):
+    found = admitted(pipeline({"a": ONE | step}))
+    launcher = Launching(Mock(**{"api.log_tail.return_value": "the pod's log"}), Settings())
+    pod = {"metadata": {"name": "driver"}, "status": {"containerStatuses": [{"name": DRIVER}]}}
+    report = Mock(events=[Mock(time=now(), type="PIPELINE_STARTED", message="")])
+    assert launcher.log_tail("team", Mock(spec_hash=found.spec_hash), RunView(None, report, [pod]), found).endswith(
+        tail
+    )
 
 
 def test_a_driver_works_alone_unless_executors_are_asked_for():

@@ -96,7 +96,9 @@ class Timeline:
     @property
     def admitted(self):
         logical = self.uses_logical_time
-        return Admitted(self.policy, "", self.hash, self.hash, logical, {"x": True}, REDACT, [], False, [], {}, {})
+        return Admitted(
+            self.policy, "", self.hash, self.hash, logical, {"x": True}, REDACT, [], False, [], {}, {}, False
+        )
 
     def asked(self):
         return [

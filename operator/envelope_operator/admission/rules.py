@@ -15,8 +15,10 @@ from envelope_engine.spec.loading.pipelines import bind_targets, read_pipeline, 
 from envelope_engine.spec.model.manifests import Manifest, read_manifest
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec, Surroundings
 from envelope_engine.spec.model.quality import Quality
+from envelope_engine.spec.model.requirements import outputs_of
 from envelope_engine.spec.model.run_policy import POLICY_KEYS
 from envelope_engine.spec.model.run_requests import RunRequestSpec
+from envelope_engine.spec.model.steps import DataStep
 from envelope_engine.spec.model.streams import streams_of
 from envelope_engine.spec.options.base import is_deferred
 from envelope_engine.spec.validation.volumes import check_outputs_last, why_it_would_vanish
@@ -63,6 +65,8 @@ class Admitted:
     target_problems: dict[str, str]
     # The specifications of a DataQuality file's alerting targets, by name.
     own_targets: dict[str, Object]
+    # Into the driver's log, whose end would reach the status and the mail.
+    may_print_rows: bool
 
     def may_have_check(self, check: str) -> bool:
         return self.check_ids is None or check in self.check_ids
@@ -124,7 +128,13 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
             for target in pipeline.targets
             if target.spec.alerts
         },
+        not pipeline.is_known or _prints_rows(pipeline.spec),
     )
+
+
+def _prints_rows(spec: PipelineSpec) -> bool:
+    is_printing = any(isinstance(step, DataStep) and step.print_data for step in spec.steps.values())
+    return is_printing or any(output.writes_to_the_log for output in outputs_of(spec).values())
 
 
 def _work_hash(written: Object) -> str:

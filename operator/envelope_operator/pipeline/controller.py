@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 from functools import partial
 
 from envelope_engine.core.errors import ConfigError
-from envelope_engine.spec.formats.redaction import Redactor
 from envelope_engine.spec.model.run_policy import POLICY_KEYS, RunPolicy
 from envelope_operator.admission.rules import Admitted
 from envelope_operator.admission.validation_cache import Interrupted, Verdicts
@@ -174,8 +173,7 @@ class Reconciliation:
                 note_access(run, self.admitted.spec, self.controller.settings)
             # Before a stop deletes the pod.
             if run.phase in GOING_WRONG and phase not in GOING_WRONG and run.reason not in CANCELLATIONS:
-                redact = self.admitted.redact if self.admitted else Redactor()
-                run.log_tail = self.launching.log_tail(self.namespace, run, view, redact)
+                run.log_tail = self.launching.log_tail(self.namespace, run, view, self.admitted)
         if status.failure and status.run:
             status.failure.log_tail = status.run.log_tail
             status.failure.commands = commands_for(self.namespace, self.name, status.run)

@@ -40,8 +40,8 @@ class Launching:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self.cluster, self.api, self.cache = cluster, cluster.api, cluster.cache
         self.settings = settings
-        # By namespace, the attempts that this process has given their rights.
-        self._granted: dict[str, set[str]] = defaultdict(set)
+        # By namespace, the attempts that this process has given their rights, each with its pipeline's uid.
+        self._granted: dict[str, dict[str, str]] = defaultdict(dict)
 
     def observe(self, namespace: str, run: RunStatus, now: datetime) -> RunView:
         if run.phase not in HOLDS_A_SLOT:
@@ -74,10 +74,14 @@ class Launching:
         is_crowded = len(self._granted[namespace]) >= GRANTS_IN_ADVANCE
         return is_crowded and not self.has_rights(namespace, run) and self.is_untouched(namespace, run)
 
-    def log_tail(self, namespace: str, run: RunStatus, view: RunView, redact: Redactor) -> str | None:
-        """The driver hides its own secrets. Without a pod's log, its report has the same events."""
+    def log_tail(self, namespace: str, run: RunStatus, view: RunView, admitted: Admitted | None) -> str | None:
+        """The driver hides its own secrets. Where its log may hold rows or is gone, its report has the same events."""
         drivers = [pod["metadata"]["name"] for pod in view.pods if diagnosis.driver_of(pod)]
-        text = self.api.log_tail(namespace, drivers[-1], DRIVER, LOG_LINES) if drivers else ""
+        prints_none = admitted and admitted.spec_hash == run.spec_hash and not admitted.may_print_rows
+        # A driver makes its first report before it reads any row.
+        is_free_of_rows = not view.report or prints_none
+        text = self.api.log_tail(namespace, drivers[-1], DRIVER, LOG_LINES) if drivers and is_free_of_rows else ""
+        redact = admitted.redact if admitted else Redactor()
         if not text.strip() and view.report:
             text = "\n".join(
                 f"{each.time:%H:%M:%S} {each.type} {each.message}" for each in view.report.events[-LOG_LINES:]
@@ -120,7 +124,7 @@ class Launching:
         if len(granted) < GRANTS_IN_ADVANCE or workload["status"] or self.cache.pods_of(namespace, name):
             for kind, body in render_rights(resource, run):
                 self.api.create(kind, _going_with(report, body))
-            granted.add(name)
+            granted[name] = resource["metadata"]["uid"]
 
     def has_rights(self, namespace: str, run: RunStatus) -> bool:
         return run.attempt_name in self._granted[namespace]
@@ -130,7 +134,14 @@ class Launching:
         workload = self.cache.get(LAUNCHERS[run.launcher], namespace, run.attempt_name)
         if self.has_rights(namespace, run) and (workload is None or diagnosis.has_ended(workload)):
             self.api.delete(ROLE_BINDINGS, namespace, run.attempt_name)
-            self._granted[namespace].discard(run.attempt_name)
+            self._granted[namespace].pop(run.attempt_name, None)
+
+    def forget(self, pipeline: Object) -> None:
+        """A deleted pipeline's bindings go with it, and no longer make a crowd."""
+        granted = self._granted[pipeline["metadata"]["namespace"]]
+        for attempt, uid in granted.copy().items():
+            if uid == pipeline["metadata"]["uid"]:
+                granted.pop(attempt, None)
 
     def ask_to_stop(self, namespace: str, run: RunStatus) -> None:
         """A signal would reach Spark's JVM first, and end the batch that is under way."""
@@ -162,7 +173,7 @@ class Launching:
             (CONFIG_MAPS, attempt),
             (CONFIG_MAPS, report_name(attempt)),
         ]
-        self._granted[namespace].discard(attempt)
+        self._granted[namespace].pop(attempt, None)
         found = [(kind, name) for kind, name in objects if self.cache.get(kind, namespace, name)]
         for kind, name in found:
             self.api.delete(kind, namespace, name)

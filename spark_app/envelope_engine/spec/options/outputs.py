@@ -14,6 +14,7 @@ class OutputOptions(Options):
     accepts: ClassVar[frozenset[Mutation]] = frozenset(Mutation)
     # What the folders in `files()` are: files that an overwrite replaces, or a table, in which nothing else may lie.
     folder_holds: ClassVar[Literal["files", "table"] | None] = None
+    writes_to_the_log: ClassVar[bool] = False
 
     @property
     def mutations(self) -> frozenset[Mutation]:

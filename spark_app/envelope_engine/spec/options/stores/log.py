@@ -13,6 +13,7 @@ class LogOutputOptions(OutputOptions):
     """Writes each row as a line of the driver's log."""
 
     accepts = frozenset({Mutation.INSERT})
+    writes_to_the_log = True
 
     delimiter: str = key(None, "What stands between two values.", ",")
     level: Literal["TRACE", "DEBUG", "INFO", "WARN", "ERROR"] = key(None, "The level. INFO and above show.", "INFO")
