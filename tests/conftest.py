@@ -1,3 +1,4 @@
+import itertools
 import os
 import socket
 import zlib
@@ -24,11 +25,23 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shares_servers = item.path.parent.name in ("cluster", "hadoop")
         item.add_marker(pytest.mark.xdist_group(item.path.parent.name if shares_servers else item.path.stem))
-        if _is_for_another_day(item):
+        if _is_another_tests_store(item):
+            item.add_marker(pytest.mark.soak)
+    for _, cases in itertools.groupby(items, lambda item: item.function):
+        for item in _spark_cases_left_to_soak(list(cases)):
             item.add_marker(pytest.mark.soak)
 
 
-def _is_for_another_day(item):
+def _spark_cases_left_to_soak(cases):
+    """Of a test marked `spark_cases(n)`, `make test` takes every native case and n on Spark, evenly spread."""
+    on_spark = [each for each in cases if each.get_closest_marker("spark") and not each.get_closest_marker("soak")]
+    if not (on_spark and (limit := cases[0].get_closest_marker("spark_cases"))):
+        return []
+    kept = {(2 * number + 1) * len(on_spark) // (2 * limit.args[0]) for number in range(limit.args[0])}
+    return [each for position, each in enumerate(on_spark) if position not in kept]
+
+
+def _is_another_tests_store(item):
     """A test of every `store` takes both native ones and one on Spark, by its name. `make soak` takes the other two."""
     store = getattr(item, "callspec", None) and item.callspec.params.get("store")
     chosen = SPARK_WRITE_PATHS[zlib.crc32(item.originalname.encode()) % len(SPARK_WRITE_PATHS)]

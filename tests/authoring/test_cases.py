@@ -26,6 +26,7 @@ def tried(*arguments, steps=STEPS, quality=QUALITY, **case):
     return done.exit_code, " ".join(done.output.split())
 
 
+@pytest.mark.spark_cases(0)
 def test_equal_values_pass_however_they_are_spelt(runtime):
     expected = [{"SHOP": "b"}, {"SHOP": "a", "total": "0.60"}]
     case = {"expect": {"totals": expected}, "metrics": {"rows": 3}, "checks": {"many": "Failure"}}

@@ -180,6 +180,7 @@ def test_preview_shows_rows_and_writes_nothing(runtime):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_preview_of_a_loop_and_a_stream_writes_nothing(kafka):
     topic = kafka.topic(b"7", b"x")
     steps = {
@@ -200,6 +201,7 @@ def write_sales(path, broken=False):
     Path(path).write_text("\n".join(["Id,Région name,qty,note", *rows, *["1,new,-5,"] * broken]) + "\n")
 
 
+@pytest.mark.spark_cases(0)
 def test_a_profile_passes_on_its_data_and_fails_on_broken_data(runtime):
     write_sales("2026 sales.csv")
     done = command("profile", "2026 sales.csv", "--runtime", runtime)

@@ -23,6 +23,7 @@ def run_with(team, value):
     return team.wait("Succeeded")["run"]["name"]
 
 
+@pytest.mark.soak
 def test_alerts_wait_out_an_smtp_outage_and_a_restart_and_then_go_out_in_order(team, installation, webhook, tmp_path):
     late = Mailpit(tmp_path)
     installation.kill_operator()
@@ -71,6 +72,7 @@ Targets: [{ type: SYSTEM, id: Watch, checkList: [low], mailingList: ["team@examp
 """
 
 
+@pytest.mark.soak
 def test_a_dataquality_file_alerts_through_the_operator_or_is_refused(team, mailpit, tmp_path):
     Path("in.csv").write_text("n,m\n5,x\n")
     Path("whole.conf").write_text(FILE)

@@ -158,6 +158,7 @@ def test_kubectl_apply_refuses(plane, installation, document, words):
         plane.kubectl("apply", "--dry-run=server", "-f", save(document))
 
 
+@pytest.mark.soak
 def test_listed_namespaces_a_late_spark_operator_and_an_uninstall(tmp_path, mailpit_server, webhook_server):
     with ControlPlane(tmp_path) as plane:
         installation = Installation(plane, mailpit_server.url, webhook_server.url, ["ours"], "clusterWide=false")

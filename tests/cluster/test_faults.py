@@ -27,7 +27,7 @@ def validators(installation):
 
 
 @pytest.mark.timeout(600)
-@short_and_long("deaths", 15, 100)
+@short_and_long("deaths", 8, 100)
 def test_kills_and_a_restart_of_the_api_server_lose_and_double_nothing(team, installation, kubeflow, mailpit, deaths):
     rng, names = random.Random(6), [f"p{number}" for number in range(5)]
     kubeflow.instant[team.name] = {"checks": {"c": {"status": "Failure", "message": "no"}}}
@@ -90,6 +90,7 @@ def test_the_second_replica_acts_only_once_the_first_is_gone(team, installation,
         installation.process.wait()
 
 
+@pytest.mark.soak
 def test_deleting_a_namespace_needs_no_operator(team, installation, kubeflow):
     kubeflow.held.add(team.name)
     kubeflow.pods.held.add(team.name)

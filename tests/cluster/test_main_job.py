@@ -81,6 +81,7 @@ def test_the_example_runs_from_apply_to_mail(team, mailpit, tmp_path):
 
 
 @pytest.mark.parametrize("back", ["during the run", "after the run"])
+@pytest.mark.soak
 def test_an_operator_restart_loses_and_repeats_nothing(team, installation, kubeflow, mailpit, tmp_path, back):
     step, release = held_until_released(tmp_path)
     team.apply(pipeline({"a": step | write(planner="append")}, quality=FAILING, spark=on_a_volume(tmp_path)), ALERTS)
@@ -129,6 +130,7 @@ def test_a_blocking_check_publishes_nothing_and_still_alerts(team, mailpit, tmp_
     assert "No output was published." in eventually(mailpit.messages)[0].get_body(["plain"]).get_content()
 
 
+@pytest.mark.soak
 def test_an_edit_during_a_run_waits_for_it_and_then_runs(team, installation, tmp_path):
     step, release = held_until_released(tmp_path)
     team.apply(pipeline({"a": step | write(planner="append")}, **as_a_job(tmp_path)))
@@ -159,6 +161,7 @@ def test_what_only_the_driver_can_validate_stalls_too(team, tmp_path):
     assert status["message"].startswith("steps.a.input.path: ${ENVELOPE_SMTP_URL} has no value")
 
 
+@pytest.mark.soak
 def test_an_envelope_file_runs_from_a_config_map_with_its_include(team, tmp_path):
     (tmp_path / "number.conf").write_text("n = 7")
     text = """include "number.conf"

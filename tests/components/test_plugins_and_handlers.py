@@ -65,6 +65,7 @@ def test_a_plugins_rows_are_read_once_unless_it_says_that_they_cannot_change(kin
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_the_example_plugin():
     shutil.copytree(ROOT / "examples", "examples")
     done = envelope("run", "masking.conf", "keep=12", cwd="examples/plugin")

@@ -96,6 +96,7 @@ def test_mistakes_exit_2(arguments, message):
 
 @pytest.mark.spark
 @pytest.mark.parametrize("stop", [pytest.param(signal.SIGINT, marks=pytest.mark.soak), signal.SIGTERM])
+@pytest.mark.soak
 def test_an_interrupted_run_publishes_nothing(stop):
     succeed(pipeline({"a": ONE | write()}))
     steps = {

@@ -228,6 +228,7 @@ def test_a_costly_shared_step_is_computed_once(monkeypatch):
     assert (Path("calls").read_text(), rows("a")) == ("xxxxx", [("1", 5)])
 
 
+@pytest.mark.soak
 def test_a_long_chain_runs():
     steps = {"s0": sql("SELECT id AS n FROM range(1)")} | {
         f"s{i + 1}": sql(f"SELECT n + 1 AS n FROM s{i}", f"s{i}") for i in range(150)

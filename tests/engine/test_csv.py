@@ -161,6 +161,7 @@ def test_globs_and_folders(runtime):
 
 @pytest.mark.spark
 @pytest.mark.parametrize("compression", ["none", "gzip", "bzip2", "deflate", "lz4", "snappy"])
+@pytest.mark.spark_cases(2)
 def test_what_is_written_reads_back_whole(compression):
     Path("in.csv").write_text(CLEAN + '10," padded ","two\nlines"\n')
     succeed(

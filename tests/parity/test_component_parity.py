@@ -159,6 +159,7 @@ def stored(postgres):
 
 @pytest.mark.spark
 @pytest.mark.parametrize("name", cases(ANY_POSTGRES))
+@pytest.mark.spark_cases(5)
 def test_both_runtimes_give_the_same(name, postgres, tmp_path, monkeypatch, capsys, caplog):
     for number, rows in enumerate(LOADS):
         key, time, value = zip(*rows, strict=True)

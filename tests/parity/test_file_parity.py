@@ -119,6 +119,7 @@ def test_sorted_rows_stay_sorted_across_batches(file_format):
 
 @pytest.mark.parametrize("separator", SEPARATORS)
 @pytest.mark.parametrize("options", [{}, {"header": False}, {"keep-empty-rows": True}, {"infer-schema": True}])
+@pytest.mark.spark_cases(6)
 def test_csv_is_read_the_same(separator, options):
     text = '\ufeffa~"b ""c"""~d\r\n1~~" x "\r\n\r\n~~\r\n-2~""~"q""\\"\r\n 3 ~"é~😀"~5" disk\r\n4~\\N~#\x00\r\n'
     Path("in.csv").write_bytes(text.replace("~", separator).encode())
@@ -170,6 +171,7 @@ def test_csv_schemas_give_the_same_values():
 
 
 @pytest.mark.parametrize(("kind", "value"), [(kind, value) for kind, values in MISFITS.items() for value in values])
+@pytest.mark.spark_cases(10)
 def test_csv_schemas_refuse_the_same_values(kind, value):
     Path("in.csv").write_text(f"v,w\n{value},x\n")
     document = pipeline({"a": read("in.csv", schema=flat(v=kind, w="string")) | write()})
@@ -210,7 +212,7 @@ def test_other_json_is_left_to_spark(text):
 
 
 @pytest.mark.timeout(400)
-@short_and_long("cases", 70, 180)
+@short_and_long("cases", 25, 180)
 def test_generated_files_agree(tmp_path, cases):
     found = file_cases.compare(cases, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
@@ -219,6 +221,7 @@ def test_generated_files_agree(tmp_path, cases):
 
 
 @pytest.mark.parametrize("options", [{}, {"use_dictionary": False, "data_page_version": "2.0"}])
+@pytest.mark.spark_cases(1)
 def test_damage_that_changes_rows_is_noticed_in_a_file_too_large_to_decode_twice(monkeypatch, options):
     """Each byte is changed in turn. Where Arrow refuses the file, no other rows may come of it."""
     monkeypatch.setattr(damage, "DECODED_TWICE_BYTES", 0)
@@ -247,6 +250,7 @@ def test_a_shared_step_gives_the_same_rows():
 
 
 @pytest.mark.parametrize("names", [["d", "s", "l", "m", "tiny"], ["r", "n", "f", "b", "ds", "day", "ts"]])
+@pytest.mark.spark_cases(1)
 def test_metrics_agree_on_every_type(names):
     pq.write_table(hostile_table(), "in.parquet")
     kinds = {

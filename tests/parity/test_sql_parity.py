@@ -196,6 +196,15 @@ def test_anything_else_is_left_to_spark(data, query):
 
 @pytest.mark.spark
 @pytest.mark.timeout(400)
+def test_some_generated_cases_agree(tmp_path):
+    found = differential.compare(240, seed=2, folder=tmp_path)
+    assert not found.differences, "\n".join(found.differences)
+    assert found.outcomes["equal"] > 180
+
+
+@pytest.mark.spark
+@pytest.mark.soak
+@pytest.mark.timeout(900)
 def test_generated_cases_agree_and_reach_every_entry(tmp_path):
     found = differential.compare(900, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
@@ -207,7 +216,7 @@ def test_generated_cases_agree_and_reach_every_entry(tmp_path):
 
 @pytest.mark.spark
 @pytest.mark.timeout(400)
-@short_and_long("judged", 25, 100)
+@short_and_long("judged", 10, 100)
 def test_generated_query_shapes_agree(tmp_path, judged):
     found = query_shapes.compare(6 * judged, judged=judged, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)

@@ -38,6 +38,7 @@ def measured(text, metrics, checks=(), runtime=None):
 
 @pytest.mark.skipif(not QUAKES.exists(), reason="the USGS data is not at hand")
 @pytest.mark.parametrize("infer", [False, True])
+@pytest.mark.spark_cases(1)
 def test_the_average_depth_is_dataqualitys_published_value(runtime, infer):
     steps = {"raw": read(QUAKES, **{"infer-schema": infer})}
     report = succeed(

@@ -53,6 +53,7 @@ def test_every_metric_is_implemented_and_has_an_oracle():
 @example(rows=[])
 @example(rows=[(None, None)] * 2)
 @example(rows=[("1", "2"), ("", ""), ("2024-02-29", "2024-03-01"), ("2024-02-29", "2024-03-02"), ("é", "É ")])
+@pytest.mark.spark_cases(0)
 def test_metrics_agree_with_plain_python(runtime, rows):
     xs, ys = [row[0] for row in rows], [row[1] for row in rows]
     pq.write_table(pa.table({"x": pa.array(xs, pa.string()), "y": pa.array(ys, pa.string())}), "in.parquet")

@@ -28,6 +28,7 @@ def after(name, step):
 
 
 @pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.spark_cases(1)
 def test_a_step_sees_what_the_one_before_it_did_to_their_table(store, exists):
     if exists:
         store.apply(UPSERT, records((1, 1, "a")))
@@ -68,6 +69,7 @@ def test_a_broken_constraint_changes_nothing_anywhere(database, runtime, rule):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_deltas_constraints_are_tried_before_any_output_is_published():
     write_deltalake("table", pa.table({"key": [1], "time": [1], "value": ["a"]}))
     DeltaTable("table").alter.add_constraint({"sane": "time < 6 AND value = 'a'"})
@@ -105,6 +107,7 @@ def test_the_parts_of_a_postgresql_read_share_one_snapshot(postgres):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_a_commit_just_before_deltas_merge_is_planned_for(request, monkeypatch):
     store, original = Store(request, "partitioned-delta spark"), MergedTable.apply
     store.apply(HISTORY, records((2, 1, "z")))

@@ -48,6 +48,7 @@ def test_a_foreign_file_refuses_the_run_before_anything_changes(runtime, name):
     assert (Path("data", name).read_text(), Path("out").exists()) == ("precious", False)
 
 
+@pytest.mark.soak
 def test_so_does_one_in_object_storage(s3):
     s3.put("data/notes.txt", b"precious")
     assert "would delete notes.txt" in fail(pipeline({"a": ONE | write(s3 / "data")}))
@@ -84,6 +85,7 @@ def test_no_files_are_written_into_a_delta_table(planner, path):
 
 @pytest.mark.spark
 @pytest.mark.parametrize("kind", ["filesystem", "delta", "iceberg"])
+@pytest.mark.spark_cases(1)
 def test_dropping_a_partition_needs_the_users_word(kind):
     place = {"type": kind, "path": "table"} | ({"format": "parquet"} if kind == "filesystem" else {})
 

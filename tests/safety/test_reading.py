@@ -58,6 +58,7 @@ def reading(text, name="in.csv", **options):
     ],
     ids=range(13),
 )
+@pytest.mark.spark_cases(3)
 def test_what_is_unclear_is_refused_by_its_cause(runtime, text, options, cause):
     assert cause in fail(reading(text, **options), runtime=runtime)
 
@@ -76,6 +77,7 @@ def test_what_is_unclear_is_refused_by_its_cause(runtime, text, options, cause):
     ],
     ids=range(8),
 )
+@pytest.mark.spark_cases(2)
 def test_what_the_file_or_a_key_settles_gives_the_clean_rows(runtime, text, options):
     succeed(reading(text, **options), runtime=runtime)
     assert sorted(rows()) == [("ink", 1207.25), ("pen", None)]

@@ -74,6 +74,7 @@ def test_with_other_rows_it_replaces_its_own_overwrite(request, cut_short, where
     assert (len(rows()), len(rows("two"))) == (3, 3)
 
 
+@pytest.mark.spark_cases(0)
 def test_in_every_store_it_replaces_an_overwrite_and_names_a_mixture_of_appends(store, cut_short):
     def document(planner, *keys):
         step = store.step(planner, records(*((key, 1, "a") for key in keys)))

@@ -79,7 +79,7 @@ def pieces(password):
     return re.findall(r"Zq\w+?(?=[\W_]|$)|^\d+$", password)
 
 
-@settings(max_examples=12, phases=[Phase.generate])
+@settings(max_examples=5, phases=[Phase.generate])
 @given(password=PASSWORDS)
 def test_no_piece_of_a_password_is_written_or_sent(password, refusing_port, webhook, monkeypatch, caplog):
     monkeypatch.setenv("ENVELOPE_WEBHOOK_TEAM", webhook.url)

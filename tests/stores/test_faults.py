@@ -137,6 +137,7 @@ def in_another_process(store, planner, batch, name="other"):
 
 
 @pytest.mark.parametrize("exists", [True, False])
+@pytest.mark.spark_cases(1)
 def test_a_plan_is_made_again_when_another_writer_comes_between(store, meanwhile, exists):
     if exists:
         store.apply(HISTORY, records((1, 10, "a")))
@@ -157,6 +158,7 @@ def race(store, planner, batches):
 
 
 @pytest.mark.parametrize("name", ["delta native", "sqlite native"])
+@pytest.mark.soak
 def test_racing_processes_forget_no_delete(request, name):
     store, planner = Store(request, name), HISTORY | {"delete.when": "value = 'gone'"}
     store.apply(planner, records((0, 1, "stays")))
@@ -175,12 +177,14 @@ def test_racing_processes_lose_no_update(request, name):
         assert store.rows("key", "time", "end")[:4] == [(0, 1, 1), (0, 2, 2), (0, 3, 3), (0, 4, NEVER)]
 
 
+@pytest.mark.spark_cases(0)
 def test_two_steps_of_one_run_may_write_one_table(store):
     steps = {name: store.step(HISTORY, records((1, time, name)), f"{name}.parquet") for time, name in enumerate("ab")}
     succeed(pipeline(steps), runtime=store.runtime)
     assert store.rows("value", "end") == [("a", 0), ("b", NEVER)]
 
 
+@pytest.mark.spark_cases(0)
 def test_overwriting_its_own_input_loses_neither_its_rows_nor_another_writers(store, meanwhile):
     store.apply("append", records((1, 1, "a")))
     doubled = sql("SELECT * FROM old UNION ALL SELECT * FROM old", "old") | {

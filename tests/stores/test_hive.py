@@ -81,6 +81,7 @@ def test_a_failing_overwrite_loses_nothing_and_a_table_may_overwrite_itself(hive
     assert (hive.rows(table="own"), rows("own")) == ([(2,)], [(2,)])
 
 
+@pytest.mark.soak
 def test_a_table_beside_a_delta_table_in_a_folder_with_a_quote(hive, tmp_path):
     day = sql("SELECT 1 AS n, 'a' AS day") | {"planner.type": "append"}
     outputs = {

@@ -17,6 +17,7 @@ from support.stores import HISTORY, Store, records
 
 
 @pytest.mark.parametrize("file_format", ["csv", "json", "parquet"])
+@pytest.mark.spark_cases(1)
 def test_inputs_and_outputs(s3, runtime, file_format):
     header = {"header": True} if file_format == "csv" else {}
     for value, planner in [("old", "append"), ("é 1", "overwrite"), ("2", "append")]:
@@ -69,6 +70,7 @@ def test_a_postprocessors_report(s3):
         pytest.param("iceberg spark", marks=pytest.mark.spark),
     ],
 )
+@pytest.mark.spark_cases(0)
 def test_tables(request, name):
     store = Store(request, f"s3-{name}")
     for record in [(1, 20, "b"), (1, 10, "a"), (1, 30, "c")]:

@@ -21,6 +21,7 @@ from support.stores import BITEMPORAL, DELETE, EVERY_STORE, HISTORY, LATEST, UPS
 SCHEMA = pa.schema({"key": pa.int64(), "time": pa.int64(), "a": pa.string(), "b": pa.int64(), "note": pa.string()})
 
 
+@pytest.mark.spark_cases(0)
 def test_the_history_example_of_envelopes_guide(delta):
     expected = {
         ("A", 10, "hello"): [("A", 10, "hello", 10, NEVER, "Y")],
@@ -36,6 +37,7 @@ def test_the_history_example_of_envelopes_guide(delta):
         assert delta.rows() == table
 
 
+@pytest.mark.spark_cases(0)
 def test_the_bitemporal_example_of_envelopes_guide(delta, set_clock):
     first, world = ("A", 10, "hello", 10, NEVER, 13, 21, "N"), ("A", 20, "world", 20, NEVER, 22, NEVER, "Y")
     corrected = [("A", 10, "hello", 10, 19, 22, 28, "N"), ("A", 10, "foo", 10, 19, 29, NEVER, "N")]
@@ -104,6 +106,7 @@ def random_batches(seed, keys=150):
         pytest.param("partitioned-delta spark", "eventtimeupsert", marks=[pytest.mark.spark, pytest.mark.soak]),
     ],
 )
+@pytest.mark.spark_cases(0)
 def test_planners_agree_with_the_model_on_shuffled_split_and_repeated_batches(request, name, set_clock, kind):
     """The first run creates the table, and the last is a replay. Half the stores carry nulls forward."""
     store = Store(request, name)
@@ -145,6 +148,7 @@ def test_records_that_all_differ_give_one_history_however_they_arrive(request, s
     assert store.rows() == sorted(whole, key=repr)
 
 
+@pytest.mark.spark_cases(0)
 def test_a_repeated_value_keeps_an_older_record_from_winning(delta, set_clock):
     planner = LATEST | {"field.last.updated": "changed", "field.surrogate.key": "id"}
     ids = set()
@@ -197,6 +201,7 @@ def moment(*parts):
         ),
     ],
 )
+@pytest.mark.spark_cases(1)
 def test_time_models(delta, time_model, first, second, before_second, never):
     if delta.runtime == "native" and time_model["type"] != "timestamp":
         with pytest.raises(AssertionError, match="is the string"):
@@ -224,6 +229,7 @@ def test_nanoseconds_with_a_sequence_number(request, set_clock):
     }
 
 
+@pytest.mark.spark_cases(0)
 def test_bitemporal_changes_within_one_instant_leave_no_backward_span(delta, set_clock):
     set_clock(5)
     for record in [(1, 10, "a"), (1, 20, "b")]:
@@ -335,6 +341,7 @@ def test_validation_refuses(step, cause):
         loaded(pipeline({"a": ONE | step}))
 
 
+@pytest.mark.spark_cases(0)
 def test_a_key_of_every_native_type(delta):
     table = hostile_table().select(["s", "f", "l", "tiny", "b", "day", "ts", "m"]).drop_null()
     table = table.group_by(table.column_names).aggregate([])

@@ -48,6 +48,7 @@ def test_only_the_files_that_hold_a_changed_key_are_rewritten(delta):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_a_table_with_optional_features_keeps_their_rules(request):
     write_deltalake("table", pa.Table.from_pylist(records((1, 1, "a"), (2, 1, "a"))))
     DeltaTable("table").alter.add_constraint({"positive": "time > 0"})
@@ -68,6 +69,7 @@ def test_a_folder_of_other_files_is_not_made_a_delta_table():
 
 @pytest.mark.spark
 @pytest.mark.parametrize("kind", ["filesystem", "delta", "iceberg"])
+@pytest.mark.spark_cases(1)
 def test_an_overwrite_says_which_partitions_it_replaces(kind):
     output = {"type": kind, "path": "table", "partition.by": ["p"]} | (
         {"format": "parquet"} if kind == "filesystem" else {}
@@ -87,6 +89,7 @@ def test_an_overwrite_says_which_partitions_it_replaces(kind):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_each_iceberg_publish_is_one_snapshot(request):
     store = Store(request, "iceberg spark")
     for time in range(3):

@@ -85,6 +85,7 @@ def test_a_new_checkpoint_starts_where_the_group_stands(kafka):
     assert numbers() == [2]
 
 
+@pytest.mark.soak
 def test_offsets_may_be_kept_in_a_table(kafka, postgres):
     topic = kafka.topic(b"0", b"1")
     source = kafka.input(topic, NUMBERS, **{"group.id": topic, "offsets.output": postgres.options(tablename="offsets")})
@@ -96,6 +97,7 @@ def test_offsets_may_be_kept_in_a_table(kafka, postgres):
 
 
 @pytest.mark.parametrize("known_by", ["group", "checkpoint"])
+@pytest.mark.spark_cases(1)
 def test_lost_messages_are_an_error(kafka, known_by):
     topic = kafka.topic(b"0")
     document = draining({"a": kafka.input(topic, NUMBERS, **{"group.id": topic}) | APPEND})

@@ -197,6 +197,7 @@ def test_loops_and_decisions_run_in_each_batch():
 
 
 @spark
+@pytest.mark.soak
 def test_a_failure_in_one_batch_alerts_once_and_the_report_stays_small(kafka, mailpit, monkeypatch):
     monkeypatch.setenv("ENVELOPE_SMTP_URL", mailpit.url)
     topic = kafka.topic(*[b"1", b"50"] * 6, b"1")
@@ -245,6 +246,7 @@ def test_the_traffic_example(kafka, postgres, monkeypatch):
 
 
 @spark
+@pytest.mark.soak
 def test_the_fix_example(kafka, postgres, monkeypatch):
     def message(text):
         return text.replace("|", "\x01").encode()

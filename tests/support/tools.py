@@ -57,11 +57,10 @@ def ensure_java():
 
 
 def hasten_java():
-    """Tests have few rows, so optimising code, verifying classes and compiling whole stages only cost time."""
+    """Tests have few rows, so optimising code and verifying classes only cost time."""
     os.environ["JAVA_TOOL_OPTIONS"] = (
         "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m "
-        "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote "
-        "-Dspark.sql.artifact.isolation.enabled=false -Dspark.sql.codegen.wholeStage=false"
+        "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
     )
 
 

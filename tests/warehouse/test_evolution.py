@@ -27,6 +27,7 @@ from support.stores import HISTORY, UPSERT, Store, records
 BLOCKING = {"metrics": [metric("m", "ROW_COUNT", "load")], "checks": [check("c", "EQUAL_TO", "m", 9, blocking=True)]}
 
 
+@pytest.mark.spark_cases(0)
 def test_new_columns_and_wider_types_come_with_the_publish(store):
     store.apply(UPSERT, pa.table({"key": pa.array([1, 2], pa.int32()), "value": ["a", "b"]}))
     wider = pa.table({"key": [2, 2**40], "Value": ["c", "d"], "new": [7, 8]})
@@ -69,6 +70,7 @@ def test_sqlite_widens_one_decimal_and_keeps_the_rest_of_the_table(request):
 
 @pytest.mark.spark
 @pytest.mark.parametrize("name", ["delta", "partitioned-delta", "iceberg"])
+@pytest.mark.spark_cases(1)
 def test_nested_fields_are_added_and_matched_by_name(request, name):
     store = Store(request, f"{name} spark")
     store.evolves = True
@@ -125,7 +127,9 @@ def test_nothing_destructive_is_done(native):
     assert native.records() == [{"n": 1, "s": "a"}]
 
 
-@pytest.mark.parametrize("name", ["delta native", "sqlite native", "postgres native"])
+@pytest.mark.parametrize(
+    "name", ["delta native", "postgres native", pytest.param("sqlite native", marks=pytest.mark.soak)]
+)
 def test_the_difference_is_shown_beforehand(request, name):
     store = Store(request, name)
     store.apply("append", [{"n": 1}])

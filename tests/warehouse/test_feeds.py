@@ -60,11 +60,11 @@ def converge(store, kind, seed, batches, monkeypatch):
     rng, arrived = random.Random(seed), []
     for number, batch in enumerate(model.batches_of(rng, model.random_records(rng, 120), batches)):
         if number % 2:
-            before = store.records()
+            before = store.rows()
             with monkeypatch.context() as patch:
                 fail_between_the_commits(patch)
                 assert store.attempt(PLANNERS[kind] | CDC, feed(*batch))["error"] == "step 'load': killed"
-            assert store.records() == before
+            assert store.rows() == before
         store.apply(PLANNERS[kind] | CDC, feed(*batch))
         arrived += batch
         assert believed(store, kind) == expected(kind, arrived)
@@ -102,6 +102,7 @@ QUICK = {
         )
     ],
 )
+@pytest.mark.spark_cases(1)
 def test_a_shuffled_feed_converges_on_spark(request, name, kind, monkeypatch):
     converge(Store(request, f"{name} spark"), kind, name + kind, 2 if (name, kind) in QUICK else 3, monkeypatch)
 
@@ -150,6 +151,7 @@ def test_x_y_x_ends_with_x_in_every_order(delta, planner):
     assert sorted((row["key"], row["time"], row["value"]) for row in current) == [(key, 30, "x") for key in range(6)]
 
 
+@pytest.mark.spark_cases(0)
 def test_a_version_that_began_earlier_keeps_its_row(store):
     planner = HISTORY | {"field.surrogate.key": "id"}
     store.apply(planner, records((1, 30, "x"), (1, 40, "y"), (2, 10, "x"), (2, 20, "y"), (2, 30, "x")))

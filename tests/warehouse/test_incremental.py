@@ -69,6 +69,7 @@ def new_files(**more):
     return read("in", "csv", schema=flat(n="long"), **{"incremental": True} | more)
 
 
+@pytest.mark.spark_cases(0)
 def test_late_rows_at_the_cursor_and_within_the_lookback_are_taken_once(store):
     document = pipeline({"a": taking(store, lookback="10m") | APPEND})
     for batch in (at((1, 0), (2, 30), (2, 30)), at((2, 30), (3, 30), (4, 20), (5, 19), (6, 35))):
@@ -144,6 +145,7 @@ def test_kinds_of_cursor(source, kind, values, lookback):
         ("native", "TIMESTAMP", "2026-03-01 10:00:00", "2026-03-01 10:20:00", "2026-03-01 10:50:00"),
     ],
 )
+@pytest.mark.spark_cases(0)
 def test_by_default_a_late_commit_is_taken_once_and_an_edit_is_not_appended(source, runtime, kind, first, late, last):
     source.execute(f"CREATE TABLE t (id INT, at {kind}, note TEXT)")
     source.execute(f"INSERT INTO t VALUES (1, '{first}', 'a'), (3, '{last}', 'a')")

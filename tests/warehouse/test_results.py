@@ -40,6 +40,7 @@ def watching(store, planner, given, columns="key, value"):
     }
 
 
+@pytest.mark.spark_cases(0)
 def test_a_fact_joins_its_updated_dimension(store):
     planner = HISTORY | CDC | {"field.surrogate.key": "id"}
     store.apply(planner, feed((1, 10, 1, "a", "I"), (2, 10, 1, "b", "I")))
@@ -177,6 +178,7 @@ def test_a_step_of_that_name_comes_first_and_a_second_writer_is_refused(delta):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_in_a_stream_each_batch_has_its_result_and_its_changes():
     Path("in").mkdir()
     source = read(

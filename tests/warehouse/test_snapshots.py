@@ -30,6 +30,7 @@ def dated(time, keys):
         pytest.param("iceberg spark", marks=[pytest.mark.spark, pytest.mark.soak]),
     ],
 )
+@pytest.mark.spark_cases(0)
 def test_snapshots_that_carry_their_time_close_and_reopen_at_that_time(request, name):
     store = Store(request, name)
     for time, keys in [(10, "abc"), (20, "ac"), (30, "ab")]:

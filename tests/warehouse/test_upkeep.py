@@ -25,6 +25,7 @@ def data_files():
         *(pytest.param(f"{each} spark", marks=pytest.mark.spark) for each in ("delta", "partitioned-delta", "iceberg")),
     ],
 )
+@pytest.mark.spark_cases(0)
 def test_files_are_joined_and_old_ones_deleted_and_a_retry_still_knows_its_run(request, name):
     store = Store(request, name)
     for key in range(3):
