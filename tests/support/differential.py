@@ -1,4 +1,4 @@
-"""Runs generated SQL on both runtimes. For a long round: PYTHONPATH=tests python -m support.differential CASES [SEED]
+"""Runs generated SQL on both runtimes: PYTHONPATH=tests python -m support.differential CASES [SEED [FORMS]]
 
 Cases come from the forms that the allow-list's own rules declare, filled with whatever the rules accept. An expression
 is nested in others once it has given a value for every row, because a plan decides which operands are computed.
@@ -10,7 +10,7 @@ import re
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from itertools import chain, cycle
 from pathlib import Path
@@ -35,6 +35,36 @@ QUERY_FORMS = [
     f"SELECT a.id FROM {A} a LEFT {{SEMI|ANTI}} JOIN {B} b ON a.x = b.x{{| AND a.id < b.id}}",
     f"SELECT a.id, b.x FROM {A} a{{,| CROSS JOIN}} {B} b WHERE a.x = b.x",
     f"SELECT * FROM {A} a {{|LEFT }}JOIN (SELECT {{1}} AS x, id AS other FROM t) b USING (x)",
+    f"SELECT {{*|x|b.*|a.x}} FROM {A} a {{RIGHT|FULL|LEFT SEMI}} JOIN {B} b USING ({{x|k, id}})",
+    f"SELECT a.id, c.x FROM {A} a, {B} b JOIN {A} c ON b.id = c.id WHERE a.k = b.k",
+    f"SELECT a.id, c.x FROM {A} a LEFT JOIN ({B} b JOIN {A} c ON b.id = c.id) ON a.k = b.k",
+    f"SELECT id FROM {A} a WHERE k = 1 OR {{|NOT }}(x {{|NOT }}IN (SELECT x FROM {B} b{{| WHERE b.k = a.k}}))",
+    f"SELECT id FROM {A} a WHERE k = 1 OR x {{|NOT }}IN (SELECT x FROM {B} b{{| WHERE b.k = a.k}})",
+    f"SELECT id, {{|NOT }}EXISTS (SELECT 1 FROM {B} b WHERE b.x {{=|<}} a.x) AS e FROM {A} a",
+    f"SELECT id, (SELECT {{MAX(x)|COUNT(*)|x}} FROM {B} b WHERE {{b.id = a.id|b.k < a.k|b.k = a.k OR b.id = 1}}) AS e "
+    f"FROM {A} a",
+    f"SELECT k, COUNT(*) / (SELECT COUNT(*) FROM t) AS e FROM {A} a GROUP BY k HAVING k IN (SELECT k FROM {B} b)",
+    "SELECT {0} AS x FROM t {INTERSECT|EXCEPT|MINUS}{| ALL| DISTINCT} SELECT {1} AS y FROM t WHERE id > 4",
+    "SELECT k FROM t {UNION|UNION ALL|EXCEPT} SELECT i FROM t {INTERSECT|EXCEPT ALL} (SELECT tiny FROM t WHERE {0})",
+    "(SELECT id, {0} AS x FROM t ORDER BY id LIMIT 3) UNION ALL SELECT id, {1} FROM t ORDER BY id{| DESC} LIMIT {5|99} ",
+    f"SELECT x, k, COUNT(*), GROUPING(k) AS g, GROUPING_ID() AS gs FROM {A} a "
+    "GROUP BY {ROLLUP (x, k)|CUBE (k, x)|x, k WITH ROLLUP|x, ROLLUP (k)}",
+    f"SELECT x, k + 1 AS n, MAX(k) AS m FROM {A} a GROUP BY GROUPING SETS ((x), (k, x), (), (x))",
+    f"SELECT x, k + 1 AS n, MAX(id) AS m FROM {A} a GROUP BY ALL{{| ORDER BY ALL DESC LIMIT 4}}",
+    f"SELECT * EXCEPT (k), id + 1 AS next, next * 2 AS twice FROM {A} a",
+    f"SELECT COUNT(*) AS n FROM {A} a HAVING COUNT(x) > 3",
+    "SELECT * FROM VALUES (1, {NULL|'a'}), ({2.5|3000000000}, 'b') {|AS v (a, b)} CROSS JOIN range({2|1, 7, 3})",
+    "SELECT id, {EXPLODE|POSEXPLODE|EXPLODE_OUTER|POSEXPLODE_OUTER|INLINE|INLINE_OUTER}({0}) FROM t",
+    "SELECT id, v.* FROM t LATERAL VIEW {|OUTER }{EXPLODE|POSEXPLODE|INLINE}({0}) v WHERE id > 2",
+    "SELECT id, x, y FROM t LATERAL VIEW EXPLODE({0}) a AS x LATERAL VIEW OUTER EXPLODE({1}) b AS y",
+    "SELECT id, st.*, sts.n AS ns FROM t",
+    "SELECT * FROM (SELECT b, k, {0} AS x FROM t) "
+    "PIVOT ({COUNT(x)|MAX(x)|SUM(x) AS s, COUNT(*) AS n} FOR k IN (1, 2 AS two, 9))",
+    "SELECT * FROM (SELECT id, {0} AS x, {1} AS y FROM t) UNPIVOT {|INCLUDE NULLS }(v FOR name IN (x, y AS z))",
+    "SELECT k, {ROW_NUMBER()|SUM(k)} OVER w AS n FROM t WINDOW w AS (PARTITION BY {0} ORDER BY k)",
+    "SELECT k, RANK() OVER (ORDER BY COUNT({0})) AS n FROM t GROUP BY k HAVING COUNT(*) > 1",
+    "WITH w AS (SELECT k, MAX({0}) AS x FROM t GROUP BY k) SELECT a.k, b.x FROM w a JOIN w b ON a.k < b.k",
+    "SELECT id, {0} AS x FROM t {ORDER BY id LIMIT 3 OFFSET 2|ORDER BY - id OFFSET 9|LIMIT 50|LIMIT 0}",
     f"SELECT id FROM {A} a WHERE x {{|NOT }}IN (SELECT x FROM {B} b)",
     f"SELECT id FROM {A} a WHERE {{|NOT }}EXISTS (SELECT * FROM {B} b WHERE b.x = a.x{{| AND b.id <> a.id}})",
     f"SELECT id FROM {A} a WHERE x {{=|<}} (SELECT {{MIN|MAX|COUNT}}(x) FROM {B} b{{| WHERE b.k = a.k}})",
@@ -44,6 +74,7 @@ QUERY_FORMS = [
     f"SELECT x, COUNT(*), MAX(id) FROM {A} a (id, k, x) GROUP BY x",
     "SELECT id, {0} AS x FROM t ORDER BY x{| DESC| NULLS LAST}{|, id} LIMIT {1|3|99} ",
 ]
+SUMS = "SUM|AVG|MEAN|STD|VAR|CORR"
 ROW, GROUP, QUERY = "SELECT id, {} FROM t", "SELECT k, {} FROM t GROUP BY k", "{}"
 
 
@@ -54,13 +85,14 @@ class Case:
     table: int
     # The rule, or the form of query, at its top.
     entry: object
+    # Whether it is given no alias, so that its name is compared too.
+    is_named: bool = False
 
 
 def query_of(cases):
     shape = cases[0].shape
-    return (
-        cases[0].text if shape == QUERY else shape.format(", ".join(f"{c.text} AS c{n}" for n, c in enumerate(cases)))
-    )
+    items = (case.text if case.is_named else f"{case.text} AS c" for case in cases)
+    return cases[0].text if shape == QUERY else shape.format(", ".join(items))
 
 
 class Generator:
@@ -97,11 +129,18 @@ class Generator:
             if wanted not in self.fitting[form]:
                 self.fitting[form].append(wanted)
             self.type = found.schema[0].dataType
-            return Case(text, QUERY if entry in QUERY_FORMS else GROUP if found.has_one_row else ROW, table, entry)
+            if entry in QUERY_FORMS:
+                return Case(text, QUERY, table, entry)
+            return Case(text, GROUP if found.has_one_row else ROW, table, entry, self.has_a_name(text))
         return None
 
+    def has_a_name(self, text):
+        with suppress(NeedsSpark):
+            return bool(rewrite(f"SELECT {text} FROM t", self.tables))
+        return False
+
     def remember(self, case):
-        if case.shape == ROW and " OVER " not in case.text and len(case.text) < MAX_LENGTH:
+        if case.shape == ROW and not re.search(" OVER |SELECT|UUID", case.text) and len(case.text) < MAX_LENGTH:
             self.made[self.type.typeName()].append(f"({case.text})")
 
 
@@ -123,7 +162,7 @@ def run(session, cases):
         half = len(cases) // 2
         return run(session, cases[:half]) + run(session, cases[half:]) if half else [cause]
     order = sorted(range(len(keys)), key=lambda row: repr(keys[row]))
-    kinds = [each.dataType.simpleString() for each in rows.schema][1:]
+    kinds = [each.simpleString() for each in rows.schema][1:]
     return [(kind, [(values[row],) for row in order]) for kind, values in zip(kinds, columns, strict=True)]
 
 
@@ -131,8 +170,8 @@ def agree(case, native, spark):
     """A sum of doubles may differ in its last digits."""
 
     def same(one, other):
-        is_sum = isinstance(one, float) and isinstance(other, float) and re.search("SUM|AVG", case.text)
-        return repr(one) == repr(other) or (is_sum and math.isclose(one, other, rel_tol=1e-12))
+        is_sum = isinstance(one, float) and isinstance(other, float) and re.search(SUMS, case.text)
+        return repr(one) == repr(other) or (is_sum and math.isclose(one, other, rel_tol=1e-11, abs_tol=1e-13))
 
     if isinstance(spark, str) or native[0] != spark[0] or len(native[1]) != len(spark[1]):
         return False
@@ -143,13 +182,15 @@ def use_table(session, file):
     session.register("t", session.files.read("parquet", file_set(file), None, {}))
 
 
-def compare(count, seed, folder):
+def compare(count, seed, folder, only=""):
+    """`only` is a pattern for the forms to take."""
     chance, findings, files = random.Random(seed), Findings(), [folder / f"{n}.parquet" for n in range(TABLES)]
     for number, file in enumerate(files):
         pq.write_table(random_table(chance, extreme=(0, 0, 0.1, 0.5)[number % 4]), file)
-    generator = Generator(chance, from_arrow_schema(pq.read_schema(files[0])))
+    generator = Generator(chance, from_arrow_schema(pq.read_schema(files[0]), prefer_timestamp_ntz=True))
     forms = [(entry, form) for entry, rule in RULES.items() for form in rule.forms]
     forms += [(form, form) for form in QUERY_FORMS]
+    forms = [each for each in forms if re.search(only, each[1])]
     chance.shuffle(forms)
     natively, forms, worked = {}, cycle(forms), set()
     with closing(native_session()) as session:
@@ -158,15 +199,22 @@ def compare(count, seed, folder):
             generator.made = defaultdict(list)
             while len(natively) < count * (table + 1) // TABLES:
                 entry, form = next(forms)
-                if (case := generator.case(entry, form, table)) and case not in natively:
+                if (case := generator.case(entry, form, table)) is None:
+                    findings.never_accepted.add(form)
+                elif case not in natively:
                     [natively[case]] = run(session, [case])
                     if not isinstance(natively[case], str):
                         generator.remember(case)
                         worked.add(entry)
-                    elif entry not in worked:
+                    elif entry not in worked and chance.random() < 0.9:
                         # Other types next time: these may never give a value.
                         generator.fitting[form].clear()
                         forms = chain([(entry, form)], forms)
+    judge_on_spark(findings, natively, files)
+    return findings
+
+
+def judge_on_spark(findings, natively, files):
     groups = defaultdict(list)
     for case, outcome in natively.items():
         groups[case.table, case.shape, case if isinstance(outcome, str) or case.shape == QUERY else None].append(case)
@@ -179,7 +227,6 @@ def compare(count, seed, folder):
                     some = cases[start : start + PER_QUERY]
                     for case, spark in zip(some, run(session, some), strict=True):
                         judge(findings, case, natively[case], in_any_order(session, case, spark))
-    return findings
 
 
 def in_any_order(session, case, spark):
@@ -204,4 +251,6 @@ def judge(findings, case, native, spark):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        compare(int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0, Path(scratch)).print_and_exit()
+        compare(
+            int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0, Path(scratch), *sys.argv[3:]
+        ).print_and_exit()

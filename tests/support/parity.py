@@ -65,11 +65,13 @@ class Findings:
     outcomes: Counter = field(default_factory=Counter)
     # What gave equal values at least once.
     proven: set = field(default_factory=set)
+    never_accepted: set = field(default_factory=set)
     differences: list = field(default_factory=list)
     fallbacks: list = field(default_factory=list)
 
     def print_and_exit(self):
         reasons = Counter(self.fallbacks).most_common()
+        print(*(f"no case of: {form}" for form in self.never_accepted), sep="\n")
         print(*(f"left to Spark ({n}): {why}" for why, n in reasons), *self.differences, dict(self.outcomes), sep="\n")
         sys.exit(bool(self.differences))
 
@@ -80,6 +82,50 @@ def hostile_table(rows=69):
 
 def moments(*texts):
     return [datetime.fromisoformat(text).replace(tzinfo=UTC) for text in texts]
+
+
+DOCUMENTS = [
+    '{"a": "x", "n": 1, "t": true, "b": {"c": 7}, "l": [1, 2], "day": "2024-02-29", "m": {"k": "v"}}',
+    '{"n": -2.50, "a": "é \\"q\\"\\n", "l": [], "b": null}',
+    ' {"a": 12, "b": {"c": null, "z": [true]}, "l": [null, 3], "n": 1e2} ',
+    '{"A": "other case", "n": 300}',
+    *("{}", "", "plain text"),
+]
+ODD_DOCUMENTS = [
+    *('{"a": 1, "a": 2}', '{"a": null, "a": 2}', "{'a': 1}", '{"a": 1,}', '{"a": 1} x', '{"a": "x", "n":', "[1, null]"),
+    *('{"n": NaN}', '{"n": "7", "t": 1, "a": true}', '{"n": -0}', '{"n": 12345678901234567890123}', "null", "12", " "),
+    *('{"a": "\\ud83d"}', '{"a": "tab\there"}', '[{"a": "x"}]', '{"l": [{"x": 1.10}], "a": 1.10}', '{"n": 3000000000}'),
+    *('{"n": "", "t": "", "day": ""}', '{"b": 1, "l": 2, "a": [1]}', '{"n": 01}', '{"a": "x"}{"a": "y"}', '"a"'),
+]
+# For each further column: ordinary values, extreme ones, and the type.
+MORE_POOLS = {
+    "fl": (
+        [1.5, -2.25, 0.1, 2.675, 300.0, 1e-3, 1234.5677],
+        [0.0, -0.0, math.nan, math.inf, 3e38, 1e-9, 1e7],
+        pa.float32(),
+    ),
+    "bin": ([b"a", b"", "é".encode(), b"ab" * 57], [b"\xff\x00", b"\\x41"], pa.binary()),
+    "ntz": (
+        [datetime.fromisoformat(each) for each in ("2024-03-31 02:30", "2023-11-05 01:30:00.5")],
+        [datetime.fromisoformat("0001-01-01")],
+        pa.timestamp("us"),
+    ),
+    "ints": ([[1, 2, 7], [], [7, None, 7], [300], [None], [2, 1]], [[2**31 - 1, 1]], pa.list_(pa.int32())),
+    "texts": ([["a", "é", "a"], [], [None, "b"], [""], [None]], [["😀", "\uffee", " "]], pa.list_(pa.string())),
+    "reals": ([[1.5, None], [], [0.1, -2.0]], [[math.nan, -0.0, 0.0, 1e7]], pa.list_(pa.float64())),
+    "st": (
+        [{"n": 1, "s": "a"}, {"n": None, "s": None}, {"n": 7, "s": None}],
+        [{"n": -(2**31), "s": '"\n'}],
+        pa.struct({"n": pa.int32(), "s": pa.string()}),
+    ),
+    "sts": (
+        [[{"n": 1, "at": datetime(2024, 1, 1, tzinfo=UTC)}, None], []],
+        [[{"n": None, "at": None}]],
+        pa.list_(pa.struct({"n": pa.int64(), "at": pa.timestamp("us", "UTC")})),
+    ),
+    "mp": ([[("a", 1), ("n", None)], [], [("é", 2)]], [[("", 0), ("A", 1)]], pa.map_(pa.string(), pa.int32())),
+    "js": (DOCUMENTS, ODD_DOCUMENTS, pa.string()),
+}
 
 
 def random_table(chance, extreme, rows=12):
@@ -121,6 +167,7 @@ def random_table(chance, extreme, rows=12):
     pools |= {name: (COLUMNS[name][0], *COLUMNS[name]) for name in "kb"}
     pools["tss"] = ([str(each)[:-6] for each in usual["ts"]], ["2024-02-30 00:00:00", "2024-01-01T1:2:3"], pa.string())
     pools |= {f"m{digits}": decimals(digits, scale) for digits, scale in [(5, 0), (9, 2), (15, 2), (26, 6), (38, 18)]}
+    pools |= MORE_POOLS
 
     def values(ordinary, extremes):
         return [chance.choice(extremes if chance.random() < extreme else [*ordinary, None]) for _ in range(rows)]
@@ -154,8 +201,17 @@ def arrow_of(session, rows):
 
 def plain_columns(table):
     """Dates and times as numbers, since Python's have only the years 1 to 9999."""
-    as_number = {pa.date32(): pa.int32(), pa.timestamp("us", "UTC"): pa.int64()}
-    return [each.cast(as_number.get(each.type, each.type)).to_pylist() for each in table.columns]
+
+    def plain(kind):
+        if pa.types.is_struct(kind):
+            return pa.struct({field.name: plain(field.type) for field in kind})
+        if pa.types.is_map(kind):
+            return pa.map_(plain(kind.key_type), plain(kind.item_type))
+        if pa.types.is_list(kind):
+            return pa.list_(plain(kind.value_type))
+        return pa.type_for_alias(f"int{kind.bit_width}") if pa.types.is_temporal(kind) else kind
+
+    return [each.cast(plain(each.type)).to_pylist() for each in table.columns]
 
 
 def comparable(table, digits=17):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
@@ -17,7 +18,7 @@ from envelope_engine.engine.graph.sources import OwnSources
 from envelope_engine.engine.graph.state import GraphState
 from envelope_engine.quality.measuring import plan_metrics
 from envelope_engine.quality.metrics.scan import MetricSettings, Scan
-from envelope_engine.runtime.choice import RuntimeChoice, spark_because, spark_decides
+from envelope_engine.runtime.choice import RuntimeChoice, all_of, spark_because, spark_decides
 from envelope_engine.sdk.columns import find_names
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.failures import blaming
@@ -43,7 +44,9 @@ class Problem(NamedTuple):
 class ProblemCollector(Selection):
     """Takes both branches of every decision, and notes each failure."""
 
-    def __init__(self, state: GraphState) -> None:
+    def __init__(self, state: GraphState, obstacles: list[str] | None) -> None:
+        """With `obstacles`, what needs Spark goes there, and the other steps are still tried."""
+        self._obstacles = obstacles
         self._state, self._late = state, state.pipeline.graph.after_early_publish()
         self.problems: list[Problem] = []
 
@@ -51,9 +54,9 @@ class ProblemCollector(Selection):
         return Treatment.PASS_OVER if isinstance(node.step, DecisionStep | TaskStep) else Treatment.RUN
 
     def tolerates(self, node: Node, error: RunError) -> bool:
-        if self._is_for_spark(error):
-            return False
         key = f"steps.{node.written_name}"
+        if self._is_for_spark(error):
+            return self._notes_obstacle(key, error)
         # What an earlier step of the run is to write may not be there yet.
         if isinstance(node.step, DataStep) and node.step.input and node.written_name in self._late:
             self._state.recorder.warn(f"{key} and what follows it were not resolved: {error.cause}")
@@ -64,15 +67,22 @@ class ProblemCollector(Selection):
     def _is_for_spark(self, error: RunError) -> bool:
         return isinstance(error, NeedsSpark | RuntimeFailure) and self._state.session.runtime == "native"
 
+    def _notes_obstacle(self, key: str, error: RunError) -> bool:
+        if self._obstacles is None or not isinstance(error, NeedsSpark):
+            return False
+        self._obstacles.append(f"{key}: {error.cause}")
+        return True
+
     @contextmanager
     def noting(self, key: str, is_of_output: bool = False) -> Iterator[None]:
         try:
             with blaming("", self._state.session):
                 yield
         except RunError as error:
-            if self._is_for_spark(error):
+            if not self._is_for_spark(error):
+                self.problems.append(Problem(key, error.cause, is_of_output))
+            elif not self._notes_obstacle(key, error):
                 raise
-            self.problems.append(Problem(key, error.cause, is_of_output))
 
 
 class OutputColumns(Sinks):
@@ -94,8 +104,8 @@ class OutputColumns(Sinks):
         return foreseen_without_staging(step, context, suffixes, plan_of(step, context.steps[context.step].limit(0)))
 
 
-def _problems(state: GraphState) -> list[Problem]:
-    found, quality = ProblemCollector(state), state.pipeline.spec.quality
+def _problems(state: GraphState, obstacles: list[str] | None = None) -> list[Problem]:
+    found, quality = ProblemCollector(state, obstacles), state.pipeline.spec.quality
     Execution(state, found, OwnSources(state), OutputColumns(found), NoCaching()).run()
     for index, metric in enumerate(quality.metrics):
         if all(view in state.tables for view in metric.steps):
@@ -120,8 +130,10 @@ def likely_choice(pipeline: Pipeline, choice: RuntimeChoice) -> tuple[RuntimeCho
     """With the real columns and queries, but never starting Spark. Also what kept it from looking at them all."""
     if choice.runtime == "spark":
         return choice, []
+    obstacles: list[str] | None = [] if choice.may_fall_back else None
     try:
-        return choice, problems_of(pipeline, RuntimeChoice("native", choice.reason))
+        problems = read_only(pipeline, RuntimeChoice("native", choice.reason), partial(_problems, obstacles=obstacles))
+        return (spark_because(all_of(sorted(set(obstacles)))), []) if obstacles else (choice, problems)
     except ConfigError as error:
         if not (choice.may_fall_back and isinstance(error.__cause__, NeedsSpark)):
             raise

@@ -150,8 +150,8 @@ class GivenSources:
             return self._others.read(node, step, context)
         if not step.has_errored:
             return self._given[name](context)
-        no_rows = "CAST(NULL AS STRING) AS value", "CAST(NULL AS STRING) AS _error"
-        errored = self._given.get(name + ERRORED, lambda _: context.spark.range(0).selectExpr(*no_rows))
+        no_rows = "SELECT CAST(NULL AS STRING) AS value, CAST(NULL AS STRING) AS _error LIMIT 0"
+        errored = self._given.get(name + ERRORED, lambda _: context.session.sql(no_rows))
         return SplitRows(self._given[name](context), errored(context))
 
 

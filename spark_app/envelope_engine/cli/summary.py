@@ -47,7 +47,8 @@ def print_summary(report: RunReport) -> None:
     console.print(Text(f"{report.pipeline}: ") + coloured(report.status) + f" in {seconds:.1f} s{tail}", soft_wrap=True)
     if report.stream:
         console.print(f"Stream: {report.stream.rows:,} message(s) taken; the last batch was {report.stream.batch}")
-    console.print(f"Runtime: {report.runtime} ({report.runtime_reason})", soft_wrap=True)
+    cost = "" if report.fallback_seconds is None else f"; the native attempt took {report.fallback_seconds:.1f} s"
+    console.print(f"Runtime: {report.runtime} ({report.runtime_reason}){cost}", soft_wrap=True)
 
 
 def print_table(console: Console, headings: tuple[str, ...], rows: Sequence[Sequence[str | Text]]) -> None:

@@ -128,6 +128,8 @@ class RunReport(StoredModel):
     exit_code: int | None = None
     runtime: Literal["spark", "native"] | None = None
     runtime_reason: str | None = None
+    # What the native attempt took before Spark took over.
+    fallback_seconds: float | None = None
     started_at: AwareDatetime = Field(default_factory=now)
     date: Date | None = None
     # The instant from which freshness is measured.

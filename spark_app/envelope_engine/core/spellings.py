@@ -17,3 +17,6 @@ BOOLEAN = "[tT][rR][uU][eE]|[fF][aA][lL][sS][eE]"
 
 # Spark's default drops the microseconds.
 TIMESTAMP_FORMAT = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+
+# The value in the name of the folder of a partition of nulls.
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"

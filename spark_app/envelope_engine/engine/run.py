@@ -33,6 +33,7 @@ from envelope_engine.engine.streaming.passes import GraphPass
 from envelope_engine.engine.streaming.run import StreamingRun
 from envelope_engine.fs.storage import Storage
 from envelope_engine.quality.gate import Gate
+from envelope_engine.quality.postprocessing import rehearse_reports
 from envelope_engine.quality.stream_gate import StreamGate
 from envelope_engine.runtime.choice import RuntimeChoice
 from envelope_engine.sdk.context import Context
@@ -137,6 +138,8 @@ class Run:
         state = sinks.state
         Execution(state, Selection(), OwnSources(state, cursors), sinks, RunCaching(state)).run()
         sinks.review()
+        if self._runtimes.choice.may_fall_back:
+            rehearse_reports(state.context, self.pipeline.spec.quality.postprocessing, self.recorder.snapshot())
         return sinks
 
     def _run_pass(self, pipeline: Pipeline, context: Context, graph_pass: GraphPass) -> None:

@@ -1,5 +1,6 @@
 """Trying the native runtime first, and starting over on Spark if that cannot do the work."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
@@ -54,6 +55,7 @@ class RuntimeAttempts:
 
     def with_fallback(self, work: Callable[[], T], undo: Callable[[], None] = lambda: None) -> T:
         """`work` is called again if Spark has to take over, after `undo`. So it must publish nothing natively."""
+        started = time.perf_counter()
         try:
             return work()
         except NeedsSpark as obstacle:
@@ -65,6 +67,8 @@ class RuntimeAttempts:
                 raise
             log_traceback(failure, self._recorder.redact)
             self.choice = spark_decides(str(failure))
+        with self._recorder.report() as report:
+            report.fallback_seconds = round(time.perf_counter() - started, 2)
         undo()
         self.close()
         return work()

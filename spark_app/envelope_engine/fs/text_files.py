@@ -94,9 +94,14 @@ def utf8_chunks(path: Location) -> Iterator[bytes]:
     decoder.decode(b"", final=True)
 
 
+def as_array(chunk: bytes) -> Any:
+    """Of one value. `pa.array` would copy the chunk and import pandas."""
+    buffers = [None, pa.py_buffer(struct.pack("=qq", 0, len(chunk))), pa.py_buffer(chunk)]
+    return pa.Array.from_buffers(pa.large_binary(), 1, buffers)
+
+
 def matches(chunk: bytes, pattern: str) -> bool:
-    """By RE2, which releases the interpreter's lock. `pa.array` would copy the chunk and import pandas."""
+    """By RE2, which releases the interpreter's lock."""
     import pyarrow.compute as pc
 
-    buffers = [None, pa.py_buffer(struct.pack("=qq", 0, len(chunk))), pa.py_buffer(chunk)]
-    return bool(pc.match_substring_regex(pa.Array.from_buffers(pa.large_binary(), 1, buffers), pattern)[0].as_py())
+    return bool(pc.match_substring_regex(as_array(chunk), pattern)[0].as_py())

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import Column, DataFrame
 
 from envelope_engine.connectors.filesystem.output import spark_options
-from envelope_engine.core.report import RunReport
+from envelope_engine.core.report import CheckResult, RunReport
 from envelope_engine.fs.location import Location
 from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column, find_column, find_names
@@ -16,6 +16,8 @@ from envelope_engine.sdk.failures import blaming
 from envelope_engine.sdk.outputs import Staged
 from envelope_engine.spec.model.postprocessing import Postprocessor, PostprocessorConfig, SaveTo, arranged
 from envelope_engine.spec.options.stores.filesystem import FilesystemOutputOptions
+
+ONE_ROW = "envelope row"
 
 
 @dataclass
@@ -41,11 +43,31 @@ def stage_reports(
     for index, each in enumerate(postprocessors):
         config, name = each.config, f"postprocessing[{index}]"
         with blaming(name, context.session):
-            rows = context.rows_of(config.source) if config.source else context.spark.range(1).drop("id")
+            rows = context.rows_of(config.source) if config.source else context.session.sql(f"SELECT 1 AS `{ONE_ROW}`")
+            if any(arranged(entry)[1] for entry in config.order or []):
+                context.session.needs_spark("a postprocessor that casts")  # It may depend on the metrics' values.
             rows = _enrich(rows, config, report) if each.mode == "enrich" else RESHAPES[each.mode](rows, config)
+            rows = rows if config.source else rows.drop(ONE_ROW)
             made[config.save_to.file_name] = rows
             staged = _stage(context, rows, config.save_to)
         yield name, staged
+
+
+def rehearse_reports(context: Context, postprocessors: list[Postprocessor], report: RunReport) -> None:
+    """Before the checks are judged, while Spark can still take over. It fills `report` with stand-ins."""
+    for each in postprocessors:
+        report.metrics |= dict.fromkeys(each.config.metrics, 1.0)
+        report.checks |= dict.fromkeys(each.config.checks, CheckResult.model_construct(status="Success"))
+    made = (
+        each.model_copy(update={"config": _saving_in(each.config, str(context.session.files.new_folder()))})
+        for each in postprocessors
+    )
+    for _, staged in stage_reports(context, list(made), report):
+        staged.close()
+
+
+def _saving_in(config: PostprocessorConfig, folder: str) -> PostprocessorConfig:
+    return config.model_copy(update={"save_to": config.save_to.model_copy(update={"path": folder})})
 
 
 def _stage(context: Context, rows: DataFrame, file: SaveTo) -> StagedFile:

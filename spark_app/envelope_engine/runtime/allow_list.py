@@ -3,27 +3,44 @@
 Expressions have their own list in `native/sql`, and each reader in `native` says which files it takes.
 """
 
+import re
 from collections.abc import Iterator
 from importlib.metadata import version
 
+from envelope_engine.runtime import machine
 from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.model.requirements import paths_of
 from envelope_engine.spec.model.steps import DataStep, Step, TaskStep
 from envelope_engine.spec.options.base import Model
+from envelope_engine.spec.options.handlers import OutputHandlerOptions
+from envelope_engine.spec.options.outputs import TableOutputOptions
 from envelope_engine.spec.options.registry import BUILT_IN, Allowed, Options, any_value
 from envelope_engine.spec.options.values import HDFS
 
 PROVEN_DUCKDB_VERSION = "2.0.1"
-DATA_STEP = any_value("dependencies", "input", "deriver", "planner", "output", "print_data", "print_limit")
+DATA_STEP: Allowed = any_value(
+    *("dependencies", "input", "deriver", "planner", "output", "print_data", "print_limit", "print_schema"),
+    *("cache", "storage_level", "small", "coalesce", "partition_columns"),
+) | {"partitions": {1}}  # Any other number is also that of the files.
+OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
+# Settings that cannot change a result, and the values that a native run has anyway.
+HARMLESS_SETTINGS = re.compile(
+    r"spark\.(?:(?:driver|executor)\.(?:memory|memoryOverhead|cores|maxResultSize)|default\.parallelism|serializer"
+    r"|(?:memory|kryo|kryoserializer|shuffle|ui|network|rpc|dynamicAllocation)\..*|app\.name|speculation"
+    r"|sql\.(?:shuffle\.partitions|adaptive\..*|autoBroadcastJoinThreshold|broadcastTimeout|files\.maxPartitionBytes))=.*"
+    r"|spark\.sql\.(?:session\.timeZone=(?:Etc/)?UTC|ansi\.enabled=true|sources\.partitionOverwriteMode=(?i:static|dynamic))"
+)
 
 
 def off_the_list(pipeline: Pipeline) -> Iterator[str]:
     """What rules the native runtime out, as far as the specification alone tells."""
     spec = pipeline.spec
-    if spec.wants_executors:
+    # A local run has none, whatever it asks for.
+    if spec.wants_executors and machine.under_spark_submit():
         yield "the pipeline asks for executors"
-    if spec.application.spark_conf:
-        yield f"application.spark.conf sets {next(iter(spec.application.spark_conf))}"
+    for key, value in spec.application.spark_conf.items():
+        if not HARMLESS_SETTINGS.fullmatch(f"{key}={value}"):
+            yield f"application.spark.conf sets {key}"
     if spec.application.config_loader:
         yield "application.config-loader is set"
     if any(path.startswith(HDFS) for path in paths_of(pipeline)):
@@ -32,11 +49,11 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
         yield f"the UDF {spec.udfs[0].name}"
     for index, handler in enumerate(spec.application.event_handlers):
         yield from _component(handler, f"application.event-handlers[{index}]")
+        # Events are written after the publish, when Spark can no longer take over, and a table may turn out to need it.
+        if isinstance(handler, OutputHandlerOptions) and isinstance(handler.output, TableOutputOptions):
+            yield f"application.event-handlers[{index}].output is a table"
     for name, step in spec.steps.items():
         yield from _step(step, f"steps.{name}")
-    yield from (f"the metric {metric.name}" for metric in spec.quality.metrics if not metric.kind.is_native)
-    if spec.quality.postprocessing:
-        yield "quality.postprocessing is set"
     if late := pipeline.graph.after_early_publish():
         yield f"steps.{min(late)} waits for an output to be published"
     if version("duckdb") != PROVEN_DUCKDB_VERSION:
@@ -48,8 +65,6 @@ def _step(step: Step, path: str) -> Iterator[str]:
         yield from _options(step, DATA_STEP, path)
     elif isinstance(step, TaskStep):
         yield from _component(step.task, path)
-    else:
-        yield f"{path} is a {step.type} step"
 
 
 def _component(options: Options, path: str) -> Iterator[str]:
@@ -71,3 +86,10 @@ def _options(model: Model, allowed: Allowed, path: str) -> Iterator[str]:
             yield f"{at} is {value!r}"
         elif isinstance(value, Options):
             yield from _component(value, at)
+        elif isinstance(value, dict):
+            yield from (
+                why
+                for key, each in value.items()
+                if isinstance(each, Options)
+                for why in _component(each, f"{at}.{key}")
+            )

@@ -1,10 +1,11 @@
 """Choosing and starting a runtime. Nothing here imports pyspark until a session is wanted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from envelope_engine.core.errors import ConfigError
-from envelope_engine.runtime.allow_list import off_the_list
+from envelope_engine.runtime.allow_list import OVERWRITE_MODE, off_the_list
 from envelope_engine.spec.model.application import RuntimeName
 from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.options.values import mebibytes
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
     from envelope_engine.fs.storage import Storage
     from envelope_engine.runtime.session import Session
+
+MAX_REASONS = 20
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def choose(pipeline: Pipeline, asked: RuntimeName | None) -> RuntimeChoice:
     asked = asked or pipeline.spec.application.runtime
     if asked == "spark":
         return RuntimeChoice("spark", "Spark was asked for")
-    obstacle = next(off_the_list(pipeline), None)
+    obstacle = all_of(list(off_the_list(pipeline)))
     if asked == "native":
         if obstacle:
             raise not_native(obstacle)
@@ -42,6 +45,11 @@ def choose(pipeline: Pipeline, asked: RuntimeName | None) -> RuntimeChoice:
     return RuntimeChoice(
         "native", "every step, query and type is on the allow-list, and the data suits this machine", True
     )
+
+
+def all_of(obstacles: Sequence[str]) -> str:
+    more = f"; and {len(obstacles) - MAX_REASONS:,} more" if obstacles[MAX_REASONS:] else ""
+    return "; ".join(obstacles[:MAX_REASONS]) + more
 
 
 def spark_because(obstacle: str) -> RuntimeChoice:
@@ -61,7 +69,8 @@ def start(choice: RuntimeChoice, pipeline: Pipeline, storage: "Storage") -> "Ses
         from envelope_engine.runtime.native.session import NativeSession
 
         memory = pipeline.spec.driver_memory
-        return NativeSession(storage, mebibytes(memory) << 20 if memory else None)
+        is_dynamic = pipeline.spec.application.spark_conf.get(OVERWRITE_MODE, "").lower() == "dynamic"
+        return NativeSession(storage, mebibytes(memory) << 20 if memory else None, is_dynamic)
     from envelope_engine.runtime.spark.session import start_spark
 
     return start_spark(pipeline, storage, choice.spark, choice.reason)

@@ -33,6 +33,8 @@ class FileAccess(ABC):
 
     # Whether whatever reads the rows can read this machine's files.
     is_local = True
+    # Whether the methods for a table's files take `partition_by`. Each file then lies in folders named `column=value`.
+    has_table_partitions = False
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
@@ -67,16 +69,24 @@ class FileAccess(ABC):
         """Writes into a new folder, and gives the number of rows. Files sort by name into the rows' order."""
 
     @abstractmethod
-    def read_parquet(self, files: Sequence[Location], schema: StructType) -> DataFrame:
+    def read_parquet(
+        self, files: Sequence[Location], schema: StructType, partition_by: Sequence[str] = ()
+    ) -> DataFrame:
         """The files of a table. A column that a file lacks is null."""
 
     @abstractmethod
-    def write_parquet(self, rows: DataFrame, folder: Location, files: int | None = None) -> None:
+    def write_parquet(
+        self, rows: DataFrame, folder: Location, files: int | None = None, partition_by: Sequence[str] = ()
+    ) -> None:
         """Into a new folder, in any order, and if it would write one for each task, in at most so many files."""
 
     @abstractmethod
     def holding_rows(
-        self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]
+        self,
+        files: Sequence[Location],
+        schema: StructType,
+        narrow: Callable[[DataFrame], DataFrame],
+        partition_by: Sequence[str] = (),
     ) -> list[Location]:
         """The table's files of which `narrow` keeps a row, and perhaps others."""
 

@@ -42,6 +42,10 @@ class Session(ABC):
     @abstractmethod
     def spark(self) -> SparkSession: ...
 
+    @property
+    def application_id(self) -> str:
+        return str(self.spark.conf.get("spark.app.id"))
+
     @abstractmethod
     def needs_spark(self, what: str) -> None:
         """Says that the data holds something that only Spark is known to get right."""

@@ -47,11 +47,6 @@ class UnbornTable(RowsTable):
     def matching(self, keys: DataFrame) -> DataFrame:
         return self.every_row(self.rows_held.columns)
 
-    def every_row(self, names: Sequence[str]) -> DataFrame:
-        if not self.is_read_natively:
-            self.context.session.needs_spark("reading through JDBC")
-        return super().every_row(names)
-
 
 class TablePlan(Staged):
     """A planner's changes to a table. They are planned again if the table changes before they are published."""
@@ -102,7 +97,7 @@ class TablePlan(Staged):
         """It will be planned again once `creator` has made the table, and then it is too late to fail."""
         first = creator.changes[0]
         table = UnbornTable(self.context, first.rows.limit(0))
-        table.primary_key, table.is_read_natively = first.key, self.table.is_read_natively
+        table.primary_key = first.key
         view = view_of(self.context, self.output.options, table, table.open_memory)
         self.replaces = replaced_by(Planned(self.context, view, self.plan).changes, self.replaces == "partitions")
         self.rows = self.counts = None

@@ -23,8 +23,6 @@ class Conflict(Exception):
 class Table(Destination, Staged, ABC):
     """`publish` makes all the changes visible at once, or raises `Conflict`. So may `verify`."""
 
-    # Whether `matching` works on the native runtime.
-    is_read_natively = True
     # Set before `stage`, if the publish is to give the table this schema.
     new_schema: StructType | None = None
     # Whether publishing twice does no harm, as for a memory. It then leaves no receipt.

@@ -15,10 +15,10 @@ class DeltaInput(Input[DeltaInputOptions]):
 
     def read_from(self, context: Context, bound: LowerBound) -> DataFrame:
         table = self._version(context)
-        if not (isinstance(table, Snapshot) and table.is_plain):
+        if not (isinstance(table, Snapshot) and table.goes_by_file(context.session)):
             return bound.narrow(table.read(context.session))
         files = table.files_within(bound.column, bound.least, with_nulls=True)
-        return bound.narrow(context.session.files.read_parquet(files, table.schema))
+        return bound.narrow(context.session.files.read_parquet(files, table.schema, table.partition_columns))
 
     def _version(self, context: Context) -> TableVersion:
         table = version_of(context.session, context.storage.absolute(self.options.path), self.options.version)

@@ -58,7 +58,8 @@ def _plain_table(context: Context, folder: Location) -> DeltaTableBase:
 def _writer(
     context: Context, options: DeltaOutputOptions, folder: Location, snapshot: TableVersion | None
 ) -> DeltaTableBase:
-    goes_by_file = not (options.partition_by or folder.needs_jvm)
-    if goes_by_file and (snapshot is None or (isinstance(snapshot, Snapshot) and snapshot.is_plain)):
+    if isinstance(snapshot, Snapshot) and snapshot.goes_by_file(context.session):
         return DeltaFiles(context, options, folder, snapshot)
+    if not (snapshot or folder.needs_jvm) and (context.session.files.has_table_partitions or not options.partition_by):
+        return DeltaFiles(context, options, folder, None)
     return DeltaMerge(context, options, folder, snapshot)

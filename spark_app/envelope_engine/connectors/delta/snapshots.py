@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -13,10 +13,11 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from pyspark.sql import DataFrame
-from pyspark.sql.types import DateType, IntegralType, StructType, TimestampType
+from pyspark.sql.types import BooleanType, DateType, IntegralType, StringType, StructType, TimestampType
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
+from envelope_engine.core.spellings import NULL_PARTITION
 from envelope_engine.fs.location import Location
 from envelope_engine.runtime.session import Session
 from envelope_engine.sdk.inputs import EPOCH
@@ -24,6 +25,7 @@ from envelope_engine.sdk.schema_cast import CHAR_TYPE
 
 # Features that do not change what a data file means.
 PLAIN_FEATURES = {"appendOnly", "invariants", "timestampNtz"}
+PLAIN_PARTITIONS, PLAIN_NAME = (StringType, IntegralType, DateType, BooleanType), re.compile(r"\w+", re.ASCII)
 UNESCAPED = "/!$&'()+,:;=@"
 
 
@@ -105,13 +107,34 @@ class Snapshot(TableVersion):
         return (
             protocol.min_writer_version in (1, 2, 7)
             and features <= PLAIN_FEATURES
-            and not self.partition_columns
             and '"delta.' not in self.schema.json()
             # Padding, and lengths within a nested type.
             and not re.search(rf'{CHAR_TYPE}":"(?!varchar)', self.schema.json())
             and not any(":/" in path or path.startswith("/") for path in self.files.values())
             # delta-rs removes a file under its own spelling of the path, which must then be the log's.
             and all(quote(unquote(path), UNESCAPED) == path for path in self.files.values())
+        )
+
+    def goes_by_file(self, session: Session) -> bool:
+        return self.is_plain and (
+            not self.partition_columns or (session.files.has_table_partitions and self._has_plain_partitions)
+        )
+
+    @cached_property
+    def _has_plain_partitions(self) -> bool:
+        """Whether each file's folders say what the log does, as they do for every usual writer."""
+        names = self.partition_columns
+        if not all(
+            isinstance(self.schema[name].dataType, PLAIN_PARTITIONS) and PLAIN_NAME.fullmatch(name) for name in names
+        ):
+            return False
+        columns = (
+            pa.chunked_array(self._actions[name]).cast("string").to_pylist()
+            for name in ("path", *(f"partition.{n}" for n in names))
+        )
+        return all(
+            partition_of(self.folder / unquote(path), names) == tuple(value or None for value in values)
+            for path, *values in (zip(*columns, strict=True) if self.files else ())
         )
 
     @cached_property
@@ -163,7 +186,17 @@ class Snapshot(TableVersion):
         return [commit.get("userMetadata") or "" for commit in self.table.history()]
 
     def read(self, session: Session) -> DataFrame:
-        return session.files.read_parquet(list(self.files), self.schema) if self.is_plain else super().read(session)
+        if not self.goes_by_file(session):
+            return super().read(session)
+        return session.files.read_parquet(list(self.files), self.schema, self.partition_columns)
+
+
+def partition_of(file: Location, names: Sequence[str]) -> tuple[str | None, ...] | None:
+    """The values in the names of the folders around a file, if they are those of these columns."""
+    folders = [each.partition("=") for each in str(file).split("/")[-1 - len(names) : -1]]
+    if [name for name, _, _ in folders] != list(names):
+        return None
+    return tuple(None if value == NULL_PARTITION else unquote(value) for _, _, value in folders)
 
 
 def app_id(writer: str) -> str:

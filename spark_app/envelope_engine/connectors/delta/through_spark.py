@@ -36,7 +36,7 @@ class DeltaMerge(MergedTable, DeltaTableBase):
         self, context: Context, options: DeltaOutputOptions, folder: Location, snapshot: TableVersion | None
     ) -> None:
         super().__init__(context, options, options.path)
-        context.session.needs_spark("a Delta table with partitions or optional features")
+        context.session.needs_spark("a Delta table with optional features or unusual partitions")
         context.session.load_connector("delta")
         self.options, self.folder, self.snapshot = options, folder, snapshot
         if snapshot:

@@ -6,6 +6,7 @@ A file that does not match is not wrong. It only takes the slower, general way.
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 import pyarrow as pa
 from pyspark.sql import types as T
@@ -43,7 +44,9 @@ def has_full_rows(path: Location, options: FilesystemInputOptions, separator: st
     visible = rf'(?:[{blank}]*[^"{separator}\x00- ][^"{separator}\r\n]*|"[ \t]*(?:[^"\r\n \t]|"")(?:[^"\r\n]|"")*")'
     # A row with a value in one of its first two columns is not an empty one.
     start = f"(?:{visible}[{separator}]{value}|[{separator}]{visible})"
-    return _every_line_matches(path, start + f"[{separator}]{value}" * (width - 2), skip_header=False)
+    with suppress(*[UnicodeError] * (options.mode != "FAILFAST")):
+        return _every_line_matches(path, start + f"[{separator}]{value}" * (width - 2), skip_header=False)
+    return False
 
 
 def has_usual_values(
@@ -53,6 +56,7 @@ def has_usual_values(
     values = [_value_of(kind, separator) for kind in types]
     if (
         None in values
+        or options.mode != "FAILFAST"
         or options.date_format
         or options.timestamp_format
         or not _applies(path, options, separator, len(types))
@@ -64,13 +68,7 @@ def has_usual_values(
 def _applies(path: Location, options: FilesystemInputOptions, separator: str, width: int) -> bool:
     usual_dialect = options.quote == '"' and options.escape in (None, '"') and not options.comment
     readable = text_files.is_utf8(options.encoding) and path.suffix not in text_files.HADOOP_CODECS
-    return (
-        usual_dialect
-        and readable
-        and options.mode == "FAILFAST"
-        and separator in SEPARATORS
-        and 1 < width <= MAX_COLUMNS
-    )
+    return usual_dialect and readable and separator in SEPARATORS and 1 < width <= MAX_COLUMNS
 
 
 def _any_value(separator: str) -> str:

@@ -71,6 +71,8 @@ class Survey:
                     path, self.options, self.layout.separator, self.layout.width
                 ):
                     self.layout.is_regular = False
+                    if not self.strict:
+                        self.session.needs_spark(f"CSV that may be malformed, with the mode {self.options.mode}")
                     self._check_rows(path)
         if self.layout.spans_lines and self.layout.mixed_line_ends:
             raise RunError(

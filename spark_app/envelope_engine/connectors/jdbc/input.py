@@ -17,7 +17,7 @@ from envelope_engine.core.quoting import quote
 from envelope_engine.sdk.columns import find_field
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.inputs import Input, LowerBound
-from envelope_engine.spec.options.stores.jdbc import JdbcInputOptions
+from envelope_engine.spec.options.stores.jdbc import LIBPQ_NAMES, JdbcInputOptions
 
 
 class JdbcInput(Input[JdbcInputOptions]):
@@ -28,6 +28,17 @@ class JdbcInput(Input[JdbcInputOptions]):
         options, source = self.options, self._source()
         if options.sqlite_file:
             return _read_sqlite(context, options.sqlite_file, source, bound)
+        if options.dialect == "postgresql" and context.session.runtime == "native":
+            from envelope_engine.connectors.jdbc import postgres, postgres_copy  # Slow to import.
+
+            if options.parameters.keys() - LIBPQ_NAMES.keys() - {"ssl", "currentSchema", "options"}:
+                context.session.needs_spark("a parameter of PostgreSQL's Java driver")
+            rows = postgres_copy.read(
+                context.session, postgres.connection_info(options, is_read_only=True), source, bound
+            )
+            if options.partition_column:
+                _partition_field(rows, options.partition_column)
+            return bound.narrow(rows) if bound else rows
 
         def read(settings: dict[str, str]) -> DataFrame:
             rows = spark_source.read(context, options, settings)
@@ -36,11 +47,7 @@ class JdbcInput(Input[JdbcInputOptions]):
         rows = read({"dbtable": source})
         if not options.partition_column:
             return rows
-        field = find_field(rows, options.partition_column)
-        if not isinstance(field.dataType, T.NumericType | T.DateType | T.TimestampType | T.TimestampNTZType):
-            raise RunError(
-                f"partition.column: '{field.name}' holds {field.dataType.simpleString()}, not numbers or times"
-            )
+        field = _partition_field(rows, options.partition_column)
         if options.dialect != "postgresql" and not options.is_unchanging:
             context.warn(
                 f"step '{context.step}': it is read over one connection, since several would not share a snapshot; "
@@ -83,6 +90,13 @@ class JdbcInput(Input[JdbcInputOptions]):
         if options.dialect in ("postgresql", "sqlite"):
             return ".".join(map(quote, name_parts(table, fold=True)))
         return spark_source.foreign_name(table)
+
+
+def _partition_field(rows: DataFrame, name: str) -> T.StructField:
+    field = find_field(rows, name)
+    if not isinstance(field.dataType, T.NumericType | T.DateType | T.TimestampType | T.TimestampNTZType):
+        raise RunError(f"partition.column: '{field.name}' holds {field.dataType.simpleString()}, not numbers or times")
+    return field
 
 
 def _read_sqlite(context: Context, file: str, source: str, bound: LowerBound | None) -> DataFrame:

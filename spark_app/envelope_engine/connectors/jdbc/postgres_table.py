@@ -15,7 +15,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from envelope_engine.connectors.jdbc import postgres, spark_source
+from envelope_engine.connectors.jdbc import postgres, postgres_copy, spark_source
 from envelope_engine.connectors.jdbc.foreign_keys import ForeignKey
 from envelope_engine.connectors.jdbc.shared_connections import shared
 from envelope_engine.connectors.jdbc.sql_table import LEDGER, SqlCommit, SqlTable, StagingTable
@@ -101,7 +101,6 @@ def drop_abandoned(options: JdbcOutputOptions) -> None:
 
 class PostgresTable(SqlTable):
     parameter = "$"
-    is_read_natively = False
     joint: PostgresDatabase
     # For a memory: the table whose writers alone may use it.
     belongs_to: str | None = None
@@ -258,6 +257,8 @@ class PostgresTable(SqlTable):
         return name
 
     def fetch(self, source: str, schema: T.StructType) -> DataFrame:
+        if self.context.session.runtime == "native":
+            return postgres_copy.read(self.context.session, self._info, source)
         return spark_source.read(self.context, self.options, {"dbtable": source})
 
     def fingerprint(self) -> object:

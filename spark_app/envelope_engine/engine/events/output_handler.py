@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pyarrow as pa
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from envelope_engine.core.events import Event
 from envelope_engine.sdk.context import Context
@@ -31,12 +32,18 @@ class OutputEventHandler(EventHandler[OutputHandlerOptions]):
             return
         # Each attempt at a run has events of its own, so each publishes under another name.
         own = replace(context(), step=f"events {events[0].id}")
-        run = {"pipeline_id": own.run_id, "application_id": own.spark.conf.get("spark.app.id")}
+        run = {"pipeline_id": own.run_id, "application_id": own.session.application_id}
         records = [
             {"event_id": e.id, "timestamp_utc": e.time, "event_type": e.type.envelope_name, "message": e.message} | run
             for e in events
         ]
         with blaming("", own.session):
-            rows = own.spark.createDataFrame(pa.Table.from_pylist(records)).coalesce(1)
+            batch = pa.RecordBatch.from_pylist(records)
+            rows = (
+                own.session.transfer.from_batches(from_arrow_schema(batch.schema), [batch])
+                if own.session.files.is_local
+                else own.spark.createDataFrame(pa.table(batch))
+            )
+            rows = rows.coalesce(1)
             with closing(self.options.output.create().stage(own, [Change(Mutation.INSERT, rows)])) as staged:
                 staged.publish()

@@ -4,6 +4,7 @@ from pyspark.sql.types import BooleanType, StringType
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.engine.graph.live_graph import LiveGraph
+from envelope_engine.sdk.columns import column
 from envelope_engine.sdk.context import Context
 from envelope_engine.spec.model.steps import DecisionStep
 
@@ -24,7 +25,7 @@ def decide(decision: DecisionStep, context: Context) -> bool:
                 f"not {rows.schema.simpleString()}"
             )
         rows = rows.toDF("key", "result")
-        found = rows.where(rows["key"] == str(decision.lookup_key)).select("result").limit(2).collect()
+        found = rows.where(column("key") == str(decision.lookup_key)).select("result").limit(2).collect()
         which = f"row with the key '{decision.lookup_key}'"
     if len(found) != 1:
         raise RunError(f"the step '{decision.step}' has {'more than one' if found else 'no'} {which}")

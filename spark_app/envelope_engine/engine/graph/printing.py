@@ -1,5 +1,6 @@
 """A step's `print.schema` and `print.data`."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 
@@ -10,11 +11,13 @@ from envelope_engine.sdk.context import Context
 from envelope_engine.spec.model.steps import DataStep
 
 ROWS_THAT_SET_WIDTHS = 200
+# Only Spark works out whether a column may be null.
+ABOUT_NULLS = r"(?m) \((?:nullable|containsNull|valueContainsNull) = \w+\)$"
 
 
 def print_step(step: DataStep, rows: DataFrame, context: Context, echo: Callable[[Iterable[str]], None]) -> None:
     if step.print_schema:
-        echo([f"Schema of step '{context.step}':", rows.schema.treeString()])
+        echo([f"Schema of step '{context.step}':", re.sub(ABOUT_NULLS, "", rows.schema.treeString())])
     if step.print_data:
         echo(
             _table(

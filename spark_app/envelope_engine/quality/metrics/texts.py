@@ -66,7 +66,6 @@ def _moments(scan: Scan, name: str, joda_format: str) -> ScanValue:
                 "timestamp"
             ),
         )
-    scan.session.needs_spark(f"the date format {joda_format}")
     return scan.text(name).then(
         joda_format, lambda text: F.try_to_timestamp(text, F.lit(conversion.from_joda(joda_format)))
     )

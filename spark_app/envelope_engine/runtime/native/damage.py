@@ -6,6 +6,7 @@ import zlib
 from array import array
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,12 +78,18 @@ def check_parquet(footers: Mapping[Location, Any], chunks: Mapping[Location, Seq
 
     def check(path: Location) -> None:
         footer, own = footers[path], chunks[path]
+        leaves = list(footer.schema)
+        paths = [leaf.path.replace(", ", ".") for leaf in leaves]
         # DuckDB does not look at gzip's checksums.
         is_decoded = is_small or any(chunk.compression == "GZIP" for chunk in own)
         if (
             sum({chunk.group: chunk.group_rows for chunk in own}.values()) != footer.num_rows
-            or [chunk.column for chunk in own] != footer.schema.names * footer.num_row_groups
-            or any(chunk.values != chunk.group_rows for chunk in own)
+            or [chunk.column.replace(", ", ".") for chunk in own] != paths * footer.num_row_groups
+            or any(
+                chunk.values != chunk.group_rows
+                for chunk, leaf in zip(own, cycle(leaves))
+                if not leaf.max_repetition_level
+            )
             or not (_decodes(path, footer) if is_decoded else _has_whole_pages(path, own))
         ):
             raise NeedsSpark(f"the Parquet file {path.name}, which seems damaged")

@@ -1,14 +1,23 @@
-"""Naming files to DuckDB."""
+"""Naming files to DuckDB, and unpacking those that it should not read as they are."""
 
 import re
+import shutil
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from envelope_engine.core.errors import NeedsSpark
+from envelope_engine.fs import text_files
+from envelope_engine.fs.local import LocalLocation
 from envelope_engine.fs.location import Location
+from envelope_engine.fs.parallel import in_parallel
+from envelope_engine.runtime.file_access import FileSet
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.sql.rules import text_literal
 
 COMPRESSED = (".gz", ".bz2", ".deflate", ".lz4", ".snappy", ".zst", ".zstd", ".xz")
+# The last column of a reader that names each row's file.
+FILE = "envelope_file_of_the_row"
 
 
 def check_names(paths: Sequence[Location]) -> None:
@@ -21,3 +30,31 @@ def check_names(paths: Sequence[Location]) -> None:
 def listed(database: Database, paths: Sequence[Location]) -> str:
     check_names(paths)
     return f"[{', '.join(text_literal(database.address(path)) for path in paths)}]"
+
+
+def naming_files(names_files: bool) -> str:
+    """A reader's options."""
+    return "hive_partitioning = false" + f", filename = '{FILE}'" * names_files
+
+
+def place_of(files: FileSet, path: Location, folder: LocalLocation) -> LocalLocation:
+    """For a copy of the file, in the same partition."""
+    place = folder / path.parent.within(files.base) if files.base else folder
+    place.make_folder()
+    return place / f"{files.paths.index(path)}.txt"
+
+
+def unpacked(files: FileSet, folder: LocalLocation) -> FileSet:
+    """Through Python, since DuckDB does not look at gzip's checksums."""
+
+    def copy(path: Location) -> Location:
+        if path.suffix not in text_files.UNPACKERS:
+            return path
+        try:
+            with text_files.open_bytes(path) as source, (own := place_of(files, path, folder)).path.open("wb") as file:
+                shutil.copyfileobj(source, file, text_files.CHUNK_BYTES)
+        except (OSError, EOFError, zlib.error):
+            raise NeedsSpark(f"the file {path.name}, which seems damaged") from None
+        return own
+
+    return replace(files, paths=list(in_parallel(copy, files.paths)))

@@ -1,5 +1,6 @@
 """PySpark's DataFrame, as far as components use it. Each call is a small query, which passes the same rules."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -14,18 +15,28 @@ from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.functions import Column, as_column, call, lit, named, ordering
 from envelope_engine.runtime.native.sql import translate
+from envelope_engine.runtime.native.sql.generators import is_generator
 from envelope_engine.runtime.native.sql.tables import Relation
+from envelope_engine.runtime.native.types import is_nested
 
-JOINS = {"left": ("LEFT", ""), "full": ("FULL", ""), "left_semi": ("LEFT", "SEMI"), "left_anti": ("LEFT", "ANTI")}
+JOINS = {"inner": ("", ""), "left": ("LEFT", ""), "right": ("RIGHT", ""), "full": ("FULL", "")}
+JOINS |= {"left_semi": ("LEFT", "SEMI"), "left_anti": ("LEFT", "ANTI")}
+OTHER_NAMES = {"outer": "full", "semi": "left_semi", "anti": "left_anti"}
 ALL = Column(exp.Star())
 
 
 def _select(table: str, columns: Sequence[Column | str] = (ALL,), **clauses: object) -> exp.Select:
     items = [
-        each.node if type(each.node) is exp.Star else exp.Alias(this=each.node, alias=exp.Identifier(this=each.name))
+        each.node
+        if type(each.node) in (exp.Star, exp.Aliases) or (is_generator(each.node) and not each.name)
+        else exp.Alias(this=each.node, alias=exp.Identifier(this=each.name))
         for each in map(as_column, columns)
     ]
     return exp.Select(expressions=items, from_=exp.From(this=_table(table)), **clauses)
+
+
+def _union() -> exp.Union:
+    return exp.Union(this=_select("this"), expression=_select("other"), distinct=False)
 
 
 def _table(name: str) -> exp.Table:
@@ -88,24 +99,41 @@ class Frame:
     def groupBy(self, *keys: Column | str) -> "Grouped":
         return Grouped(self, list(map(as_column, keys)))
 
-    def join(self, other: "Frame", on: Sequence[Column], how: str) -> "Frame":
-        if how not in JOINS:
+    def join(self, other: "Frame", on: Column | Sequence[Any], how: str) -> "Frame":
+        """On conditions, or on the names of columns that both have."""
+        plain = (
+            re.sub("(?<=left|full)_?outer|(?<=right)_?outer", "", how.lower())
+            .replace("lefts", "left_s")
+            .replace("lefta", "left_a")
+        )
+        if (plain := OTHER_NAMES.get(plain, plain)) not in JOINS:
             raise NeedsSpark(f"a component's {how} join")
-        side, kind = JOINS[how]
-        join = exp.Join(this=_table("other"), on=reduce(and_, on).node, side=side, kind=kind)
+        (side, kind), on = JOINS[plain], [on] if isinstance(on, Column) else on
+        names = [exp.Identifier(this=each) for each in on if isinstance(each, str)]
+        join = exp.Join(
+            this=_table("other"), on=None if names else reduce(and_, on).node, using=names, side=side, kind=kind
+        )
         return self._derived(_select("this", joins=[join]), other)
 
     def union(self, other: "Frame") -> "Frame":
         """In any order."""
         this, other = (Frame(self.database, each.table.unsorted()) for each in (self, other))
-        return this._derived(exp.Union(this=_select("this"), expression=_select("other"), distinct=False), other)
+        return this._derived(_union(), other)
 
     def unionByName(self, other: "Frame") -> "Frame":
         if len(other.schema) != len(self.schema):
             raise NeedsSpark("a union of different columns")
-        return self.union(other.select(*map(named, self.columns)))
+        return self._derived(_union(), other.select(*map(named, self.columns)))
+
+    def _as_it_is(self, *_: object) -> "Frame":
+        return self
+
+    # They only say how Spark is to spread the rows.
+    hint = coalesce = repartition = _as_it_is
 
     def collect(self) -> list[Any]:
+        if any(is_nested(field.dataType) for field in self.schema):
+            raise NeedsSpark("nested values on the driver")
         row = Row(*self.columns)
         return [row(*each) for each in self.database.rows(self.table.select(v.sql for v in self.table.values("r")))]
 

@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 from pyspark.sql import Window as SparkWindow
@@ -13,7 +15,10 @@ from pyspark.sql import types as T
 from sqlglot import exp
 
 from envelope_engine.core.errors import NeedsSpark
+from envelope_engine.runtime.native.sql import parsing
+from envelope_engine.runtime.native.sql.casts import Given
 from envelope_engine.runtime.native.sql.engine_only import PREFIX
+from envelope_engine.runtime.native.sql.rules import arguments, only
 from envelope_engine.runtime.native.sql.windows import OVER_KEYS
 
 
@@ -48,8 +53,15 @@ class Column:
     def __bool__(self) -> bool:
         raise TypeError("a column is neither true nor false")
 
-    def alias(self, name: str) -> "Column":
-        return Column(self.node, name)
+    def alias(self, *names: str) -> "Column":
+        if names[1:]:  # Of a generator.
+            return Column(exp.Aliases(this=self.node, expressions=[exp.Identifier(this=name) for name in names]))
+        return Column(self.node, names[0])
+
+    def getField(self, name: str) -> "Column":
+        return Column(exp.Bracket(this=self.node, expressions=[lit(name).node]), name)
+
+    __getitem__ = getField
 
     def cast(self, to: T.DataType | str) -> "Column":
         return Column(exp.Cast(this=self.node, to=_data_type(to).copy()), self.name)
@@ -64,7 +76,8 @@ class Column:
         return ~self.isNull()
 
     def isin(self, *values: object) -> "Column":
-        return _grouped(exp.In(this=self.node, expressions=[lit(value).node for value in values]))
+        listed = values[0] if values and isinstance(values[0], list) else values
+        return _grouped(exp.In(this=self.node, expressions=[lit(value).node for value in listed]))
 
     def between(self, low: object, high: object) -> "Column":
         return (self >= low) & (self <= high)
@@ -105,7 +118,9 @@ class Window:
 
 @cache
 def _data_type(kind: T.DataType | str) -> exp.DataType:
-    return exp.DataType.build(kind if isinstance(kind, str) else kind.simpleString(), dialect="spark")
+    if isinstance(kind, str):
+        return exp.DataType.build(kind, dialect="spark")
+    return exp.DataType(this=exp.DType.UNKNOWN, kind=Given(kind))
 
 
 def ordering(keys: Sequence[Column]) -> exp.Order | None:
@@ -145,6 +160,10 @@ def lit(value: object) -> Column:
             return Column(exp.Literal(this=f"{value:.17e}", is_string=False))
         case float():
             return lit(str(value).replace("inf", "Inf").replace("nan", "NaN")).cast("double")
+        case Decimal() if value.is_finite():
+            return Column(exp.Literal(this=f"{value:f}", is_string=False))
+        case datetime() if value.tzinfo:
+            return lit(value.astimezone(UTC).replace(tzinfo=None).isoformat()).cast("timestamp")
         case date() if type(value) is date:
             return lit(value.isoformat()).cast("date")
     raise NeedsSpark(f"a constant of type {type(value).__name__}")
@@ -156,9 +175,27 @@ def call(name: str, *given: Any) -> Column:
 
 
 def _expression(text: str) -> Column:
-    if text != "uuid()":
-        raise NeedsSpark(f"the SQL {text}")
-    return call(f"{PREFIX}UUID")
+    if text == "uuid()":
+        return call(f"{PREFIX}UUID")
+    tree = parsing.parse(f"SELECT {text}\n")
+    only(tree, "expressions")
+    return Column(arguments(tree, 1)[0].unalias())
+
+
+def _struct(*fields: Column | str) -> Column:
+    pairs = ((lit(each.name or f"col{number}"), each) for number, each in enumerate(map(as_column, fields), 1))
+    return call("NAMED_STRUCT", *chain(*pairs))
+
+
+def _from_json(text: Column, schema: T.DataType, options: Mapping[str, str]) -> Column:
+    kind = _data_type(schema).copy()
+    kind.meta["options"] = options
+    return call("FROM_JSON", text, Column(kind))
+
+
+def _with_constants(name: str) -> Callable[..., Column]:
+    """For a function whose later arguments are values, and not names of columns."""
+    return lambda first, *constants: call(name, first, *map(lit, constants))
 
 
 def _last(value: Column, ignorenulls: bool = False) -> Column:
@@ -171,11 +208,22 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         name: partial(call, name.upper())
         for names in (
             "abs ascii coalesce concat floor length md5 nullif replace split_part substring timestamp_micros trim",
+            "array array_contains explode get greatest hex inline levenshtein lower size timestamp_millis to_json",
+            "try_to_timestamp unix_millis upper",
             "unix_micros avg bit_and count count_if max min sum lag lead row_number",
         )
         for name in names.split()
     },
-    **{name: partial(call, PREFIX + name.upper()) for name in ("raise_error", "stddev_pop", "covar_pop")},
+    **{
+        name: partial(call, PREFIX + name.upper())
+        for name in ("raise_error", "stddev_pop", "covar_pop", "collect_list")
+    },
+    **{name: _with_constants(name.upper()) for name in ("date_format", "regexp_replace", "split", "substring_index")},
+    "create_map": partial(call, "MAP"),
+    "struct": _struct,
+    "from_json": _from_json,
+    # DuckDB holds no other text.
+    "is_valid_utf8": lambda text: call("LENGTH", text) >= 0,
     "col": col,
     "lit": lit,
     "expr": _expression,
@@ -183,7 +231,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "desc": lambda name: as_column(name).desc(),
     "last": _last,
     "concat_ws": lambda separator, *parts: call("CONCAT_WS", lit(separator), *parts),
-    "regexp_replace": lambda text, pattern, by: call("REGEXP_REPLACE", text, lit(pattern), lit(by)),
     "count_distinct": lambda value: call("COUNT", Column(exp.Distinct(expressions=[as_column(value).node]))),
     "approx_count_distinct": lambda value, error: call(f"{PREFIX}APPROX_COUNT_DISTINCT", value),
     "percentile_approx": lambda value, fraction, accuracy: call(f"{PREFIX}PERCENTILE_APPROX", value, fraction),

@@ -1,6 +1,8 @@
-"""Reading JSON of flat objects, one a line, whose values keep to one type for each key."""
+"""Reading JSON objects whose values keep to one type for each key."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -8,67 +10,148 @@ from pyspark.sql import types as T
 
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs import text_files
+from envelope_engine.fs.local import LocalLocation
 from envelope_engine.fs.location import Location
+from envelope_engine.runtime.file_access import FileSet
 from envelope_engine.runtime.native.database import Database
-from envelope_engine.runtime.native.files import check_names, listed
-from envelope_engine.runtime.native.sql.rules import text_literal
-from envelope_engine.runtime.native.sql.tables import Relation, schema_of
-from envelope_engine.runtime.native.types import BOOLEAN, DOUBLE, INT, LONG, NULL, STRING, check_schema, sql_name
+from envelope_engine.runtime.native.files import FILE, check_names, listed, naming_files, place_of
+from envelope_engine.runtime.native.sql.casts import cast
+from envelope_engine.runtime.native.sql.json_reading import ISO, time_from
+from envelope_engine.runtime.native.sql.nesting import each, fields_of, packed, unless_null
+from envelope_engine.runtime.native.sql.rules import Value, plain_cast, text_literal
+from envelope_engine.runtime.native.sql.tables import Relation, projection
+from envelope_engine.runtime.native.types import (
+    BOOLEAN,
+    DOUBLE,
+    INTEGERS,
+    LONG,
+    NULL,
+    STRING,
+    check_schema,
+    is_decimal,
+    parts_of,
+    sql_name,
+)
 
 OBJECT_LINES = r"\A(?:[ \t]*(?:\{[^\r\n]*\}[ \t]*)?(?:\r?\n|\z))*\z"
 # DuckDB and Spark disagree on numbers past 64 bits, on -0, on NaN and on half a surrogate pair.
-UNPROVEN = r"[0-9]{19}|:\s*(?:-0[^.0-9]|-?NaN|-?Inf)|\\u[dD][89a-fA-F]"
+UNPROVEN = r"[0-9]{19}|[:,\[]\s*(?:-0[^.0-9]|-?NaN|-?Inf)|\\u[dD][89a-fA-F]"
+# A decimal passes through a double.
+TOO_MANY_DIGITS = r"[:,\[]\s*-?[0-9.]{17}"
 TYPES = {pa.null(): NULL, pa.bool_(): BOOLEAN, pa.int64(): LONG, pa.float64(): DOUBLE, pa.string(): STRING}
 # Arrow takes some text for times.
 TYPES[pa.timestamp("s")] = STRING
+MIXED = "JSON that is malformed or has mixed types"
 
 
-def read(database: Database, paths: Sequence[Location], declared: T.StructType | None) -> Relation:
+def as_lines(database: Database, files: FileSet, folder: LocalLocation) -> FileSet:
+    """Copies of files that each hold one object, or one array of them."""
+    copies: list[Location] = []
+    for path in files.paths:
+        if text_files.matches(b"".join(text_files.chunks(path)), rf"{UNPROVEN}|,\s*[\]}}]|[:,\[]\s*-?(?i:nan|inf)"):
+            raise NeedsSpark("JSON with unusual numbers or escapes")
+        objects = "CASE WHEN json_type(content) = 'ARRAY' THEN json_extract(content, '$[*]') ELSE [json(content)] END"
+        query = f"SELECT CAST(unnest({objects}) AS STRING) FROM read_text({listed(database, [path])})"
+        copies.append(place_of(files, path, folder))
+        database.rows(
+            f"COPY ({query}) TO {text_literal(str(copies[-1]))} (FORMAT csv, QUOTE '', ESCAPE '', HEADER false)"
+        )
+    return replace(files, paths=copies)
+
+
+def read(database: Database, paths: Sequence[Location], declared: T.StructType | None, names_files: bool) -> Relation:
     check_names(paths)
-    found = _types_in(paths)
-    if declared is None:
-        # Spark sorts names as Java does, by UTF-16 code unit.
-        names = sorted(found, key=lambda name: name.encode("utf-16-be"))
-        declared = schema_of(names, (STRING if found[name] == NULL else found[name] for name in names))
-    for field in declared:
-        kind = found.get(field.name, NULL)
-        fits = kind in (field.dataType, NULL) or (kind == LONG and field.dataType in (INT, DOUBLE))
-        if not fits or field.dataType not in (STRING, BOOLEAN, DOUBLE, LONG, INT):
-            raise NeedsSpark(f"the JSON field '{field.name}' as {field.dataType.simpleString()}")
-    check_schema(declared)
-    columns = ", ".join(f"{text_literal(field.name)}: '{sql_name(field.dataType)}'" for field in declared)
-    settings = "format = 'newline_delimited', records = 'true', hive_partitioning = false, compression = 'uncompressed'"
-    positions = ", ".join(f"c{index}" for index in range(len(declared)))
-    return Relation(
-        f"FROM read_json({listed(database, paths)}, columns = {{{columns}}}, {settings}) AS j({positions})", declared
+    found = _types_in(paths, has_decimals=any(map(is_decimal, parts_of(declared or NULL))))
+    schema: Any = declared or _as_spark_infers(found)
+    check_schema(schema)
+    stored: Any = _as_spark_infers(_needed(found, schema))
+    columns = ", ".join(f"{text_literal(field.name)}: {text_literal(sql_name(field.dataType))}" for field in stored)
+    settings = (
+        f"format = 'newline_delimited', records = 'true', compression = 'uncompressed', {naming_files(names_files)}"
     )
+    names = [f"j{index}" for index in range(len(stored) + names_files)]
+    source = f"read_json({listed(database, paths)}, columns = {{{columns}}}, {settings}) AS j({', '.join(names)})"
+    given = {field.name: Value(name, field.dataType) for field, name in zip(stored, names, strict=False)}
+    values = [_converted(given[field.name], field.dataType).sql for field in schema] + names[len(stored) :]
+    schema = T.StructType([*schema, *[T.StructField(FILE, STRING)] * names_files])
+    return Relation(f"SELECT {', '.join(projection(values))} FROM {source}", schema)
 
 
-def _types_in(paths: Sequence[Location]) -> dict[str, T.DataType]:
-    found: dict[str, T.DataType] = {}
+def _needed(found: T.DataType, wanted: T.DataType) -> T.DataType:
+    """What is found of the wanted fields. One that has no value anywhere is read as it is wanted."""
+    if isinstance(found, T.StructType) and isinstance(wanted, T.StructType):
+        kinds = {field.name: field.dataType for field in found}
+        return T.StructType([T.StructField(f.name, _needed(kinds.get(f.name, NULL), f.dataType)) for f in wanted])
+    if isinstance(found, T.ArrayType) and isinstance(wanted, T.ArrayType):
+        return T.ArrayType(_needed(found.elementType, wanted.elementType))
+    return wanted if found == NULL else found
+
+
+def _converted(value: Value, to: T.DataType) -> Value:
+    source = value.type
+    if source == to:
+        return value
+    if isinstance(source, T.StructType) and isinstance(to, T.StructType):
+        return unless_null(
+            value, lambda own: packed({f.name: _converted(fields_of(own)[f.name], f.dataType) for f in to})
+        )
+    if isinstance(source, T.ArrayType) and isinstance(to, T.ArrayType):
+        return each(value, partial(_converted, to=to.elementType))
+    if source == STRING and to in ISO:
+        return Value(time_from(value.sql, to), to)
+    if source in (LONG, BOOLEAN) and (
+        to == STRING or (source == LONG and (to in (*INTEGERS, DOUBLE) or is_decimal(to)))
+    ):
+        return plain_cast(value.sql, to)
+    if source == DOUBLE and isinstance(to, T.DecimalType) and to.scale <= 8:
+        return cast(value, to, None)
+    raise NeedsSpark(f"JSON of {source.simpleString()} as {to.simpleString()}")
+
+
+def _as_spark_infers(kind: T.DataType) -> T.DataType:
+    if isinstance(kind, T.ArrayType):
+        return T.ArrayType(_as_spark_infers(kind.elementType))
+    if isinstance(kind, T.StructType):
+        # Spark sorts names as Java does, by UTF-16 code unit.
+        fields = sorted(kind, key=lambda field: field.name.encode("utf-16-be"))
+        return T.StructType([T.StructField(field.name, _as_spark_infers(field.dataType)) for field in fields])
+    return STRING if kind == NULL else kind
+
+
+def _types_in(paths: Sequence[Location], has_decimals: bool) -> T.DataType:
+    found: T.DataType = T.StructType()
+    unproven = f"{UNPROVEN}|{TOO_MANY_DIGITS}" if has_decimals else UNPROVEN
     for path in paths:
         with text_files.reading(path):
-            for chunk in text_files.utf8_chunks(path):
-                for field in _fields_of(chunk):
-                    if field.type not in TYPES:
-                        raise NeedsSpark(f"the nested JSON field '{field.name}'")
-                    found[field.name] = _common(found.get(field.name, NULL), TYPES[field.type])
+            found = reduce(_common, (_type_of(_fields_of(c, unproven)) for c in text_files.utf8_chunks(path)), found)
     return found
 
 
-def _fields_of(chunk: bytes) -> Any:
+def _fields_of(chunk: bytes, unproven: str) -> Any:
     from pyarrow import json
 
-    if not text_files.matches(chunk, OBJECT_LINES) or text_files.matches(chunk, UNPROVEN):
+    if not text_files.matches(chunk, OBJECT_LINES) or text_files.matches(chunk, unproven):
         raise NeedsSpark("JSON with unusual numbers, escapes or line breaks")
     try:
-        return json.read_json(pa.BufferReader(chunk)).schema if chunk.strip() else ()
+        return pa.struct(json.read_json(pa.BufferReader(chunk)).schema if chunk.strip() else ())
     except pa.ArrowException:
-        raise NeedsSpark("JSON that is malformed or has mixed types") from None
+        raise NeedsSpark(MIXED) from None
+
+
+def _type_of(kind: Any) -> T.DataType:
+    if pa.types.is_struct(kind):
+        return T.StructType([T.StructField(field.name, _type_of(field.type)) for field in kind])
+    return T.ArrayType(_type_of(kind.value_type)) if pa.types.is_list(kind) else TYPES[kind]
 
 
 def _common(one: T.DataType, other: T.DataType) -> T.DataType:
-    kinds = {one, other} - {NULL}
-    if len(kinds) > 1 and kinds != {LONG, DOUBLE}:
-        raise NeedsSpark("JSON that is malformed or has mixed types")
-    return DOUBLE if DOUBLE in kinds else next(iter(kinds), NULL)
+    if isinstance(one, T.StructType) and isinstance(other, T.StructType):
+        kinds = {field.name: field.dataType for field in one}
+        kinds |= {field.name: _common(kinds.get(field.name, NULL), field.dataType) for field in other}
+        return T.StructType([T.StructField(*pair) for pair in kinds.items()])
+    if isinstance(one, T.ArrayType) and isinstance(other, T.ArrayType):
+        return T.ArrayType(_common(one.elementType, other.elementType))
+    types = {one, other} - {NULL}
+    if len(types) > 1 and types != {LONG, DOUBLE}:
+        raise NeedsSpark(MIXED)
+    return DOUBLE if DOUBLE in types else next(iter(types), NULL)

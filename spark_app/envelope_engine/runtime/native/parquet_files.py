@@ -3,8 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -15,28 +14,35 @@ from envelope_engine.fs.location import Location
 from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.runtime.native.damage import Chunk, check_parquet, chunks_of
 from envelope_engine.runtime.native.database import Database, QueryFailed
-from envelope_engine.runtime.native.files import listed
-from envelope_engine.runtime.native.sql.dates import FARTHEST_MICROS, within_range
-from envelope_engine.runtime.native.sql.rules import let, plain_cast, unless
+from envelope_engine.runtime.native.files import FILE, listed, naming_files
+from envelope_engine.runtime.native.sql.casts import FARTHEST_MICROS, timestamp_at
+from envelope_engine.runtime.native.sql.rules import plain_cast, unless
 from envelope_engine.runtime.native.sql.tables import Relation, projection, schema_of
 from envelope_engine.runtime.native.types import (
+    BINARY,
     BOOLEAN,
     BYTE,
     DATE,
     DOUBLE,
+    FLOAT,
     INT,
     LONG,
     MAX_PRECISION,
+    NULL,
     SHORT,
     STRING,
     TIMESTAMP,
+    TIMESTAMP_NTZ,
     check_schema,
+    nullable,
 )
 
 # By physical and logical type.
 TYPES: dict[tuple[str, str], T.DataType] = {
     ("BOOLEAN", "None"): BOOLEAN,
     ("DOUBLE", "None"): DOUBLE,
+    ("FLOAT", "None"): FLOAT,
+    ("BYTE_ARRAY", "None"): BINARY,
     ("BYTE_ARRAY", "String"): STRING,
     ("INT32", "None"): INT,
     ("INT64", "None"): LONG,
@@ -47,45 +53,49 @@ TYPES: dict[tuple[str, str], T.DataType] = {
     ("INT32", "Date"): DATE,
     ("INT96", "None"): TIMESTAMP,
 }
+STANDARD_LIST = re.compile(r"\.(?:list\.(?:element|item)|key_value\.(?:key|value))(?=\.|$)")
 SPARK = b"org.apache.spark."
 MICROS_A_DAY = 86_400 * 10**6
-FILE = "envelope_file_of_the_row"
 Columns = tuple[tuple[str, T.DataType], ...]
+Groups = dict[Columns, dict[Location, Sequence[Chunk]]]
 
 
-def read(database: Database, paths: Sequence[Location]) -> Relation:
-    by_columns = _by_columns(database, paths)
-    if len(by_columns) > 1:
-        raise NeedsSpark("Parquet files whose columns differ")
-    [(columns, files)] = by_columns.items()
-    schema = schema_of(*zip(*columns, strict=True)) if columns else T.StructType()
-    check_schema(schema)
-    return Relation(_select(database, files, columns, schema, names_files=False), schema)
+def read(database: Database, paths: Sequence[Location], names_files: bool) -> Relation:
+    """With the columns of all files, as Spark merges them: in the order of the files' names."""
+    groups, kinds = _by_columns(database, paths), dict[str, T.DataType]()
+    for columns in sorted(groups, key=lambda columns: min(map(str, groups[columns]))):
+        if any(kinds.setdefault(name, kind) != kind for name, kind in columns):
+            raise NeedsSpark("Parquet files whose columns differ in type")
+    return _union(database, groups, schema_of(kinds, kinds.values()), names_files)
 
 
 def read_table(database: Database, paths: Sequence[Location], declared: T.StructType, names_files: bool) -> Relation:
     """With `names_files`, a last column has the `address` of each row's file."""
-    check_schema(declared)
-    kinds = {field.name: field.dataType for field in declared}
+    return _union(database, _by_columns(database, paths), declared, names_files)
+
+
+def _union(database: Database, groups: Groups, wanted: T.StructType, names_files: bool) -> Relation:
+    check_schema(wanted)
+    kinds = {field.name: field.dataType for field in wanted}
     parts = []
-    for columns, files in _by_columns(database, paths).items():
+    for columns, files in groups.items():
         for name, kind in columns:
-            if kinds.get(name) != kind or len(dict(columns)) < len(columns):
+            if nullable(kinds.get(name, NULL)) != kind or len(dict(columns)) < len(columns):
                 raise NeedsSpark(f"a data file whose column '{name}' differs from the table's")
-        parts.append(_select(database, files, columns, declared, names_files))
+        parts.append(_select(database, files, columns, wanted, names_files))
     kinds |= {FILE: STRING} if names_files else {}
     no_rows = f"SELECT {', '.join(projection(plain_cast('NULL', kind).sql for kind in kinds.values()))} WHERE false"
     return Relation(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()))
 
 
-def _by_columns(database: Database, paths: Sequence[Location]) -> dict[Columns, dict[Location, Sequence[Chunk]]]:
+def _by_columns(database: Database, paths: Sequence[Location]) -> Groups:
     try:
         footers = dict(zip(paths, in_parallel(lambda path: path.parquet_footer(), paths), strict=True))
         columns = {path: _columns_of(footer) for path, footer in footers.items()}
         check_parquet(footers, chunks := chunks_of(database, paths))
     except (pa.ArrowException, OSError, UnicodeError, QueryFailed):
         raise NeedsSpark("a file that does not look like Parquet") from None
-    found: dict[Columns, dict[Location, Sequence[Chunk]]] = defaultdict(dict)
+    found: Groups = defaultdict(dict)
     for path in paths:
         found[columns[path]][path] = chunks[path]
     return found
@@ -93,7 +103,8 @@ def _by_columns(database: Database, paths: Sequence[Location]) -> dict[Columns, 
 
 def _columns_of(footer: Any) -> Columns:
     notes, stored = footer.metadata or {}, list(footer.schema)
-    columns = tuple((column.name, _type_of(column)) for column in stored)
+    leaves = iter(stored)
+    columns = tuple((field.name, _nested_type(field.type, leaves)) for field in footer.schema.to_arrow_schema())
     has_int96 = any(column.physical_type == "INT96" for column in stored)
     is_old = notes.get(SPARK + b"version", b"4") < (b"3.1" if has_int96 else b"3")
     if is_old or SPARK + b"legacyDateTime" in notes or (has_int96 and SPARK + b"legacyINT96" in notes):
@@ -103,14 +114,26 @@ def _columns_of(footer: Any) -> Columns:
     return columns
 
 
+def _nested_type(kind: Any, leaves: Iterator[Any], lists: int = 0) -> T.DataType:
+    """Arrow tells how the leaves nest. Readers differ on lists and maps in the layouts from before the standard one."""
+    if pa.types.is_struct(kind):
+        return T.StructType([T.StructField(field.name, _nested_type(field.type, leaves, lists)) for field in kind])
+    if pa.types.is_map(kind):
+        return T.MapType(*(_nested_type(each, leaves, lists + 1) for each in (kind.key_type, kind.item_type)))  # type: ignore[arg-type]
+    if pa.types.is_nested(kind):
+        return T.ArrayType(_nested_type(kind.value_type, leaves, lists + 1))
+    leaf = next(leaves)
+    if not leaf.max_repetition_level == lists == len(STANDARD_LIST.findall(leaf.path)):
+        raise NeedsSpark(f"the nested Parquet column '{leaf.path.partition('.')[0]}'")
+    return _type_of(leaf)
+
+
 def _type_of(column: Any) -> T.DataType:
-    if column.path != column.name or column.max_repetition_level:
-        raise NeedsSpark(f"the nested Parquet column '{column.path.partition('.')[0]}'")
     logical = json.loads(column.logical_type.to_json())
     if logical["Type"] == "Decimal" and column.precision <= MAX_PRECISION:
         return T.DecimalType(column.precision, column.scale)
-    if logical["Type"] == "Timestamp" and logical["isAdjustedToUTC"] and logical["timeUnit"] != "nanoseconds":
-        return TIMESTAMP
+    if logical["Type"] == "Timestamp" and logical["timeUnit"] != "nanoseconds":
+        return TIMESTAMP if logical["isAdjustedToUTC"] else TIMESTAMP_NTZ
     if kind := TYPES.get((column.physical_type, str(column.logical_type))):
         return kind
     described = column.physical_type if logical["Type"] == "None" else logical["Type"]
@@ -120,9 +143,10 @@ def _type_of(column: Any) -> T.DataType:
 def _spark_agrees(noted: bytes, columns: Columns) -> bool:
     """Spark reads a file that it wrote by this note, which alone tells of a collation or an interval."""
     try:
-        fields = json.loads(noted)["fields"]
-        has_marks = any(key.startswith("__") for field in fields for key in field["metadata"])
-        return not has_marks and [(f["name"], f["type"]) for f in fields] == [(n, t.jsonValue()) for n, t in columns]
+        if re.search(rb'"__\w+":|"udt"', noted):  # Reading a user's own type would import its module.
+            return False
+        noted_type = T.StructType.fromJson(json.loads(noted))
+        return [(f.name, nullable(f.dataType)) for f in noted_type] == list(columns)
     except (ValueError, KeyError, TypeError):
         return False
 
@@ -139,7 +163,7 @@ def _select(
         _value(
             positions[field.name],
             field.dataType,
-            chain.from_iterable(own[positions[field.name] :: len(columns)] for own in files.values()),
+            (chunk for own in files.values() for chunk in own if chunk.column == field.name),
         )
         if field.name in positions
         else plain_cast("NULL", field.dataType).sql
@@ -148,17 +172,17 @@ def _select(
     names = [f"p{index}" for index in range(len(columns) + names_files)]
     values += [f"p.{names[-1]}"] * names_files
     # A writer leaves NaN out of a column's bounds.
-    options = "hive_partitioning = false, can_have_nan = true" + f", filename = '{FILE}'" * names_files
+    options = f"can_have_nan = true, {naming_files(names_files)}"
     source = f"read_parquet({listed(database, list(files))}, {options}) AS p({', '.join(names)})"
     return f"SELECT {', '.join(projection(values))} FROM {source}"
 
 
 def _value(position: int, kind: T.DataType, chunks: Iterable[Chunk]) -> str:
     stored = f"p.p{position}"
-    if kind == TIMESTAMP:
+    if kind in (TIMESTAMP, TIMESTAMP_NTZ):
         # epoch_us gives null for infinity.
         micros = f"CASE WHEN isinf({stored}) THEN {FARTHEST_MICROS + 1} ELSE epoch_us({stored}) END"
-        return let(within_range, micros)
+        return timestamp_at(micros)
     days = FARTHEST_MICROS // MICROS_A_DAY
     if kind == DATE and not all(map(_has_near_dates, chunks)):
         is_far = f"{stored} NOT BETWEEN DATE '1970-01-01' - {days} AND DATE '1970-01-01' + {days}"

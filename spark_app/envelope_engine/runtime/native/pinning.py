@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame
 
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.frames import relation_of, rows_of
+from envelope_engine.runtime.native.sql.rules import READS_THE_CLOCK, VARIES
 from envelope_engine.runtime.native.sql.tables import new_alias
 from envelope_engine.runtime.pinning import Pinning
 
@@ -23,7 +24,7 @@ class NativePinning(Pinning):
         return rows_of(self.database, replace(table, text=f"FROM {name}", is_costly=False, has_one_row=False))
 
     def varies(self, rows: DataFrame) -> bool:
-        return False  # No query that varies is on the allow-list.
+        return any(mark in relation_of(rows).text for mark in (VARIES, READS_THE_CLOCK))
 
     def worth_keeping(self, rows: DataFrame, uses: int) -> bool:
         table = relation_of(rows)

@@ -1,5 +1,6 @@
 """The native runtime as a session. It needs no Java, opens no port and leaves the environment alone."""
 
+import time
 from typing import NoReturn
 
 from pyspark.sql import DataFrame, SparkSession
@@ -15,7 +16,7 @@ from envelope_engine.runtime.native.pinning import NativePinning
 from envelope_engine.runtime.native.sql import rewrite
 from envelope_engine.runtime.native.sql.tables import Relation
 from envelope_engine.runtime.native.transfer import NativeTransfer
-from envelope_engine.runtime.native.types import check_schema
+from envelope_engine.runtime.native.types import check_types
 from envelope_engine.runtime.session import Session
 
 
@@ -23,14 +24,15 @@ class NativeSession(Session):
     runtime = "native"
     rows_type = Frame
 
-    def __init__(self, storage: Storage, memory: int | None = None) -> None:
+    def __init__(self, storage: Storage, memory: int | None = None, overwrites_dynamically: bool = False) -> None:
         """`memory` lowers the limit, in bytes."""
         super().__init__(storage)
+        self._application_id = f"native-{time.time_ns() // 10**6}"
         self._tables: dict[str, Relation] = {}
         self.database = Database(self._scratch, memory_limit(memory))
         self._held.callback(self.database.close)
         self._held.enter_context(built_by(FUNCTIONS))
-        self.files, self.pinning = NativeFileAccess(self.database), NativePinning(self.database)
+        self.files, self.pinning = NativeFileAccess(self.database, overwrites_dynamically), NativePinning(self.database)
         self.transfer = NativeTransfer(self.files, self.database)
 
     @property
@@ -41,6 +43,10 @@ class NativeSession(Session):
     def spark(self) -> SparkSession:
         raise NeedsSpark("a component that uses Spark's own session")
 
+    @property
+    def application_id(self) -> str:
+        return self._application_id
+
     def needs_spark(self, what: str) -> None:
         raise NeedsSpark(what)
 
@@ -48,7 +54,7 @@ class NativeSession(Session):
         return rows_of(self.database, rewrite(self.allowed(query), self._tables))
 
     def register(self, name: str, rows: DataFrame) -> None:
-        check_schema(rows.schema)
+        check_types(rows.schema)
         self._tables[name.lower()] = relation_of(rows)
 
     def explain(self, error: Exception) -> str | None:

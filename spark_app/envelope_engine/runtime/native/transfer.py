@@ -11,7 +11,7 @@ from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.frames import relation_of
 from envelope_engine.runtime.native.sql.tables import projection
 from envelope_engine.runtime.native.sql.to_text import as_text
-from envelope_engine.runtime.native.types import check_schema
+from envelope_engine.runtime.native.types import check_types
 from envelope_engine.runtime.transfer import RowTransfer
 
 
@@ -21,7 +21,7 @@ class NativeTransfer(RowTransfer):
         self.database = database
 
     def batches(self, rows: DataFrame) -> Iterator[Any]:
-        check_schema(rows.schema)
+        check_types(rows.schema)
         table, schema = relation_of(rows), to_arrow_schema(rows.schema.toNullable())
         for batch in self.database.batches(table.select(projection(value.sql for value in table.values("r")))):
             yield batch.rename_columns(schema.names).cast(schema)

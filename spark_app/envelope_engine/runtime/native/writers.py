@@ -1,134 +1,176 @@
-"""Writing files as Spark would. DuckDB's own CSV and JSON spell doubles, times and nulls differently."""
+"""Writing files as Spark would."""
 
-import json
 import re
 import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
-from pyspark.sql import types as T
-
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.core.quoting import quote
+from envelope_engine.core.spellings import NULL_PARTITION
 from envelope_engine.fs.local import LocalLocation
 from envelope_engine.fs.location import Location
 from envelope_engine.runtime.file_access import FileOptions
 from envelope_engine.runtime.native.database import Database
+from envelope_engine.runtime.native.partitions import WRITTEN_TYPES, folder_name
+from envelope_engine.runtime.native.sql.json_writing import Spelling
 from envelope_engine.runtime.native.sql.rules import Value, let, text_literal
 from envelope_engine.runtime.native.sql.tables import Relation
-from envelope_engine.runtime.native.sql.to_text import as_text, with_sparks_year
-from envelope_engine.runtime.native.types import DATE, DOUBLE, STRING, TIMESTAMP, check_schema
+from envelope_engine.runtime.native.sql.to_text import as_text
+from envelope_engine.runtime.native.types import STRING, TIMES, TIMESTAMP, check_schema, parts_of, sql_name
 
 # A row group is built in memory, so long values need a bound in bytes.
-PARQUET = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '32MB'"
+PARQUET = "FORMAT parquet, ROW_GROUP_SIZE_BYTES '32MB'"
 TABLE_FILE_BYTES = 64 << 20
-# Java writes a decimal with an exponent once more zeros than this follow the point.
-PLAIN_PLACES = 6
+# By Spark's name for a codec: DuckDB's, and what it adds to a file's name.
+PARQUET_CODECS = {
+    "snappy": ("snappy", ".snappy"),
+    "gzip": ("gzip", ".gz"),
+    "zstd": ("zstd", ".zstd"),
+    "none": ("uncompressed", ""),
+}
+TEXT_CODECS = {"none": ("none", ""), "gzip": ("gzip", ".gz")}
+Columns = Mapping[str, Value]
 
 
-def write(database: Database, table: Relation, file_format: str, folder: Location, options: FileOptions) -> int:
-    """One file, in the rows' order."""
-    check_schema(table.schema)
+@dataclass(frozen=True)
+class _Writing:
+    """How the columns that are no partitions become a file."""
+
+    selected: Callable[[Columns], list[str]]
+    settings: str
+    ending: str
+
+
+def write(
+    database: Database,
+    table: Relation,
+    file_format: str,
+    folder: Location,
+    options: FileOptions,
+    partition_by: Sequence[str],
+) -> int:
+    """One file in the rows' order, or one for each partition."""
+    codecs = PARQUET_CODECS if file_format == "parquet" else TEXT_CODECS
+    if (codec := str(options.get("compression", next(iter(codecs))))) not in codecs:
+        raise NeedsSpark(f"{file_format} compressed with {codec}")
+    compression, mark = codecs[codec]
     if file_format == "parquet":
-        return _copy(database, _for_parquet(table), folder, "part-00000.snappy.parquet", PARQUET)
-    separator = str(options.get("sep"))
-    line = _csv_line(table, separator) if file_format == "csv" else _json_line(table)
-    header = _csv_header(table.schema, separator) if options.get("header") else ""
-    settings = f"FORMAT csv, QUOTE '', ESCAPE '', HEADER {bool(header)}, COMPRESSION none"
-    query = table.select([f"{line} AS {quote(header or 'line')}"])
-    return _copy(database, query, folder, f"part-00000.{file_format}", settings)
+        writing = _Writing(_for_parquet, f"{PARQUET}, COMPRESSION {compression}", f"{mark}.parquet")
+    else:
+        settings = f"FORMAT csv, QUOTE '', ESCAPE '', HEADER {bool(options.get('header'))}, COMPRESSION {compression}"
+        lines = _Csv(options).line if file_format == "csv" else lambda columns: [Spelling(options).object(columns)]
+        writing = _Writing(lines, settings, f".{file_format}{mark}")
+    return _copy(database, table, folder, writing, partition_by, "")
 
 
-def write_table_files(database: Database, table: Relation, folder: Location) -> None:
+def write_table_files(database: Database, table: Relation, folder: Location, partition_by: Sequence[str]) -> None:
     """In any order, and of a size at which a later change rewrites little."""
-    check_schema(table.schema)
-    parts = (
+    # A larger dictionary saves few bytes, and is built for each row group before it is given up.
+    settings = f"{PARQUET}, COMPRESSION snappy, DICTIONARY_SIZE_LIMIT 8192, WRITE_BLOOM_FILTER false"
+    sizes = (
         f"FILE_SIZE_BYTES {TABLE_FILE_BYTES}, FILENAME_PATTERN 'part-{{i}}', PRESERVE_ORDER false, OVERWRITE_OR_IGNORE"
     )
-    # A larger dictionary saves few bytes, and is built for each row group before it is given up.
-    encoding = "DICTIONARY_SIZE_LIMIT 8192, WRITE_BLOOM_FILTER false"
-    _copy(database, _for_parquet(table), folder, "", f"{PARQUET}, {parts}, {encoding}")
+    _copy(database, table, folder, _Writing(_for_parquet, settings, ".parquet"), partition_by, sizes)
 
 
-def _copy(database: Database, query: str, folder: Location, name: str, settings: str) -> int:
+def _copy(
+    database: Database, table: Relation, folder: Location, writing: _Writing, partition_by: Sequence[str], sizes: str
+) -> int:
     """For an object store, the files are written here first."""
+    check_schema(table.schema)
+    columns = dict(zip(table.schema.names, table.values("r"), strict=True))
+    keys = [f"{_as_partition(columns.pop(name))} AS envelope_partition_{n}" for n, name in enumerate(partition_by)]
+    if not columns:
+        raise NeedsSpark("partitions by every column")
+    query = (table.unsorted() if keys else table).select([*writing.selected(columns), *keys])
+    names = ", ".join(key.rpartition(" ")[2] for key in keys)
+    name, layout = (
+        ("duckdb", f"PARTITION_BY ({names})") if keys else ("" if sizes else f"part-00000{writing.ending}", sizes)
+    )
     with tempfile.TemporaryDirectory(dir=database.scratch) as scratch:
         local = folder if folder.local else LocalLocation(Path(scratch))
         local.make_folder()
-        [[count]] = database.rows(f"COPY ({query}) TO {text_literal(database.address(local / name))} ({settings})")
-        for file in Path(scratch).iterdir():
-            (folder / file.name).upload(file)
+        address = text_literal(database.address(local / name))
+        [[count]] = database.rows(
+            f"COPY ({query}) TO {address} ({', '.join(filter(None, [writing.settings, layout]))})"
+        )
+        if keys:
+            _rename_partitions(local / name, partition_by, writing.ending)
+        for file in local.sizes_under() if local is not folder else ():
+            assert file.local
+            (folder / file.within(local)).upload(file.local)
     return int(count)
 
 
-def _for_parquet(table: Relation) -> str:
-    return table.select(f"{_stored(value)} AS {quote(name)}" for name, value in _columns(table))
+def _as_partition(value: Value) -> str:
+    """The letter keeps DuckDB from taking the text for its own name of null."""
+    if value.type not in WRITTEN_TYPES:
+        raise NeedsSpark(f"partitions by a {value.type.simpleString()}")
+    return f"'v' || coalesce(nullif({as_text(value)}, ''), '{NULL_PARTITION}')"
+
+
+def _rename_partitions(written: Location, partition_by: Sequence[str], ending: str) -> None:
+    for number, file in enumerate(sorted(written.sizes_under(), key=str)):
+        values = (unquote(name.partition("=v")[2]) for name in file.parent.within(written).split("/"))
+        folder = written.parent / "/".join(map(folder_name, partition_by, values))
+        folder.make_folder()
+        file.move_to(folder / f"part-{number:05}{ending}")
+    written.remove_tree()
+
+
+def _for_parquet(columns: Columns) -> list[str]:
+    return [f"{_stored(value)} AS {quote(name)}" for name, value in columns.items()]
 
 
 def _stored(value: Value) -> str:
     """In Parquet, a timestamp with no zone is another type."""
-    return f"make_timestamptz(epoch_us({value.sql}))" if value.type == TIMESTAMP else value.sql
-
-
-def _columns(table: Relation) -> list[tuple[str, Value]]:
-    return list(zip(table.schema.names, table.values("r"), strict=True))
-
-
-def _written(value: Value) -> str:
     if value.type == TIMESTAMP:
-        return with_sparks_year(value.sql, f"strftime({value.sql}, '%Y-%m-%dT%H:%M:%S.%fZ')")
-    if isinstance(kind := value.type, T.DecimalType) and kind.scale > PLAIN_PLACES:
-        return let(lambda text: _with_exponent(text, kind.scale), as_text(value))
-    return as_text(value)
-
-
-def _with_exponent(text: str, scale: int) -> str:
-    digits = f"coalesce(nullif(ltrim({text}, '-0.'), ''), '0')"
-    sign, point = (
-        f"CASE WHEN {text}[1] = '-' THEN '-' ELSE '' END",
-        f"CASE WHEN strlen({digits}) > 1 THEN '.' ELSE '' END",
+        return f"make_timestamptz(epoch_us({value.sql}))"
+    return (
+        f"CAST({value.sql} AS {sql_name(value.type, 'TIMESTAMPTZ')})"
+        if TIMESTAMP in parts_of(value.type)
+        else value.sql
     )
-    scientific = (
-        f"{sign} || {digits}[1] || {point} || {digits}[2:] || 'E' || CAST(strlen({digits}) - 1 - {scale} AS STRING)"
-    )
-    return f"CASE WHEN starts_with(ltrim({text}, '-'), '0.{'0' * PLAIN_PLACES}') THEN {scientific} ELSE {text} END"
 
 
-def _needs_quotes(separator: str, position: int) -> str:
-    """A line that starts with # could be taken for a comment."""
-    return rf'[{separator}"\r\n]|\A\z' + (r"|\A#" if position == 0 else "")
+class _Csv:
+    def __init__(self, options: FileOptions) -> None:
+        self.options = options
+        self.separator, self.quote, self.escape = (str(options[key]) for key in ("sep", "quote", "escape"))
+        self.null = str(options["nullValue"])
+        is_usual = self.quote in ('"', "'") and self.escape in (self.quote, "\\") and options["escapeQuotes"]
+        if not (is_usual and re.fullmatch(rf"[\w/-]*|\\N|{self.quote * 2}", self.null)):
+            raise NeedsSpark("CSV with such quotes, or such a null")
 
+    def _needs_quotes(self, position: int) -> str:
+        """A line that starts with # could be taken for a comment."""
+        always = "|" * bool(self.options["quoteAll"])
+        return rf"{always}[{self.separator}{self.quote}\r\n]|^$" + "|^#" * (position == 0)
 
-def _csv_header(schema: T.StructType, separator: str) -> str:
-    def written(position: int, name: str) -> str:
-        return quote(name) if re.search(_needs_quotes(separator, position).replace(r"\z", r"\Z"), name) else name
+    def _quoted(self, text: str) -> str:
+        mark, escape = text_literal(self.quote), text_literal(self.escape)
+        text = text if self.escape == self.quote else f"replace({text}, {escape}, {text_literal(self.escape * 2)})"
+        return f"{mark} || replace({text}, {mark}, {text_literal(self.escape + self.quote)}) || {mark}"
 
-    return separator.join(written(position, name) for position, name in enumerate(schema.names))
+    def _name(self, position: int, name: str) -> str:
+        escaped = name.replace(self.quote, self.escape + self.quote)
+        return self.quote + escaped + self.quote if re.search(self._needs_quotes(position), name) else name
 
+    def _cell(self, position: int, value: Value) -> str:
+        def written(text: str) -> str:
+            needs_quotes = f"regexp_matches({text}, {text_literal(self._needs_quotes(position))})"
+            return f"CASE WHEN {needs_quotes} THEN {self._quoted(text)} ELSE {text} END"
 
-def _csv_line(table: Relation, separator: str) -> str:
-    def cell(position: int, value: Value) -> str:
-        text = _written(value)
-        if value.type == STRING:
-            needs_quotes = f"regexp_matches({text}, {text_literal(_needs_quotes(separator, position))})"
-            text = f"""CASE WHEN {needs_quotes} THEN '"' || replace({text}, '"', '""') || '"' ELSE {text} END"""
-        return f"""coalesce({text}, '{'""' if len(table.schema) == 1 else ""}')"""
+        text, quotes_all = Spelling(self.options).text(value), self.options["quoteAll"]
+        is_plain = value.type not in (STRING, *TIMES) and not quotes_all
+        null = self.quote + self.null + self.quote if quotes_all and self.null != self.quote * 2 else self.null
+        return f"coalesce({text if is_plain else let(written, text)}, {text_literal(null)})"
 
-    return f"concat_ws({text_literal(separator)}, {', '.join(cell(*each) for each in enumerate(table.values('r')))})"
-
-
-def _json_line(table: Relation) -> str:
-    pairs = (
-        f"{text_literal(json.dumps(name, ensure_ascii=False) + ':')} || {_json_value(value)}"
-        for name, value in _columns(table)
-    )
-    return f"'{{' || concat_ws(',', {', '.join(pairs)}) || '}}'"
-
-
-def _json_value(value: Value) -> str:
-    """Null for null, which leaves the key out."""
-    text = _written(value)
-    in_quotes = f"""('"' || {text} || '"')"""
-    if value.type == STRING:
-        return f"CAST(to_json({text}) AS STRING)"
-    if value.type == DOUBLE:
-        return f"CASE WHEN isfinite({value.sql}) THEN {text} ELSE {in_quotes} END"
-    return in_quotes if value.type in (DATE, TIMESTAMP) else text
+    def line(self, columns: Columns) -> list[str]:
+        """Under the header as its name."""
+        cells = ", ".join(self._cell(*each) for each in enumerate(columns.values()))
+        header = self.separator.join(self._name(*each) for each in enumerate(columns))
+        return [f"concat_ws({text_literal(self.separator)}, {cells}) AS {quote(header)}"]

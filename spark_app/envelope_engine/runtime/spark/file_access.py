@@ -56,15 +56,23 @@ class SparkFileAccess(FileAccess):
         writer.partitionBy(*partition_by).save(str(folder))
         return int(counted.get.get("rows", 0))
 
-    def read_parquet(self, files: Sequence[Location], schema: StructType) -> DataFrame:
+    def read_parquet(
+        self, files: Sequence[Location], schema: StructType, partition_by: Sequence[str] = ()
+    ) -> DataFrame:
         return self.read("parquet", FileSet(list(files)), schema, {})
 
-    def write_parquet(self, rows: DataFrame, folder: Location, files: int | None = None) -> None:
+    def write_parquet(
+        self, rows: DataFrame, folder: Location, files: int | None = None, partition_by: Sequence[str] = ()
+    ) -> None:
         folder.check_writable()
         (rows.coalesce(files) if files else rows).write.parquet(str(folder))
 
     def holding_rows(
-        self, files: Sequence[Location], schema: StructType, narrow: Callable[[DataFrame], DataFrame]
+        self,
+        files: Sequence[Location],
+        schema: StructType,
+        narrow: Callable[[DataFrame], DataFrame],
+        partition_by: Sequence[str] = (),
     ) -> list[Location]:
         if not files:
             return []

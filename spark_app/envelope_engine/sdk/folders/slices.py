@@ -8,13 +8,14 @@ import pyarrow as pa
 from pyspark.sql import types as T
 
 from envelope_engine.core.errors import RunError
+from envelope_engine.core.spellings import NULL_PARTITION
 from envelope_engine.sdk.columns import column, find_field
 from envelope_engine.sdk.conditions import columns_of, meeting
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.folders.ownership import MARKER
 from envelope_engine.sdk.planners import Change
 
-NULL_PARTITION, FOLDER = "__HIVE_DEFAULT_PARTITION__", "envelope folder"
+FOLDER = "envelope folder"
 
 
 def check_columns(change: Change, partition_by: Sequence[str]) -> None:

@@ -12,8 +12,6 @@ class MetricKind(NamedTuple):
     # Attributes of `MetricParams`.
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
-    # Whether the native runtime may compute it. The parity tests then hold it to Spark's value.
-    is_native: bool = True
     # Whether it reads the rows again, after the one scan that the step's metrics share.
     has_own_scan: bool = False
 
@@ -28,7 +26,7 @@ METRIC_KINDS = {
     "APPROXIMATE_DISTINCT_VALUES": MetricKind("rows", 1, optional=("accuracy",)),
     "DUPLICATE_VALUES": MetricKind("rows", MANY, has_own_scan=True),
     "REFERENTIAL_INTEGRITY": MetricKind("rows", MANY, ("reference_step",), ("reference_columns",)),
-    "CUSTOM_SQL": MetricKind("rows", 0, ("expression",), is_native=False),
+    "CUSTOM_SQL": MetricKind("rows", 0, ("expression",)),
     **_each("MIN_NUMBER MAX_NUMBER SUM_NUMBER AVG_NUMBER STD_NUMBER CASTED_NUMBER", MetricKind("numbers", 1)),
     **_each("SUM_DECIMAL_NUMBER AVG_DECIMAL_NUMBER STD_DECIMAL_NUMBER", MetricKind("numbers", 1)),
     **_each("MEDIAN_VALUE FIRST_QUANTILE THIRD_QUANTILE", MetricKind("numbers", 1, optional=("accuracy",))),
@@ -46,5 +44,5 @@ METRIC_KINDS = {
     "TOP_N": MetricKind("texts", 1, optional=("top", "capacity"), has_own_scan=True),
     "COLUMN_EQ": MetricKind("texts", 2),
     "DAY_DISTANCE": MetricKind("texts", 2, ("threshold", "date_format")),
-    "LEVENSHTEIN_DISTANCE": MetricKind("texts", 2, ("threshold",), is_native=False),
+    "LEVENSHTEIN_DISTANCE": MetricKind("texts", 2, ("threshold",)),
 }

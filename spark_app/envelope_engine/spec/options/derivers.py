@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from envelope_engine.spec.options.base import Count, Name, Named, Names, Text, TextMap, key
-from envelope_engine.spec.options.registry import Options, any_value, built_in
+from envelope_engine.spec.options.registry import EVERY_OPTION, Options, any_value, built_in
 from envelope_engine.spec.options.rules import RuleOptions
 from envelope_engine.spec.options.schemas import SchemaOptions
 from envelope_engine.spec.options.translators import TranslatorOptions
@@ -54,7 +54,7 @@ class SqlDeriverOptions(DeriverOptions):
         return self
 
 
-@built_in("passthrough", "transforms.derivers.passthrough:PassthroughDeriver")
+@built_in("passthrough", "transforms.derivers.passthrough:PassthroughDeriver", native=EVERY_OPTION)
 class PassthroughOptions(DeriverOptions):
     """The rows of all the dependencies together. They must have the same columns."""
 
@@ -85,7 +85,7 @@ class SomeFieldsOptions(OneStepOptions):
         return self
 
 
-@built_in("select", "transforms.derivers.select:SelectDeriver")
+@built_in("select", "transforms.derivers.select:SelectDeriver", native=EVERY_OPTION)
 class SelectOptions(SomeFieldsOptions):
     """Keeps or drops columns."""
 
@@ -95,7 +95,7 @@ class SelectOptions(SomeFieldsOptions):
         return self
 
 
-@built_in("hash", "transforms.derivers.hash:HashDeriver")
+@built_in("hash", "transforms.derivers.hash:HashDeriver", native=EVERY_OPTION)
 class HashOptions(SomeFieldsOptions):
     """Adds the MD5 of a row's values, each followed by the delimiter."""
 
@@ -104,12 +104,12 @@ class HashOptions(SomeFieldsOptions):
     null_string: str = key("null-string", "What stands for null.", "__NULL__")
 
 
-@built_in("distinct", "transforms.derivers.distinct:DistinctDeriver")
+@built_in("distinct", "transforms.derivers.distinct:DistinctDeriver", native=EVERY_OPTION)
 class DistinctOptions(OneStepOptions):
     """Drops repeated rows."""
 
 
-@built_in("latest", "transforms.derivers.latest:LatestDeriver")
+@built_in("latest", "transforms.derivers.latest:LatestDeriver", native=EVERY_OPTION)
 class LatestOptions(OneStepOptions):
     """Keeps one row for each key: one with the highest timestamp."""
 
@@ -117,7 +117,7 @@ class LatestOptions(OneStepOptions):
     timestamp_field: Name = key("timestamp-field", "The field that orders a key's rows. Null is lowest.")
 
 
-@built_in("in-list", "transforms.derivers.in_list:InListDeriver")
+@built_in("in-list", "transforms.derivers.in_list:InListDeriver", native=EVERY_OPTION)
 class InListOptions(OneStepOptions):
     """Keeps the rows whose field holds one of some values."""
 
@@ -138,7 +138,7 @@ class InListOptions(OneStepOptions):
         return self
 
 
-@built_in("pivot", "transforms.derivers.pivot:PivotDeriver")
+@built_in("pivot", "transforms.derivers.pivot:PivotDeriver", native=EVERY_OPTION)
 class PivotOptions(OneStepOptions):
     """Turns key-value rows into one row for each entity, with a column for each key."""
 
@@ -160,7 +160,7 @@ class PivotOptions(OneStepOptions):
         return self
 
 
-@built_in("nest", "transforms.derivers.nest:NestDeriver")
+@built_in("nest", "transforms.derivers.nest:NestDeriver", native=EVERY_OPTION)
 class NestOptions(DeriverOptions):
     """Adds to each row of one step an array of the matching rows of another."""
 
@@ -173,7 +173,7 @@ class NestOptions(DeriverOptions):
         return {"nest.into": self.parents, "nest.from": self.children}
 
 
-@built_in("exclude", "transforms.derivers.exclude:ExcludeDeriver")
+@built_in("exclude", "transforms.derivers.exclude:ExcludeDeriver", native=EVERY_OPTION)
 class ExcludeOptions(DeriverOptions):
     """Keeps the rows of one step that match no row of another."""
 
@@ -185,7 +185,7 @@ class ExcludeOptions(DeriverOptions):
         return {"compare": self.compare, "with": self.others}
 
 
-@built_in("join", "transforms.derivers.join:JoinDeriver")
+@built_in("join", "transforms.derivers.join:JoinDeriver", native=EVERY_OPTION)
 class JoinOptions(DeriverOptions):
     """Joins the two dependencies as DataQuality does: their other columns get the prefixes `l_` and `r_`."""
 
@@ -199,7 +199,7 @@ class JoinOptions(DeriverOptions):
             raise ValueError(f"join needs two data steps in 'dependencies', not {len(dependencies)}")
 
 
-@built_in("translate", "transforms.derivers.translate:TranslateDeriver")
+@built_in("translate", "transforms.derivers.translate:TranslateDeriver", native=EVERY_OPTION)
 class TranslateOptions(OneStepOptions):
     """Replaces a field with those that a translator finds in it. Other rows go to `<step>_errored`."""
 
@@ -211,7 +211,7 @@ class TranslateOptions(OneStepOptions):
         return True
 
 
-@built_in("parse-json", "transforms.derivers.parse_json:ParseJSONDeriver")
+@built_in("parse-json", "transforms.derivers.parse_json:ParseJSONDeriver", native=EVERY_OPTION)
 class ParseJsonOptions(OneStepOptions):
     """Replaces a field of JSON text with its fields. Malformed text fails the run unless `option.mode` is set."""
 
@@ -241,7 +241,7 @@ class SparkMlOptions(OneStepOptions):
         return True
 
 
-@built_in("dq", "transforms.derivers.dq:DataQualityDeriver")
+@built_in("dq", "transforms.derivers.dq:DataQualityDeriver", native=EVERY_OPTION)
 class DqOptions(OneStepOptions):
     """Applies rules: to each row, adding a map of results, or to the data set, giving a row for each rule."""
 

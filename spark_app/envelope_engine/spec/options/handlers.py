@@ -7,7 +7,7 @@ from pydantic import model_validator
 from envelope_engine.spec.options.base import key
 from envelope_engine.spec.options.outputs import OutputOptions
 from envelope_engine.spec.options.planners import Mutation
-from envelope_engine.spec.options.registry import Options, any_value, built_in
+from envelope_engine.spec.options.registry import EVERY_OPTION, Options, any_value, built_in
 
 
 class HandlerOptions(Options):
@@ -23,7 +23,7 @@ class LogHandlerOptions(HandlerOptions):
     """Writes events to standard error. It is always registered."""
 
 
-@built_in("output", "engine.events.output_handler:OutputEventHandler")
+@built_in("output", "engine.events.output_handler:OutputEventHandler", native=EVERY_OPTION)
 class OutputHandlerOptions(HandlerOptions):
     """Adds the run's events to an output when the run ends, however it ends."""
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import model_validator
 
 from envelope_engine.spec.options.base import Model, Name, Names, Text, is_deferred, key
-from envelope_engine.spec.options.registry import Options, any_value, built_in
+from envelope_engine.spec.options.registry import EVERY_OPTION, Options, any_value, built_in
 from envelope_engine.spec.options.time_models import LONG_MILLIS, TimeModelOptions
 from envelope_engine.spec.options.values import Condition, Duration
 
@@ -64,7 +64,7 @@ class PlannerOptions(Options):
         return False
 
 
-@built_in("append", "transforms.planners.append:AppendPlanner", native={})
+@built_in("append", "transforms.planners.append:AppendPlanner", native=EVERY_OPTION)
 class AppendPlannerOptions(PlannerOptions):
     """Adds the step's rows to the output."""
 
@@ -132,7 +132,7 @@ class FeedOptions(PlannerOptions):
         return self
 
 
-@built_in("upsert", "transforms.planners.upsert:SystemTimeUpsertPlanner", native=FEED)
+@built_in("upsert", "transforms.planners.upsert:SystemTimeUpsertPlanner", native=FEED | any_value("last_updated"))
 class UpsertPlannerOptions(FeedOptions):
     """Updates the rows whose key exists, and inserts the others."""
 

@@ -17,6 +17,7 @@ from envelope_engine.spec.options.base import Model, Reading, is_deferred, key, 
 ENVELOPE_PACKAGE = "com.cloudera.labs.envelope."
 # The options that may differ from their defaults, each with the values that it may take, or with None for any.
 Allowed = dict[str, Collection[object] | None]
+EVERY_OPTION: Allowed = {"*": None}
 
 
 def any_value(*options: str) -> Allowed:
@@ -96,7 +97,8 @@ def built_in(
     """With `native`, the native runtime may run the component. A test fails unless each entry has a parity case."""
 
     def register(options: type[OptionsT]) -> type[OptionsT]:
-        BUILT_IN[options.kind][name] = Entry(name, options, f"envelope_engine.{implementation}", native)
+        allowed = any_value(*options.model_fields.keys() - {"type"}) if native is EVERY_OPTION else native
+        BUILT_IN[options.kind][name] = Entry(name, options, f"envelope_engine.{implementation}", allowed)
         return options
 
     return register

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import model_validator
 
 from envelope_engine.spec.options.base import Name, Names, Text, is_deferred, key
-from envelope_engine.spec.options.registry import Options, built_in
+from envelope_engine.spec.options.registry import EVERY_OPTION, Options, built_in
 from envelope_engine.spec.options.schemas import SchemaOptions
 
 
@@ -24,12 +24,12 @@ class FieldsRuleOptions(RuleOptions):
     fields: Names = key(None, "The fields, all of which must pass.")
 
 
-@built_in("checknulls", "transforms.rules.row_rules:CheckForNullsRowRule")
+@built_in("checknulls", "transforms.rules.row_rules:CheckForNullsRowRule", native=EVERY_OPTION)
 class CheckNullsOptions(FieldsRuleOptions):
     """No field is null."""
 
 
-@built_in("enum", "transforms.rules.row_rules:EnumRowRule")
+@built_in("enum", "transforms.rules.row_rules:EnumRowRule", native=EVERY_OPTION)
 class EnumOptions(FieldsRuleOptions):
     """Each field holds one of the values. Null fails."""
 
@@ -46,7 +46,7 @@ class EnumOptions(FieldsRuleOptions):
         return self
 
 
-@built_in("range", "transforms.rules.row_rules:RangeRowRule")
+@built_in("range", "transforms.rules.row_rules:RangeRowRule", native=EVERY_OPTION)
 class RangeOptions(FieldsRuleOptions):
     """Each field lies between two numbers, both included."""
 
@@ -61,14 +61,14 @@ class RangeOptions(FieldsRuleOptions):
         return self
 
 
-@built_in("regex", "transforms.rules.row_rules:RegexRowRule")
+@built_in("regex", "transforms.rules.row_rules:RegexRowRule", native=EVERY_OPTION)
 class RegexOptions(FieldsRuleOptions):
     """Each field matches a pattern as a whole. Null fails."""
 
     regex: Name = key(None, "A Java regular expression.")
 
 
-@built_in("count", "transforms.rules.dataset_rules:CountDatasetRule")
+@built_in("count", "transforms.rules.dataset_rules:CountDatasetRule", native=EVERY_OPTION)
 class CountOptions(RuleOptions):
     """The data set has this many rows. Dataset scope only."""
 
@@ -86,7 +86,7 @@ class CountOptions(RuleOptions):
         return self
 
 
-@built_in("checkschema", "transforms.rules.dataset_rules:CheckSchemaDatasetRule")
+@built_in("checkschema", "transforms.rules.dataset_rules:CheckSchemaDatasetRule", native=EVERY_OPTION)
 class CheckSchemaOptions(RuleOptions):
     """The data set has these fields and types. Dataset scope only."""
 

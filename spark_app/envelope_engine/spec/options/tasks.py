@@ -7,7 +7,7 @@ from pydantic import model_validator
 from envelope_engine.spec.options.base import Name, key
 from envelope_engine.spec.options.outputs import OutputOptions
 from envelope_engine.spec.options.planners import Ability
-from envelope_engine.spec.options.registry import Options, any_value, built_in
+from envelope_engine.spec.options.registry import EVERY_OPTION, Options, any_value, built_in
 from envelope_engine.spec.options.values import Duration
 
 
@@ -18,7 +18,7 @@ class TaskOptions(Options):
     type: str = key("class", "The task's name.")
 
 
-@built_in("exception", "transforms.tasks.exception:ExceptionTask")
+@built_in("exception", "transforms.tasks.exception:ExceptionTask", native=EVERY_OPTION)
 class ExceptionTaskOptions(TaskOptions):
     """Fails the run. It usually follows a decision."""
 

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from envelope_engine.spec.options.base import Name, key
-from envelope_engine.spec.options.registry import Options, built_in
+from envelope_engine.spec.options.registry import EVERY_OPTION, Options, built_in
 
 
 class TimeModelOptions(Options):
@@ -17,21 +17,21 @@ class LongMillisOptions(TimeModelOptions):
     """Milliseconds since 1970, in a whole number. It is the default."""
 
 
-@built_in("nanoswithseqnum", "transforms.time_models.numbers:NanosWithSeqNumTimeModel")
+@built_in("nanoswithseqnum", "transforms.time_models.numbers:NanosWithSeqNumTimeModel", native=EVERY_OPTION)
 class NanosWithSeqNumOptions(TimeModelOptions):
     """Two fields: nanoseconds since 1970, and a sequence number from 1 within the nanosecond."""
 
     width = 2
 
 
-@built_in("stringdate", "transforms.time_models.calendar:StringDateTimeModel")
+@built_in("stringdate", "transforms.time_models.calendar:StringDateTimeModel", native=EVERY_OPTION)
 class StringDateOptions(TimeModelOptions):
     """Whole days, as text or in a date column."""
 
     format: Name = key(None, "A Spark datetime pattern.", "yyyy-MM-dd")
 
 
-@built_in("stringdatetime", "transforms.time_models.calendar:StringDatetimeTimeModel")
+@built_in("stringdatetime", "transforms.time_models.calendar:StringDatetimeTimeModel", native=EVERY_OPTION)
 class StringDatetimeOptions(TimeModelOptions):
     """Milliseconds, as text."""
 

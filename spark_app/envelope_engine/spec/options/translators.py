@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import AfterValidator, model_validator
 
 from envelope_engine.spec.options.base import Name, Names, key
-from envelope_engine.spec.options.registry import Options, built_in
+from envelope_engine.spec.options.registry import EVERY_OPTION, Options, built_in
 from envelope_engine.spec.options.schemas import SchemaOptions
 
 
@@ -35,7 +35,7 @@ class SchemaTranslatorOptions(TranslatorOptions):
     declared_schema: SchemaOptions = key("schema", "The fields and their types.")
 
 
-@built_in("delimited", "transforms.translators.delimited:DelimitedTranslator")
+@built_in("delimited", "transforms.translators.delimited:DelimitedTranslator", native=EVERY_OPTION)
 class DelimitedTranslatorOptions(SchemaTranslatorOptions):
     """Splits text at a delimiter. Missing fields are null, and the last field takes any surplus."""
 
@@ -44,7 +44,7 @@ class DelimitedTranslatorOptions(SchemaTranslatorOptions):
     timestamp_formats: Names | None = key("timestamp.formats", FORMATS, None)
 
 
-@built_in("kvp", "transforms.translators.kvp:KVPTranslator")
+@built_in("kvp", "transforms.translators.kvp:KVPTranslator", native=EVERY_OPTION)
 class KvpTranslatorOptions(SchemaTranslatorOptions):
     """Reads key-value pairs. Absent keys are null, and of a repeated key the last counts."""
 
@@ -53,7 +53,7 @@ class KvpTranslatorOptions(SchemaTranslatorOptions):
     timestamp_formats: Names | None = key("timestamp.formats", FORMATS, None)
 
 
-@built_in("json", "transforms.translators.json:JsonTranslator")
+@built_in("json", "transforms.translators.json:JsonTranslator", native=EVERY_OPTION)
 class JsonTranslatorOptions(SchemaTranslatorOptions):
     """Reads a JSON object."""
 
@@ -78,6 +78,6 @@ class ProtobufTranslatorOptions(SchemaTranslatorOptions):
         return self
 
 
-@built_in("raw", "transforms.translators.raw:RawTranslator")
+@built_in("raw", "transforms.translators.raw:RawTranslator", native=EVERY_OPTION)
 class RawTranslatorOptions(TranslatorOptions):
     """Leaves the message as it is, in the field `value`."""

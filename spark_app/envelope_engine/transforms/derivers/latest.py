@@ -2,8 +2,9 @@
 
 from pyspark.sql import DataFrame
 
-from envelope_engine.runtime.expressions import F, Window
-from envelope_engine.sdk.columns import column, find_column
+from envelope_engine.core.quoting import quoted
+from envelope_engine.runtime.expressions import F
+from envelope_engine.sdk.columns import column, find_names
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.derivers import Deriver
 from envelope_engine.spec.options.derivers import LatestOptions
@@ -12,8 +13,8 @@ from envelope_engine.spec.options.derivers import LatestOptions
 class LatestDeriver(Deriver[LatestOptions]):
     def derive(self, context: Context) -> DataFrame:
         rows = context.rows_of(self.options.step)
-        newest_first = Window.partitionBy(*(find_column(rows, name) for name in self.options.key_fields)).orderBy(
-            find_column(rows, self.options.timestamp_field).desc_nulls_last()
-        )
+        *key, time = map(quoted, find_names(rows, [*self.options.key_fields, self.options.timestamp_field]))
+        # As SQL, so that a tie between different rows is left to Spark.
+        place = F.expr(f"row_number() OVER (PARTITION BY {', '.join(key)} ORDER BY {time} DESC NULLS LAST)")
         rank = "\ue000rank"
-        return rows.withColumn(rank, F.row_number().over(newest_first)).where(column(rank) == 1).drop(rank)
+        return rows.withColumn(rank, place).where(column(rank) == 1).drop(rank)

@@ -6,27 +6,24 @@ Spark then takes over. It may never give another result.
 """
 
 from collections.abc import Mapping
+from importlib import import_module
 
 from sqlglot import exp
 
 from envelope_engine.core.errors import NeedsSpark
-from envelope_engine.runtime.native.sql import (
-    dates,
-    engine_only,
-    letter_case,
-    numbers,
-    parsing,
-    regex,
-    strings,
-    windows,
-)
+from envelope_engine.runtime.native.sql import parsing
+from envelope_engine.runtime.native.sql.names import UNNAMED
 from envelope_engine.runtime.native.sql.queries import query
-from envelope_engine.runtime.native.sql.scopes import UNNAMED
 from envelope_engine.runtime.native.sql.tables import Relation
-from envelope_engine.runtime.native.types import check_schema
+from envelope_engine.runtime.native.types import check_types
 
 # Importing a module registers its rules.
-__all__ = ["dates", "engine_only", "letter_case", "numbers", "regex", "rewrite", "strings", "translate", "windows"]
+for module in (
+    *("operators", "numbers", "number_functions", "strings", "letter_case", "regex"),
+    *("dates", "epochs_and_zones", "time_patterns", "arrays", "lambdas", "structs_and_maps"),
+    *("json_paths", "json_reading", "json_writing", "statistics", "windows", "engine_only"),
+):
+    import_module(f"{__name__}.{module}")
 
 
 def translate(tree: exp.Expr, tables: Mapping[str, Relation]) -> Relation:
@@ -38,11 +35,9 @@ def translate(tree: exp.Expr, tables: Mapping[str, Relation]) -> Relation:
 
 
 def rewrite(text: str, tables: Mapping[str, Relation]) -> Relation:
-    tree = parsing.parse(text)
-    rewritten = translate(tree, tables)
-    parsing.check_spelling(text, tree)
+    rewritten = translate(parsing.parse(text), tables)
     for name in rewritten.schema.names:
         if name.startswith(UNNAMED):
             raise NeedsSpark(f"the column {name.removeprefix(UNNAMED)}, which has no alias")
-    check_schema(rewritten.schema)
+    check_types(rewritten.schema)
     return rewritten

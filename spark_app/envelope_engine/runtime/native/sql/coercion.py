@@ -1,64 +1,65 @@
-"""Spark's casts and common types, with ANSI mode on."""
+"""The types that Spark converts to without being told, with ANSI mode on."""
 
 import re
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.runtime.native.sql.from_text import parsed
-from envelope_engine.runtime.native.sql.rules import (
-    Expressions,
-    Value,
-    arguments,
-    let,
-    only,
-    plain_cast,
-    refuse,
-    rule,
-    unless,
-)
-from envelope_engine.runtime.native.sql.to_text import as_text, double_literal
+from envelope_engine.runtime.native.sql.casts import cast
+from envelope_engine.runtime.native.sql.rules import Expressions, Value, arguments, let, only, plain_cast, refuse, rule
+from envelope_engine.runtime.native.sql.to_text import double_literal
 from envelope_engine.runtime.native.types import (
-    BOOLEAN,
-    DATE,
+    BINARY,
     DOUBLE,
+    FLOATS,
     INT,
     INTEGERS,
     LONG,
     MAX_PRECISION,
     NULL,
     STRING,
-    TIMESTAMP,
+    TIMES,
     decimal_of,
     is_decimal,
     is_exact,
+    is_nested,
+    is_number,
+    parts_of,
 )
 
 ZERO = double_literal(0.0)
-# A double holds this many digits exactly.
-DOUBLE_DIGITS = 15
-# What a function that wants the first type converts without being told.
-IMPLICIT: dict[T.DataType, Sequence[T.DataType]] = {
-    DATE: (TIMESTAMP, STRING),
-    TIMESTAMP: (DATE, STRING),
-    INT: INTEGERS[:2],
-    LONG: INTEGERS[:3],
-}
 
 
 def operand_type(value: Value) -> T.DecimalType:
     """Beside a decimal, a whole literal has only the digits that it needs."""
-    is_whole_literal = value.literal and value.type in INTEGERS
+    is_whole_literal = value.literal and value.type in INTEGERS[1:]
     return T.DecimalType(len(str(abs(int(value.literal or 0)))), 0) if is_whole_literal else decimal_of(value.type)
 
 
-def as_key(value: Value, node: Any) -> Value:
-    """For grouping and sorting, where Spark turns -0.0 into 0.0."""
-    if value.type == NULL:
+def check_equatable(value: Value, node: Any) -> None:
+    within = list(parts_of(value.type))
+    if any(isinstance(kind, T.MapType) for kind in within) or any(kind in (*FLOATS, NULL) for kind in within[1:]):
         refuse(node)
-    return Value(f"({value.sql} + {ZERO})", DOUBLE) if value.type == DOUBLE else value
+
+
+def as_key(value: Value, node: Any) -> Value:
+    """For grouping, where Spark turns -0.0 into 0.0."""
+    check_equatable(refuse(node) if value.type == NULL else value, node)
+    if value.type in FLOATS:
+        return Value(f"({value.sql} + {plain_cast('0', value.type).sql})", value.type)
+    return value
+
+
+def sortable(value: Value, node: Any) -> Value:
+    """Within an array or a struct, DuckDB puts nulls last."""
+    return refuse(node) if is_nested(value.type) else value
+
+
+def as_sort_key(value: Value, node: Any) -> Value:
+    return as_key(sortable(value, node), node)
 
 
 def sort_direction(ordered: exp.Ordered) -> str:
@@ -67,101 +68,76 @@ def sort_direction(ordered: exp.Ordered) -> str:
     return f"{'DESC' if ordered.args.get('desc') else 'ASC'} NULLS {nulls}"
 
 
-def cast(value: Value, to: T.DataType, node: Any) -> Value:
-    source = value.type
-    if source == to:
-        return value
-    if source == STRING:
-        return parsed(value, to, or_null=False)
-    if to == STRING and source != NULL:
-        return Value(as_text(value), to)
-    if to == DOUBLE and is_exact(source):
-        return _as_double(value)
-    if source == DOUBLE and isinstance(to, T.DecimalType) and to.scale <= 8:
-        return _double_as_decimal(value, to)
-    if to in INTEGERS and (source == DOUBLE or is_decimal(source)):
-        return plain_cast(f"trunc({value.sql})", to)  # DuckDB would round.
-    is_plain = (
-        source == NULL
-        or (is_exact(source) and is_exact(to))
-        or (source == BOOLEAN and to in INTEGERS)
-        or {source, to} == {DATE, TIMESTAMP}
-    )
-    return plain_cast(value.sql, to) if is_plain else refuse(node)
-
-
-def _as_double(number: Value) -> Value:
-    if number.literal:
-        return Value(double_literal(float(number.literal)), DOUBLE, number.literal)
-    kind = decimal_of(number.type)
-    if number.type in INTEGERS or kind.precision <= DOUBLE_DIGITS:
-        return plain_cast(number.sql, DOUBLE)
-    if kind.scale > DOUBLE_DIGITS:
-        return plain_cast(f"CAST({number.sql} AS STRING)", DOUBLE)
-    # With more digits than a double holds, DuckDB's own cast rounds twice.
-    bound = plain_cast(f"'{10 ** (DOUBLE_DIGITS - kind.scale)}'", kind).sql
-
-    def nearest(each: str) -> str:
-        by_text = f"CAST(CAST({each} AS STRING) AS DOUBLE)"
-        return f"CASE WHEN abs({each}) < {bound} THEN CAST({each} AS DOUBLE) ELSE {by_text} END"
-
-    return Value(let(nearest, number.sql), DOUBLE)
-
-
-def _double_as_decimal(number: Value, to: T.DecimalType) -> Value:
-    """Spark rounds the double's decimal text, and Java's last digits are not always DuckDB's."""
-    large, small = double_literal(10.0 ** (DOUBLE_DIGITS - to.scale)), double_literal(1e-5)
-
-    def text(each: str) -> str:
-        is_unusual = f"abs({each}) >= {large} OR ({each} <> 0 AND abs({each}) < {small})"
-        return unless(is_unusual, "a decimal of so large or small a double", f"CAST({each} AS STRING)", STRING)
-
-    return plain_cast(plain_cast(let(text, number.sql), T.DecimalType(MAX_PRECISION, to.scale)).sql, to)
-
-
 def taken_as(value: Value, wanted: T.DataType, node: Any) -> str:
-    return cast(value, wanted, node).sql if value.type in (wanted, *IMPLICIT.get(wanted, ())) else refuse(node)
+    """As the argument of a function that wants that type."""
+    kind = value.type
+    is_converted = (
+        kind in (wanted, NULL)
+        or (wanted in TIMES and kind in (*TIMES, STRING))
+        or (wanted in (INT, LONG) and kind in INTEGERS[: INTEGERS.index(wanted)])
+        or (wanted == DOUBLE and (is_number(kind) or kind == STRING))
+        or (wanted == STRING and kind != BINARY and not is_nested(kind))
+    )
+    return cast(value, wanted, node).sql if is_converted else refuse(node)
 
 
-def wider_decimal(kinds: Sequence[T.DecimalType], node: Any) -> T.DecimalType:
-    """Past 38 digits, Spark gives up decimal places, two types at a time."""
+def as_position(value: Value, node: Any) -> str:
+    """An INT, for the functions that also narrow a BIGINT to one."""
+    return cast(value, INT, node).sql if value.type in INTEGERS else refuse(node)
+
+
+def wider_decimal(kinds: Sequence[T.DecimalType]) -> T.DecimalType:
+    """Past 38 digits, Spark gives up decimal places."""
     scale, whole = max(kind.scale for kind in kinds), max(kind.precision - kind.scale for kind in kinds)
-    if whole + scale > MAX_PRECISION and len(kinds) > 2:
-        refuse(node)
     return T.DecimalType(min(whole + scale, MAX_PRECISION), min(scale, MAX_PRECISION - whole))
+
+
+def _common_type(one: T.DataType, other: T.DataType, node: Any) -> T.DataType:
+    types = {one, other} - {NULL}
+    if len(types) < 2:
+        return next(iter(types), NULL)
+    for family in (INTEGERS, TIMES):
+        if types <= set(family):
+            return max(types, key=family.index)
+    if all(map(is_number, types)):
+        return wider_decimal(list(map(decimal_of, types))) if all(map(is_exact, types)) else DOUBLE
+    if STRING in types:  # Spark reads text as the widest type of the other's family.
+        [kind] = types - {STRING}
+        return LONG if kind in INTEGERS else DOUBLE if is_number(kind) else refuse(node) if is_nested(kind) else kind
+    if isinstance(one, T.ArrayType) and isinstance(other, T.ArrayType):
+        return T.ArrayType(_common_type(one.elementType, other.elementType, node))
+    if not (isinstance(one, T.StructType) and isinstance(other, T.StructType) and one.names == other.names):
+        refuse(node)
+    pairs = zip(one, other, strict=True)
+    return T.StructType([T.StructField(a.name, _common_type(a.dataType, b.dataType, node)) for a, b in pairs])
 
 
 def unify(values: Sequence[Value], node: Any) -> list[Value]:
     """Cast to the type that Spark gives the branches of a CASE."""
-    types = {value.type for value in values} - {NULL}
-    common: T.DataType
-    if len(types) == 1:
-        common = types.pop()
-    elif types and types <= set(INTEGERS):
-        common = max(types, key=INTEGERS.index)
-    elif types and all(map(is_exact, types)):
-        common = wider_decimal(list(map(decimal_of, types)), node)
-    elif types and all(is_exact(kind) for kind in types - {DOUBLE}):
-        common = DOUBLE
-    elif types == {DATE, TIMESTAMP}:
-        common = TIMESTAMP
-    else:
+    types = list(dict.fromkeys(value.type for value in values if value.type != NULL))
+    common = reduce(partial(_common_type, node=node), types or [NULL])
+    # Spark goes two types at a time, and not everywhere in the same order.
+    if len(types) > 2 and (STRING in types or (is_decimal(common) and decimal_of(common).precision == MAX_PRECISION)):
         refuse(node)
     return [cast(value, common, node) for value in values]
 
 
-def comparable(one: Value, other: Value, node: Any) -> list[str]:
-    values = [one, other]
-    types = {one.type, other.type}
-    if STRING in types and (others := types - {STRING, NULL}):
-        # Spark reads text as the widest type of the other side's family.
-        [kind] = others
-        if len({frozenset(re.findall(r"\bt[0-9]+[.]", value.sql)) for value in values} - {frozenset()}) > 1:
+def unify_strictly(values: Sequence[Value], node: Any) -> list[Value]:
+    """Where Spark does not read text as another type."""
+    has_text = {STRING in parts_of(value.type) for value in values if value.type != NULL}
+    return refuse(node) if len(has_text) > 1 else unify(values, node)
+
+
+def comparable(one: Value, other: Value, node: Any, is_ordered: bool = False) -> list[str]:
+    values, types = [one, other], {one.type, other.type} - {NULL}
+    if any(map(is_nested, types)):
+        check_equatable(refuse(node) if is_ordered or one.type != other.type else one, node)
+    elif STRING in types and len(types) > 1:
+        tables = {frozenset(re.findall(r"\bt[0-9]+[.]", value.sql)) for value in values} - {frozenset()}
+        if len(tables) > 1:
             refuse(node)  # In a join, the plan decides whether text that does not fit is ever read.
-        common = kind if kind in (DATE, TIMESTAMP) else LONG if kind in INTEGERS else DOUBLE
-        values = [cast(value, common, node) for value in values] if kind != BOOLEAN else refuse(node)
-    elif any(map(is_decimal, types)) and all(map(is_exact, types)):
-        common = wider_decimal([operand_type(value) for value in values], node)
+    elif NULL not in (one.type, other.type) and any(map(is_decimal, types)) and all(map(is_exact, types)):
+        common = wider_decimal([operand_type(value) for value in values])
         values = [cast(value, common, node) for value in values]
     return [value.sql for value in unify(values, node)]
 

@@ -11,59 +11,117 @@ from envelope_engine.runtime.native.sql.rules import (
     Value,
     arguments,
     let,
+    name_of,
     only,
     plain_cast,
     refuse,
     rule,
-    unless,
 )
-from envelope_engine.runtime.native.types import DATE, INT, LONG, STRING, TIMESTAMP
+from envelope_engine.runtime.native.types import DATE, DOUBLE, INT, LONG, STRING, TIMES, TIMESTAMP, TIMESTAMP_NTZ
 
 PARTS = {
     **{name: (DATE, f"{name}({{0}})") for name in ("YEAR", "QUARTER", "MONTH", "DAY", "DAYOFMONTH", "DAYOFYEAR")},
     **{name: (TIMESTAMP, f"{name}({{0}})") for name in ("HOUR", "MINUTE", "SECOND")},
     "DAYOFWEEK": (DATE, "dayofweek({0}) + 1"),
+    "WEEKDAY": (DATE, "isodow({0}) - 1"),
     "WEEKOFYEAR": (DATE, "weekofyear({0})"),
 }
-EXTRACTED = ("YEAR", "QUARTER", "MONTH", "DAY", "HOUR", "MINUTE")
-MONTHS = {"YEAR": 12, "MONTH": 1}
-SECONDS = {"DAY": 86_400, "HOUR": 3600, "MINUTE": 60, "SECOND": 1}
+EXTRACTED = {name: name for name in ("YEAR", "QUARTER", "MONTH", "DAY", "HOUR", "MINUTE", "DAYOFWEEK")}
+EXTRACTED |= {"WEEK": "WEEKOFYEAR", "DOW": "DAYOFWEEK", "DOY": "DAYOFYEAR"}
+MONTHS = {"YEAR": 12, "QUARTER": 3, "MONTH": 1}
+SECONDS = {"WEEK": 604_800, "DAY": 86_400, "HOUR": 3600, "MINUTE": 60, "SECOND": 1}
 UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
-NUMERIC_PATTERN = re.compile(r"(?:(?:yyyy|MM|dd|HH|mm|ss)(?![yMdHms])[-/:. ]?)+|yyyyMM(?:dd)?")
-PATTERN_LETTERS = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
-# Beyond about 290,000 years, DuckDB's times end, and it reads the very last value as infinity.
-FARTHEST_MICROS = 9 * 10**18
-
-
-def within_range(micros: str) -> str:
-    """The timestamp, from a BIGINT."""
-    is_far = f"{{0}} NOT BETWEEN -{FARTHEST_MICROS} AND {FARTHEST_MICROS}"
-    return unless(is_far, "so distant a time", "make_timestamp({0})", TIMESTAMP).format(micros)
-
+TIME_UNITS = {"MICROSECOND": 1, "MILLISECOND": 1000} | {unit: seconds * 10**6 for unit, seconds in SECONDS.items()}
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 for name, (kind, sql) in PARTS.items():
     function(name, [kind], INT, sql)
-function("TO_DATE DATE", [DATE], DATE, "{0}")
-function("TO_TIMESTAMP", [TIMESTAMP], TIMESTAMP, "{0}")
 function("LAST_DAY", [DATE], DATE, "last_day({0})")
-function("DATEDIFF", [DATE, DATE], INT, "{0} - {1}")
-function("DATE_ADD", [DATE, INT], DATE, "add({0}, {1})")
 function("DATE_SUB", [DATE, INT], DATE, "subtract({0}, {1})")
 function("ADD_MONTHS", [DATE, INT], DATE, "add({0}, to_months({1}))")
-function("TIMESTAMP_MICROS", [LONG], TIMESTAMP, within_range("{0}"))
+function("MAKE_DATE", [INT] * 3, DATE, "make_date({0}, {1}, {2})")
+function("DAYNAME", [DATE], STRING, "dayname({0})[:3]")
+function("MONTHNAME", [DATE], STRING, "monthname({0})[:3]")
+_months = "((year({0}) - year({1})) * 12 + month({0}) - month({1}))"
+_seconds = " - ".join(f"(day({n}) * 86400 + hour({n}) * 3600 + minute({n}) * 60 + second({n}))" for n in ("{0}", "{1}"))
+_is_whole = "day({0}) = day({1}) OR (day({0}) = day(last_day({0})) AND day({1}) = day(last_day({1})))"
+_rounded = f"floor(({_months} + CAST({_seconds} AS DOUBLE) / 2678400) * 1e8 + 0.5e0) / 1e8"
+function("MONTHS_BETWEEN", [TIMESTAMP] * 2, DOUBLE, f"CASE WHEN {_is_whole} THEN {_months} ELSE {_rounded} END")
 
 
-@rule("UNIX_MICROS", forms=["UNIX_MICROS({0})"])
-def _microseconds(of: Expressions, node: Any) -> Value:
-    return Value(f"epoch_us({of.typed(*arguments(node, 1), TIMESTAMP).sql})", LONG)
+@rule(
+    exp.Extract,
+    "DATE_PART",
+    forms=[f"EXTRACT({{{'|'.join(EXTRACTED)}}} FROM {{0}})", f"DATE_PART('{{{'|'.join(EXTRACTED)}}}', {{0}})"],
+)
+def _extract(of: Expressions, node: Any) -> Value:
+    part, given = arguments(node, 2) if name_of(node) else (node.this, node.expression)
+    name = (of.text(part) if name_of(node) else part.name if type(part) is exp.Var else "").upper()
+    kind, sql = PARTS[EXTRACTED.get(name) or refuse(node)]
+    return plain_cast(sql.format(taken_as(of.typed(given, *TIMES), kind, node)), INT)
 
 
-@rule(exp.Extract, forms=[f"EXTRACT({{{'|'.join(EXTRACTED)}}} FROM {{0}})"])
-def _extract(of: Expressions, node: exp.Extract) -> Value:
-    if type(node.this) is not exp.Var or node.name.upper() not in EXTRACTED:
-        refuse(node)
-    kind, sql = PARTS[node.name.upper()]
-    return plain_cast(sql.format(taken_as(of.typed(node.expression, DATE, TIMESTAMP), kind, node)), INT)
+@rule("NEXT_DAY", forms=["NEXT_DAY({0}, '{Mon|SUNDAY|we}')"])
+def _next_day(of: Expressions, node: Any) -> Value:
+    given, named = arguments(node, 2)
+    name = of.text(named).lower()
+    wanted = next((n for n, day in enumerate(WEEKDAYS, 1) if name in (day, day[:2], day[:3])), None) or refuse(node)
+    later = f"add({{0}}, CAST(({wanted + 6} - isodow({{0}})) % 7 + 1 AS INT))"
+    return Value(let(later.format, taken_as(of(given), DATE, node)), DATE)
+
+
+def _unit_of(node: Any) -> str:
+    """The bare word that stands first in TIMESTAMPADD and its like."""
+    word = node.expressions[0]
+    unit = word.name.upper() if type(word) is exp.Column and not (word.table or word.this.quoted) else ""
+    return unit if unit in (*TIME_UNITS, *MONTHS) else refuse(node)
+
+
+@rule(
+    "DATE_ADD",
+    "DATEADD",
+    "TIMESTAMPADD",
+    forms=["{DATE_ADD|DATEADD}({0}, {1})", "{name}({YEAR|QUARTER|MONTH|WEEK|DAY|HOUR|SECOND}, {1|-13|400}, {0})"],
+)
+def _added(of: Expressions, node: Any) -> Value:
+    *_, one, other = arguments(node, 3 if name_of(node) == "TIMESTAMPADD" else 2, 3)
+    if len(node.expressions) == 2:
+        return Value(f"add({taken_as(of(one), DATE, node)}, {taken_as(of(other), INT, node)})", DATE)
+    count, moment, unit = taken_as(of(one), LONG, node), of(other), _unit_of(node)
+    step = (
+        f"to_months(CAST({count} * {MONTHS[unit]} AS INT))"
+        if unit in MONTHS
+        else f"to_microseconds({count} * {TIME_UNITS[unit]})"
+    )
+    return Value(
+        f"add({taken_as(moment, TIMESTAMP, node)}, {step})",
+        TIMESTAMP_NTZ if moment.type == TIMESTAMP_NTZ else TIMESTAMP,
+    )
+
+
+@rule(
+    "DATEDIFF",
+    "DATE_DIFF",
+    "TIMESTAMPDIFF",
+    forms=["{DATEDIFF|DATE_DIFF}({0}, {1})", "{name}({YEAR|QUARTER|MONTH|WEEK|DAY|HOUR|SECOND}, {0}, {1})"],
+)
+def _between(of: Expressions, node: Any) -> Value:
+    *_, one, other = arguments(node, 3 if name_of(node) == "TIMESTAMPDIFF" else 2, 3)
+    if len(node.expressions) == 2:
+        return plain_cast(" - ".join(taken_as(of(each), DATE, node) for each in (one, other)), INT)
+    unit, (start, end) = _unit_of(node), (taken_as(of(each), TIMESTAMP, node) for each in (one, other))
+    if unit in TIME_UNITS:
+        return plain_cast(f"(epoch_us({end}) - epoch_us({start})) // {TIME_UNITS[unit]}", LONG)
+
+    def months(first: str, last: str) -> str:
+        """As Java counts them: a last day counts only once its time has come."""
+        days, times = ([f"CAST({each} AS {kind})" for each in (first, last)] for kind in ("DATE", "TIME"))
+        is_short = [f"{days[1]} {one} {days[0]} AND {times[1]} {other} {times[0]}" for one, other in ("><", "<>")]
+        day = f"({days[1]} + CASE WHEN {is_short[0]} THEN -1 WHEN {is_short[1]} THEN 1 ELSE 0 END)"
+        packed = [f"((year({each}) * 12 + month({each})) * 32 + day({each}))" for each in (day, first)]
+        return f"({packed[0]} - {packed[1]}) // {32 * MONTHS[unit]}"
+
+    return plain_cast(let(months, start, end), LONG)
 
 
 def shifted(of: Expressions, value: Value, sign: str, node: Any) -> Value:
@@ -75,25 +133,25 @@ def shifted(of: Expressions, value: Value, sign: str, node: Any) -> Value:
     only(interval, "this", "unit")
     if type(interval.this) is not exp.Literal or type(interval.unit) is not exp.Var:
         refuse(node)
-    count = int(sign + interval.name) if re.fullmatch("[0-9]{1,4}", interval.name) else refuse(node)
+    count = int(f"{sign}1") * int(interval.name) if re.fullmatch("-?[0-9]{1,6}", interval.name) else refuse(node)
     unit = interval.unit.name.upper().removesuffix("S")
-    if value.type == DATE and unit in MONTHS:
-        return plain_cast(f"add({value.sql}, to_months({count * MONTHS[unit]}))", DATE)
-    if value.type == DATE and unit == "DAY":
-        return Value(f"add({value.sql}, {count})", DATE)
-    if value.type not in (DATE, TIMESTAMP) or unit not in SECONDS:
+    if value.type not in TIMES or unit not in ("YEAR", "MONTH", *SECONDS):
         refuse(node)
-    return Value(
-        f"add({taken_as(value, TIMESTAMP, node)}, to_microseconds({count * SECONDS[unit] * 10**6}))", TIMESTAMP
-    )
+    if unit in MONTHS:
+        return plain_cast(f"add({value.sql}, to_months({count * MONTHS[unit]}))", value.type)
+    if value.type == DATE and unit in ("WEEK", "DAY"):
+        return Value(f"add({value.sql}, {count * SECONDS[unit] // SECONDS['DAY']})", DATE)
+    later = f"add({taken_as(value, TIMESTAMP, node)}, to_microseconds({count * TIME_UNITS[unit]}))"
+    return Value(later, TIMESTAMP if value.type == DATE else value.type)
 
 
 def _unit(of: Expressions, given: Any, allowed: tuple[str, ...]) -> str:
-    unit = (of.typed(given, STRING).literal or "").lower()
+    unit = of.text(given).lower()
+    unit = {"yyyy": "year", "yy": "year", "mm": "month", "mon": "month", "dd": "day"}.get(unit, unit)
     return unit if unit in allowed else refuse(given.parent)
 
 
-@rule("TRUNC", forms=["TRUNC({0}, '{YEAR|quarter|month|week}')"])
+@rule("TRUNC", forms=["TRUNC({0}, '{YEAR|quarter|month|week|MM|yyyy}')"])
 def _truncate_date(of: Expressions, node: Any) -> Value:
     value, unit = arguments(node, 2)
     return plain_cast(f"date_trunc('{_unit(of, unit, UNITS[:4])}', {taken_as(of(value), DATE, node)})", DATE)
@@ -103,14 +161,3 @@ def _truncate_date(of: Expressions, node: Any) -> Value:
 def _truncate_time(of: Expressions, node: Any) -> Value:
     given, value = arguments(node, 2)
     return plain_cast(f"date_trunc('{_unit(of, given, UNITS)}', {taken_as(of(value), TIMESTAMP, node)})", TIMESTAMP)
-
-
-@rule("DATE_FORMAT", forms=["DATE_FORMAT({0}, '{yyyy|yyyy-MM|yyyyMMdd|dd/MM/yyyy|yyyy-MM-dd HH:mm:ss|HH.mm}')"])
-def _format(of: Expressions, node: Any) -> Value:
-    value, given = arguments(node, 2)
-    time, pattern = taken_as(of(value), TIMESTAMP, node), of.typed(given, STRING).literal
-    if not NUMERIC_PATTERN.fullmatch(pattern or ""):
-        refuse(node)
-    spelled = re.sub("|".join(PATTERN_LETTERS), lambda letters: PATTERN_LETTERS[letters[0]], pattern or "")
-    formatted = unless("year({0}) NOT BETWEEN 1 AND 9999", "so distant a date", f"strftime({{0}}, '{spelled}')", STRING)
-    return Value(let(formatted.format, time), STRING)

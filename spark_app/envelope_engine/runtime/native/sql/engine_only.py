@@ -6,6 +6,7 @@ from typing import Any
 from envelope_engine.runtime.native.sql.aggregates import GROUP_FUNCTIONS, Over, aggregating
 from envelope_engine.runtime.native.sql.coercion import as_key
 from envelope_engine.runtime.native.sql.rules import Expressions, Value, arguments, plain_cast, refuse, rule
+from envelope_engine.runtime.native.sql.statistics import collected
 from envelope_engine.runtime.native.types import DOUBLE, LONG, NULL, STRING
 
 # No name in a query has a space.
@@ -34,12 +35,18 @@ def _last_known(values: Sequence[Value], over: Over, node: Any) -> Value:
     return Value(over("last_value", f"{values[0].sql} IGNORE NULLS"), values[0].type)
 
 
+@aggregating(f"{PREFIX}COLLECT_LIST", forms=[])
+def _collect(values: Sequence[Value], over: Over, node: Any) -> Value:
+    """In any order."""
+    return collected(values[0], over)
+
+
 @aggregating(f"{PREFIX}STDDEV_POP", forms=[])
 def _deviation(values: Sequence[Value], over: Over, node: Any) -> Value:
     return Value(over("stddev_pop", _doubles(values, node)), DOUBLE)
 
 
-@aggregating(f"{PREFIX}COVAR_POP", forms=[], takes=2)
+@aggregating(f"{PREFIX}COVAR_POP", forms=[], takes=(2, 2))
 def _covariance(values: Sequence[Value], over: Over, node: Any) -> Value:
     return Value(over("covar_pop", _doubles(values, node)), DOUBLE)
 

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 from envelope_engine.core import spellings
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql.rules import Value, failure, let, plain_cast, text_literal, unproven
-from envelope_engine.runtime.native.types import BOOLEAN, DATE, DOUBLE, INTEGERS, TIMESTAMP, sql_name
+from envelope_engine.runtime.native.types import BOOLEAN, DATE, FLOATS, INTEGERS, TIMESTAMP, TIMESTAMP_NTZ, sql_name
 
 ISO_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 ISO_TIMESTAMP = ISO_DATE + "(?:[ T](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:[.][0-9]{1,6})?Z?)?"
@@ -64,7 +64,12 @@ class Spellings:
 DECIMAL = Spellings(r"[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)", r"[+-]?[\pN.]+(?:e[+-]?\pN+)?")
 SPELLINGS: dict[T.DataType, Spellings] = {
     **dict.fromkeys(INTEGERS, Spellings(spellings.INTEGER, spellings.INTEGER)),
-    DOUBLE: Spellings(spellings.FLOATING, rf"(?:{spellings.REAL})[df]?|[+-]?(?:0x.*|nan|inf|infinity)"),
+    **dict.fromkeys(
+        FLOATS, Spellings(spellings.FLOATING, rf"(?:{spellings.REAL})[df]?|[+-]?(?:0x.*|nan|inf|infinity)")
+    ),
+    TIMESTAMP_NTZ: Spellings(
+        ISO_TIMESTAMP, rf"[+T-]?[0-9]+(?:[:-].*)?|{NAMED_DAYS}", lambda text, to: _directly(f"trim({text})", to)
+    ),
     BOOLEAN: Spellings(
         spellings.BOOLEAN, "[tfyn01]|true|false|yes|no", lambda text, to: _directly(f"trim({text})", to)
     ),

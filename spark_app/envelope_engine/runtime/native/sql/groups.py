@@ -1,8 +1,9 @@
 """The rows of a query that aggregates. They become a subquery of keys and aggregates, which the other clauses read."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable
+from copy import copy
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
@@ -12,16 +13,23 @@ from envelope_engine.runtime.native.sql.rules import Expressions, Value, name_of
 from envelope_engine.runtime.native.sql.scopes import Scope
 from envelope_engine.runtime.native.sql.tables import new_alias, projection
 
+if TYPE_CHECKING:
+    from envelope_engine.runtime.native.sql.grouping import Grouping
+    from envelope_engine.runtime.native.sql.subqueries import Subqueries
+
 
 class Groups:
-    def __init__(self, scope: Scope, keys: Sequence[Any]) -> None:
-        # For what stands within a key or an aggregate.
-        self.of_rows = Expressions(scope.resolve)
-        self.scope, self._alias = scope, new_alias()
-        values = {self._meaning(key): as_key(self.of_rows(key), key) for key in keys}
+    def __init__(self, scope: Scope, grouping: "Grouping", subqueries: "Subqueries | None" = None) -> None:
+        # For what stands within an aggregate.
+        self.of_rows = Expressions(scope.resolve, subqueries)
+        self.scope, self._alias, self._condition = scope, new_alias(), ""
+        values = {self._meaning(key): as_key(Expressions(scope.resolve)(key), key) for key in grouping.keys}
+        self.is_whole = not values and grouping.sets is None
+        places = {meaning: f"k{index}" for index, meaning in enumerate(values)}
+        self._sets = grouping.sets and [sorted({places[self._meaning(key)] for key in each}) for each in grouping.sets]
         self._grouped_by = [value.sql for value in values.values()]
         self._keys = {
-            meaning: Value(f"{self._alias}.k{index}", value.type, value.literal)
+            meaning: Value(f"{self._alias}.k{index}", value.type, None if self._sets else value.literal)
             for index, (meaning, value) in enumerate(values.items())
         }
         self._aggregates: dict[str, int] = {}
@@ -35,6 +43,8 @@ class Groups:
             return node  # type: ignore[no-any-return]
         if type(node) is exp.Paren:
             return self._meaning(node.this)
+        if isinstance(node, exp.Query):
+            return id(node)
         if type(node) is exp.Column:
             return self.scope.find(node)
         if name := name_of(node):
@@ -49,9 +59,30 @@ class Groups:
     def key_for(self, column: Value, node: Any) -> Value:
         return self._keys.get(column) or refuse(node)
 
-    def aggregate(self, function: str, argument: str, depends_on_order: bool = False) -> str:
-        sql = f"{function}({argument})"
-        sql += order_mark(sql) if depends_on_order else ""
+    def filtered(self, condition: str) -> "Groups":
+        """The same groups, whose aggregates take only the rows that meet the condition."""
+        narrow = copy(self)
+        narrow._condition = " AND ".join(filter(None, (self._condition, f"({condition})")))
+        return narrow
+
+    def is_rolled_up(self, node: Any) -> str:
+        """1 in a row whose grouping set lacks this key, and else 0."""
+        key = (self._sets and self.key_written_as(node)) or refuse(node.parent)
+        return self._column(f"grouping({key.sql.partition('.')[2]})")
+
+    def rolled_up_bits(self, node: Any) -> str:
+        """The same for all keys, which Spark wants in the order of the GROUP BY."""
+        is_in_order = [self._meaning(each) for each in node.expressions] in ([], list(self._keys))
+        if not (self._sets and self._keys and is_in_order):
+            refuse(node)
+        return self._column(f"grouping({', '.join(f'k{index}' for index in range(len(self._keys)))})")
+
+    def aggregate(self, function: str, argument: str, depends_on_order: bool = False, only_if: str = "") -> str:
+        condition = " AND ".join(filter(None, (self._condition, only_if)))
+        sql = f"{function}({argument})" + (condition and f" FILTER ({condition})")
+        return self._column(sql + order_mark(sql) if depends_on_order else sql)
+
+    def _column(self, sql: str) -> str:
         return f"{self._alias}.a{self._aggregates.setdefault(sql, len(self._aggregates))}"
 
     def quantile(self, value: str, fraction: float, node: Any) -> str:
@@ -64,6 +95,9 @@ class Groups:
         """The FROM clause, once every expression is rewritten. `rows` is the query's own FROM and WHERE."""
         selected = projection(self._grouped_by, "k") + projection(self._aggregates, "a") or ["count(*)"]
         positions = ", ".join(str(index + 1) for index in range(len(self._grouped_by)))
+        if self._sets:  # Of no rows, Spark makes no grand total.
+            listed = ", ".join(f"({', '.join(each)})" for each in self._sets)
+            positions = f"GROUPING SETS ({listed}) HAVING count(*) > 0"
         text = f" FROM (SELECT {', '.join(selected)}{rows}{positions and ' GROUP BY '}{positions}) AS {self._alias}"
         # DuckDB's own quantiles hold every value in memory. Counts of each value can spill.
         for index, (value, fractions) in enumerate(self._quantiles.items()):

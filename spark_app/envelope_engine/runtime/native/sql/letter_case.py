@@ -3,7 +3,7 @@
 from itertools import chain
 
 from envelope_engine.runtime.native.sql.coercion import function
-from envelope_engine.runtime.native.sql.rules import unproven
+from envelope_engine.runtime.native.sql.rules import unless, unproven
 from envelope_engine.runtime.native.sql.strings import IS_ASCII
 from envelope_engine.runtime.native.types import STRING
 
@@ -35,3 +35,9 @@ _depends_on_neighbours = (
     f"WHEN regexp_matches({{0}}, '[İΣ]') THEN {_with_sigma}"
 )
 function("LOWER LCASE", [STRING], STRING, _mapped("lower", _depends_on_neighbours))
+
+_words = "list_transform(string_split(lower({0}), ' '), lambda e: upper(e[:1]) || e[2:])"
+# Spark gives a few letters a title case of their own, and splits letters such as ß.
+_is_usual = "regexp_full_match({0}, '[\\x00-\\x7fà-ÿÀ-Þ]*')"
+_titled = unless(f"NOT {_is_usual}", "the title case of such letters", f"array_to_string({_words}, ' ')", STRING)
+function("INITCAP", [STRING], STRING, _titled)

@@ -6,7 +6,8 @@ from pyspark.sql import types as T
 from sqlglot import exp
 
 from envelope_engine.runtime.native.sql import dates
-from envelope_engine.runtime.native.sql.coercion import ZERO, cast, function, operand_type, unify
+from envelope_engine.runtime.native.sql.casts import cast
+from envelope_engine.runtime.native.sql.coercion import ZERO, operand_type, unify
 from envelope_engine.runtime.native.sql.operators import number
 from envelope_engine.runtime.native.sql.rules import (
     Expressions,
@@ -21,10 +22,10 @@ from envelope_engine.runtime.native.sql.rules import (
 )
 from envelope_engine.runtime.native.sql.to_text import double_literal
 from envelope_engine.runtime.native.types import (
-    BOOLEAN,
     DATE,
     DOUBLE,
-    INT,
+    FLOAT,
+    FLOATS,
     INTEGERS,
     LONG,
     MAX_PRECISION,
@@ -41,8 +42,6 @@ MIN_SCALE = 6
 # Up to this many digits, DuckDB keeps a decimal in 64 bits, and its product too.
 SHORT_PRECISION = 18
 
-function("ISNAN", [DOUBLE], BOOLEAN, "coalesce(isnan({0}), false)")
-
 
 def _adjusted(precision: int, scale: int) -> T.DecimalType:
     if precision <= MAX_PRECISION:
@@ -50,7 +49,7 @@ def _adjusted(precision: int, scale: int) -> T.DecimalType:
     return T.DecimalType(MAX_PRECISION, max(MAX_PRECISION - (precision - scale), min(scale, MIN_SCALE)))
 
 
-def _are_decimal(values: list[Value]) -> bool:
+def are_decimal(values: list[Value]) -> bool:
     return any(is_decimal(value.type) for value in values) and all(is_exact(value.type) for value in values)
 
 
@@ -59,20 +58,23 @@ def _are_decimal(values: list[Value]) -> bool:
     forms=[
         "{0} {+|-|*} {1}",
         "{0} {+|-} INTERVAL '{68 days|1 year|2 hours}'",
-        "{0} {+|-} INTERVAL {1|'3'|90|'400'} {YEAR|MONTHS|DAY|DAYS|HOUR|MINUTE|SECONDS}",
+        "{0} {+|-} INTERVAL {1|'3'|90|'-400'} {YEAR|MONTHS|WEEK|DAY|DAYS|HOUR|MINUTE|SECONDS}",
     ],
 )
 def _arithmetic(of: Expressions, node: Any) -> Value:
     operator, first = OPERATORS[type(node)], of(node.this)
     if operator != "*" and (type(node.expression) is exp.Interval or first.type == DATE):
         return dates.shifted(of, first, operator, node)
-    values = [first, of(node.expression)]
-    if _are_decimal(values):
+    return computed([first, of(node.expression)], operator, node)
+
+
+def computed(values: list[Value], operator: str, node: Any) -> Value:
+    if are_decimal(values):
         return _decimal_arithmetic(values, operator, node)
     left, right = unify(values, node)
-    if left.type == DOUBLE:
-        return Value(f"({left.sql} {operator} {right.sql})", DOUBLE)
-    if left.type not in (INT, LONG):
+    if left.type in FLOATS:
+        return Value(f"({left.sql} {operator} {right.sql})", left.type)
+    if left.type not in INTEGERS:
         refuse(node)
     return Value(f"{CHECKED[operator]}({left.sql}, {right.sql})", left.type)
 
@@ -113,27 +115,22 @@ def quotient(dividend: Value, divisor: Value, result: T.DecimalType, node: Any) 
 
 @rule(exp.Div, parts="this expression safe", forms=["{0} / {1}"])
 def _division(of: Expressions, node: exp.Div) -> Value:
-    values = [of(node.this), of(node.expression)]
-    if _are_decimal(values):
+    return divided([of(node.this), of(node.expression)], node)
+
+
+def divided(values: list[Value], node: Any) -> Value:
+    if are_decimal(values):
         one, other = map(operand_type, values)
         scale = max(MIN_SCALE, one.scale + other.precision + 1)
         result = _adjusted(one.precision - one.scale + other.scale + scale, scale)
         return quotient(cast(values[0], one, node), cast(values[1], other, node), result, node)
-    if unify(values, node)[0].type not in (DOUBLE, *INTEGERS):
+    values = unify(values, node)
+    if values[0].type not in (*FLOATS, *INTEGERS):
         refuse(node)
     left, right = (cast(value, DOUBLE, node) for value in values)
     by_zero = failure("'division by zero'", DOUBLE)
     checked = "CASE WHEN {1} = 0 AND {0} IS NOT NULL THEN " + by_zero + " ELSE {0} / {1} END"
     return Value(let(checked.format, left.sql, right.sql), DOUBLE)
-
-
-@rule(exp.Mod, parts="this expression safe", forms=["{0} % {2|7|300}"])
-def _remainder(of: Expressions, node: exp.Mod) -> Value:
-    """Only by a positive literal, which can neither be zero nor overflow."""
-    value = of.typed(node.this, INT, LONG)
-    return plain_cast(
-        f"{value.sql} % CAST({of.constant(node.expression, 1, 2**31 - 1)} AS {value.type.simpleString()})", value.type
-    )
 
 
 @rule(exp.Neg, parts="this", forms=["- {0}", "{-1|-2147483648|-0.50}"])
@@ -150,7 +147,7 @@ def _absolute(of: Expressions, node: Any) -> Value:
 
 def _keeping_the_type(function: str, value: Value, node: Any) -> Value:
     # Java rounds a decimal of more than 34 digits here.
-    if not (value.type in (DOUBLE, *INTEGERS) or (is_decimal(value.type) and decimal_of(value.type).precision <= 34)):
+    if not (value.type in (*FLOATS, *INTEGERS) or (is_decimal(value.type) and decimal_of(value.type).precision <= 34)):
         refuse(node)
     return plain_cast(
         f"{function}(CAST({value.sql} AS HUGEINT))" if value.type in INTEGERS else f"{function}({value.sql})",
@@ -166,22 +163,27 @@ def _floor(of: Expressions, node: Any) -> Value:
     result: T.DataType = LONG
     if isinstance(value.type, T.DecimalType) and value.type.scale and value.type.precision < MAX_PRECISION:
         result = T.DecimalType(value.type.precision - value.type.scale + 1, 0)
-    elif value.type != DOUBLE:
+    elif value.type not in FLOATS:
         refuse(node)
     return plain_cast(f"{name_of(node)}({value.sql})", result)
 
 
-@rule("ROUND", forms=["ROUND({0}{|, 0|, 1|, 2|, 3|, 4})"])
+@rule("ROUND", forms=["ROUND({0}{|, 0|, 1|, 2|, 3|, 4|, 6|, 9})"])
 def _round(of: Expressions, node: Any) -> Value:
     """Spark rounds a double's decimal text half up, so 2.675 gives 2.68 although its bits lie just below."""
     given = arguments(node, 1, 2)
-    value, places = of(given[0]), of.constant(given[1], 0, 4) if given[1:] else 0
+    value, places = of(given[0]), of.constant(given[1], 0, 10) if given[1:] else 0
     if isinstance(kind := value.type, T.DecimalType):
         scale = min(kind.scale, places)
         return plain_cast(value.sql, T.DecimalType(min(kind.precision - kind.scale + 1 + scale, MAX_PRECISION), scale))
+    if kind == FLOAT:
+        return plain_cast(_rounded(cast(value, DOUBLE, node).sql, places), FLOAT)
     if kind != DOUBLE:
         return Value(value.sql, kind) if kind in INTEGERS else refuse(node)
+    return Value(_rounded(value.sql, places), DOUBLE)
 
+
+def _rounded(number: str, places: int) -> str:
     def rounded(each: str) -> str:
         scaled = f"({each} * {double_literal(10.0**places)})"
         # Only near a half do the text's digits decide, and going through text is slow.
@@ -192,4 +194,4 @@ def _round(of: Expressions, node: Any) -> Value:
             f"WHEN abs({each}) < 1e16 THEN {by_text} ELSE {each} END"
         )
 
-    return Value(let(rounded, value.sql), DOUBLE)
+    return let(rounded, number)

@@ -2,27 +2,29 @@
 
 import math
 import re
-from functools import cache
+from functools import reduce
 from typing import Any
 
 from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.runtime.native.sql.coercion import cast, comparable, unify
-from envelope_engine.runtime.native.sql.from_text import parsed
+from envelope_engine.runtime.native.sql.casts import NAMED_TYPES, cast, try_cast, type_named
+from envelope_engine.runtime.native.sql.coercion import comparable, sortable, unify, unify_strictly
+from envelope_engine.runtime.native.sql.nesting import member
 from envelope_engine.runtime.native.sql.rules import (
+    VARIES,
     Expressions,
     Value,
     arguments,
+    let,
     name_of,
     plain_cast,
     refuse,
     rule,
     text_literal,
 )
-from envelope_engine.runtime.native.types import BOOLEAN, DOUBLE, INT, LONG, MAX_PRECISION, NULL, PLAIN_TYPES, STRING
+from envelope_engine.runtime.native.types import BOOLEAN, DOUBLE, FLOATS, INT, LONG, NULL, STRING, is_nested
 
-CAST_TYPES = {kind.simpleString().upper(): kind for kind in PLAIN_TYPES}
 MAX_ARGUMENTS = 10_000
 MAX_COMPARED_IN_TURN = 10
 COMPARISONS = {
@@ -33,12 +35,16 @@ COMPARISONS = {
     exp.GT: ">",
     exp.GTE: ">=",
     exp.NullSafeEQ: "IS NOT DISTINCT FROM",
+    exp.NullSafeNEQ: "IS DISTINCT FROM",
 }
 
 
-@rule(exp.Column, parts="this table", forms=["{0}"])
+@rule(exp.Column, parts="this table db catalog", forms=["{0}", "{st.n|t.st.s|ST.N|mp.a}"])
 def _column(of: Expressions, node: exp.Column) -> Value:
-    return of.resolve(node)
+    first, *fields = (part.name for part in node.parts)
+    if parameter := of.parameters.get(first.lower()):
+        return reduce(lambda value, name: member(value, name, node), fields, parameter)
+    return of.earlier(node) or of.resolve(node)
 
 
 @rule(exp.Paren, parts="this", forms=["({0})"])
@@ -56,14 +62,25 @@ def _boolean(of: Expressions, node: exp.Boolean) -> Value:
     return Value("TRUE" if node.this else "FALSE", BOOLEAN)
 
 
-@rule(exp.Literal, parts="this is_string", forms=["{0|7|300|3000000000|0.0|0.05|1.50|100.00|1e3|2.5E-7|'é'|''}"])
+@rule(
+    exp.Literal,
+    parts="this is_string",
+    forms=[
+        "{0|7|300|3000000000|0.0|0.05|1.50|100.00|1e3|2.5E-7|7L|1.5D}",
+        r"{'é'|''|'it''s'|'a\'b'|'\t\u00e9\d\\'|'a' 'b'|r'\d'}",
+    ],
+)
 def _literal(of: Expressions, node: exp.Literal) -> Value:
     return Value(text_literal(node.this), STRING, node.this) if node.is_string else number(node.this, node)
 
 
 def number(text: str, node: Any) -> Value:
     kind: T.DataType
-    if re.fullmatch(r"-?[0-9]{1,19}", text) and -(2**63) <= int(text) < 2**63:
+    if re.fullmatch(r"-?[0-9]{1,18}L", text):
+        text, kind = text[:-1], LONG
+    elif re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?D", text):
+        return plain_cast(f"'{text[:-1]}'", DOUBLE)
+    elif re.fullmatch(r"-?[0-9]{1,19}", text) and -(2**63) <= int(text) < 2**63:
         kind = INT if -(2**31) <= int(text) < 2**31 else LONG
     elif (parts := re.fullmatch(r"-?(0|[1-9][0-9]{0,8})?\.([0-9]{1,12})", text)) and (float(text) or text[0] != "-"):
         kind = T.DecimalType(len((parts[1] or "").lstrip("0")) + len(parts[2]), len(parts[2]))
@@ -74,32 +91,28 @@ def number(text: str, node: Any) -> Value:
     return Value(plain_cast(f"'{text}'", kind).sql, kind, text if float(text) else text.lstrip("-"))
 
 
-@cache
-def _type_named(written: exp.DataType) -> T.DataType | None:
-    name = written.sql(dialect="spark")
-    if digits := re.fullmatch(r"DECIMAL(?:\(([1-9][0-9]?)(?:, ([0-9]{1,2}))?\))?", name):
-        precision, scale = int(digits[1] or 10), int(digits[2] or 0)
-        return T.DecimalType(precision, scale) if scale <= precision <= MAX_PRECISION else None
-    return CAST_TYPES.get(name)
-
-
 # sqlglot reads CAST as a TryCast too, but only TRY_CAST has the part `safe`.
 @rule(
     exp.Cast,
     exp.TryCast,
     parts="this to safe",
     forms=[
-        *(f"{{|TRY_}}CAST({{0}} AS {name})" for name in CAST_TYPES),
+        *(f"{{|TRY_}}CAST({{0}} AS {name})" for name in NAMED_TYPES),
         "{|TRY_}CAST({0} AS {DECIMAL|DECIMAL(5)|DECIMAL(3, 3)|DECIMAL(12, 2)|DECIMAL(20, 6)|DECIMAL(38, 0)})",
         "{|TRY_}CAST({0} AS DECIMAL(38, 18))",
+        "CAST({0} AS {ARRAY<STRING>|ARRAY<BIGINT>|STRUCT<x: DOUBLE, y: STRING>|VARCHAR(2)})",
         "{DATE '2024-02-29'|TIMESTAMP '2024-03-31 02:30:00'}",
     ],
 )
 def _cast(of: Expressions, node: exp.Cast) -> Value:
-    given, to = of(node.this), _type_named(node.to.copy()) or refuse(node)
-    # A TRY_CAST of anything but text fails here where Spark would give null.
-    is_tried = node.args.get("safe") and given.type == STRING and to != STRING
-    return Value((parsed(given, to, or_null=True) if is_tried else cast(given, to, node)).sql, to)
+    converted = (try_cast if node.args.get("safe") else cast)(of(node.this), type_named(node.to), node)
+    return Value(converted.sql, converted.type)
+
+
+@rule("STRING", "INT", "BIGINT", "DOUBLE", "FLOAT", "BOOLEAN", "DATE", "TIMESTAMP", forms=["{name}({0})"])
+def _cast_by_name(of: Expressions, node: Any) -> Value:
+    converted = cast(of(*arguments(node, 1)), NAMED_TYPES[name_of(node) or ""], node)
+    return Value(converted.sql, converted.type)
 
 
 def subject(of: Expressions, node: Any, part: str = "this") -> Value:
@@ -110,7 +123,7 @@ def subject(of: Expressions, node: Any, part: str = "this") -> Value:
 @rule(
     *COMPARISONS,
     forms=[
-        "{0} {=|<>|<|<=|>|>=|<=>} {1}",
+        "{0} {=|<>|<|<=|>|>=|<=>|IS DISTINCT FROM} {1}",
         "CAST({0} AS {INT|DECIMAL(9, 1)|STRING}) {=|<|>=} {0|1|-1|0.5|'1'}",
         "CAST({0} AS {DATE|TIMESTAMP|STRING}) {=|<|>=} {'2024-03-31'|'2024-02-29 00:00:01'}",
         "{ROUND|FLOOR|ABS}({0}) {=|<|>=} {0|1|-1}",
@@ -118,33 +131,47 @@ def subject(of: Expressions, node: Any, part: str = "this") -> Value:
     ],
 )
 def _comparison(of: Expressions, node: Any) -> Value:
-    left, right = comparable(subject(of, node), subject(of, node, "expression"), node)
+    is_ordered = type(node) in (exp.LT, exp.LTE, exp.GT, exp.GTE)
+    left, right = comparable(subject(of, node), subject(of, node, "expression"), node, is_ordered)
     return Value(f"({left} {COMPARISONS[type(node)]} {right})", BOOLEAN)
 
 
 @rule(exp.Between, parts="this low high", forms=["{0} {|NOT }BETWEEN {1} AND {2}"])
 def _between(of: Expressions, node: exp.Between) -> Value:
     value = subject(of, node)
-    low, high = (comparable(value, subject(of, node, end), node) for end in ("low", "high"))
+    low, high = (comparable(value, subject(of, node, end), node, is_ordered=True) for end in ("low", "high"))
     return Value(f"({low[0]} >= {low[1]} AND {high[0]} <= {high[1]})", BOOLEAN)
 
 
 @rule(
     exp.In,
-    parts="this expressions",
-    forms=["{0} {|NOT }IN ({1}, {2})", "{0} {|NOT }IN ({1, 2, 7, 300|'a', '', 'é', NULL})"],
+    parts="this expressions query",
+    forms=[
+        "{0} {|NOT }IN (SELECT {1} FROM t)",
+        "{0} {|NOT }IN ({1}, {2})",
+        "{0} {|NOT }IN ({1, 2, 7, 300|'a', '', 'é', NULL})",
+    ],
 )
 def _in(of: Expressions, node: exp.In) -> Value:
+    if node.args.get("query"):
+        return (of.subqueries or refuse(node)).among(node, subject(of, node))
     value, *choices = unify([subject(of, node), *map(of, node.expressions)], node)
     # In a long list, Spark looks a double up by its bits.
-    if not choices or (value.type == DOUBLE and len(choices) > MAX_COMPARED_IN_TURN):
+    if not choices or is_nested(value.type) or (value.type in FLOATS and len(choices) > MAX_COMPARED_IN_TURN):
         refuse(node)
     return Value(f"({value.sql} IN ({', '.join(choice.sql for choice in choices)}))", BOOLEAN)
 
 
-@rule(exp.Is, forms=["{0} IS {|NOT }NULL"])
-def _is_null(of: Expressions, node: exp.Is) -> Value:
+@rule(exp.Is, forms=["{0} IS {|NOT }{NULL|NULL|TRUE|FALSE}"])
+def _is(of: Expressions, node: exp.Is) -> Value:
+    if type(node.expression) is exp.Boolean and (value := subject(of, node)).type == BOOLEAN:
+        return Value(f"({value.sql} IS NOT DISTINCT FROM {node.expression.this})", BOOLEAN)
     return Value(f"({subject(of, node).sql} IS NULL)", BOOLEAN) if type(node.expression) is exp.Null else refuse(node)
+
+
+@rule("ISNULL", "ISNOTNULL", forms=["{name}({0})"])
+def _is_null(of: Expressions, node: Any) -> Value:
+    return Value(f"({of(*arguments(node, 1)).sql} IS {'NOT ' * (name_of(node) != 'ISNULL')}NULL)", BOOLEAN)
 
 
 @rule(exp.And, exp.Or, forms=["{0} {AND|OR} {1}"])
@@ -190,6 +217,12 @@ def _coalesce(of: Expressions, node: Any) -> Value:
     return Value(f"coalesce({', '.join(value.sql for value in values)})", values[0].type)
 
 
+@rule("NVL2", forms=["NVL2({0}, {1}, {2})"])
+def _by_presence(of: Expressions, node: Any) -> Value:
+    test, *values = map(of, arguments(node, 3))
+    return _choice([f"{test.sql} IS NOT NULL"], values, node)
+
+
 @rule("NULLIF", forms=["NULLIF({0}, {1})"])
 def _null_if(of: Expressions, node: Any) -> Value:
     value, other = map(of, arguments(node, 2))
@@ -200,7 +233,19 @@ def _null_if(of: Expressions, node: Any) -> Value:
 
 @rule("GREATEST", "LEAST", forms=["{name}({0}, {1})"])
 def _greatest(of: Expressions, node: Any) -> Value:
-    values = unify(list(map(of, arguments(node, 2, MAX_ARGUMENTS))), node)
-    if values[0].type == DOUBLE:
-        refuse(node)
-    return Value(f"{name_of(node)}({', '.join(value.sql for value in values)})", values[0].type)
+    values = [sortable(v, node) for v in unify_strictly(list(map(of, arguments(node, 2, MAX_ARGUMENTS))), node)]
+    if values[0].type not in FLOATS:
+        return plain_cast(f"{name_of(node)}({', '.join(value.sql for value in values)})", values[0].type)
+    # Of 0.0 and -0.0, Spark keeps the first.
+    beats = ">" if name_of(node) == "GREATEST" else "<"
+    better = f"CASE WHEN {{0}} IS NULL OR {{1}} {beats} {{0}} THEN {{1}} ELSE {{0}} END"
+    return Value(
+        reduce(lambda best, next_one: let(better.format, best, next_one), (v.sql for v in values)), values[0].type
+    )
+
+
+@rule("UUID", forms=["LENGTH(UUID())"])
+def _uuid(of: Expressions, node: Any) -> Value:
+    """Not where a rule would repeat it, and so make another."""
+    is_alone = type(node.parent) is exp.Alias or name_of(node.parent) == "LENGTH"
+    return Value(f"CAST(uuid() {VARIES} AS STRING)", STRING) if is_alone and not node.expressions else refuse(node)

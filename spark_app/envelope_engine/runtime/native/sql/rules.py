@@ -1,22 +1,25 @@
 """The allow-list of expressions. A rule states Spark's result type, and writes a form that gives Spark's result."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyspark.sql import types as T
 from sqlglot import exp
 
 from envelope_engine.core.errors import NeedsSpark
-from envelope_engine.runtime.native.types import BOOLEAN, INT, STRING, sql_name
+from envelope_engine.runtime.native.types import BOOLEAN, INT, STRING, is_nested, sql_name
 
 if TYPE_CHECKING:
     from envelope_engine.runtime.native.sql.groups import Groups
+    from envelope_engine.runtime.native.sql.subqueries import Subqueries
 
 # A few rules repeat an operand, so nesting can multiply the text.
 MAX_TEXT = 1_000_000
 CAUSE_MARK = "\ue003"
+# Comments in a query's text: it gives other values each time that it is computed, or in each attempt at a run.
+VARIES, READS_THE_CLOCK = "/* varies */", "/* reads the clock */"
 # A column, a lambda's parameter or a constant: nothing is gained by computing it only once.
 SIMPLE = re.compile(r"[\w.]+|'[^']*'|CAST\('[^']*' AS \w+(?:\([0-9,]+\))?\)")
 
@@ -58,6 +61,8 @@ def failure(cause: str, kind: T.DataType) -> str:
     It is a cast that cannot succeed. DuckDB's own `error` may not stand in a window's keys, and holds filters back.
     """
     marked = f"'{CAUSE_MARK}' || {cause} || '{CAUSE_MARK}'"
+    if is_nested(kind) or isinstance(kind, T.BinaryType):
+        return f"CASE WHEN CAST({marked} AS INT) > 0 THEN {plain_cast('NULL', kind).sql} END"
     return plain_cast(plain_cast(marked, INT).sql if kind == STRING else marked, kind).sql
 
 
@@ -83,10 +88,16 @@ class Expressions:
     """Rewrites the expressions of one clause."""
 
     resolve: Callable[[exp.Column], Value]
-    subquery: Callable[[Any], Value] = refuse
+    subqueries: "Subqueries | None" = None
     # Where rows are aggregated, a column may stand only within a key or an aggregate.
     groups: "Groups | None" = None
     may_window: bool = False
+    # Finds an earlier output of the same SELECT list.
+    earlier: Callable[[exp.Column], Value | None] = lambda _: None
+    # A hash of all that a query shows of a row, if rows that are equal in that may take any order in its window.
+    row_content: Callable[[], str] = str
+    # Of the lambdas around the expression.
+    parameters: Mapping[str, Value] = field(default_factory=dict)
 
     def __call__(self, node: Any) -> Value:
         if self.groups and (key := self.groups.key_written_as(node)):
@@ -99,7 +110,7 @@ class Expressions:
         return value
 
     def without_windows(self) -> "Expressions":
-        return replace(self, may_window=False)
+        return replace(self, may_window=False, earlier=lambda _: None)
 
     def typed(self, node: Any, *allowed: T.DataType) -> Value:
         value = self(node)
@@ -108,9 +119,19 @@ class Expressions:
     def condition(self, node: Any) -> str:
         return self.typed(node, BOOLEAN).sql
 
+    def text(self, node: Any) -> str:
+        """Of a string literal."""
+        literal = self.typed(node, STRING).literal
+        return refuse(node.parent or node) if literal is None else literal
+
     def constant(self, node: Any, least: int, most: int) -> int:
         text = self.typed(node, INT).literal
-        return int(text) if text and least <= int(text) <= most else refuse(node.parent)
+        return int(text) if text and least <= int(text) <= most else refuse(node.parent or node)
+
+
+def own_nodes(node: Any) -> Iterator[Any]:
+    """Without those of its subqueries."""
+    yield from node.walk(prune=lambda each: isinstance(each, exp.Query))
 
 
 def name_of(node: Any) -> str | None:

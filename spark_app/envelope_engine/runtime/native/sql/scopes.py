@@ -1,17 +1,15 @@
-"""Finding a column among a query's tables, and naming its results, as Spark does."""
+"""Finding a column among a query's tables, as Spark does."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.runtime.native.sql.rules import Value, name_of, only, refuse
-
-# Starts the name of a column that only Spark could name. No result may have one.
-UNNAMED = "\ue000"
-NAMED_AFTER_THEIR_COLUMN = ("COUNT", "SUM", "AVG", "MIN", "MAX")
+from envelope_engine.runtime.native.sql.nesting import member
+from envelope_engine.runtime.native.sql.rules import Value, only, refuse
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,7 @@ class Named:
     table: str
     name: str
     value: Value
-    # The right side's column of a USING, which only its full name reaches.
+    # A side's own column of a USING, which only its full name reaches.
     is_hidden: bool = False
 
 
@@ -34,39 +32,50 @@ class Scope:
         return iter(self._columns)
 
     def find(self, column: exp.Column) -> Value | None:
+        """`a.b` is a table's column or else a column's field."""
         if type(column.this) is not exp.Identifier:
             refuse(column)
+        names = [part.name for part in column.parts]
+        whole = self._only(names[0], names[1], column) if names[1:] else None
+        if whole and not names[2:]:
+            column.meta["is_whole"] = True
+        value = whole or self._only("", names[0], column)
+        for name in names[2 if whole else 1 :] if value else ():
+            value = value and member(value, name, column)
+        return value
+
+    def _only(self, table: str, name: str, node: Any) -> Value | None:
         found = [
             named.value
-            for named in self._by_name.get(column.name.lower(), ())
-            if (column.table.lower() == named.table.lower() if column.table else not named.is_hidden)
+            for named in self._by_name.get(name.lower(), ())
+            if (table.lower() == named.table.lower() if table else not named.is_hidden)
         ]
-        return refuse(column) if len(found) > 1 else next(iter(found), None)
+        return refuse(node) if len(found) > 1 else next(iter(found), None)
 
     def resolve(self, column: exp.Column) -> Value:
         return self.find(column) or refuse(column)
 
-    def expand(self, star: Any) -> list[Named]:
-        only(star if type(star) is exp.Star else star.this)
-        table = star.table.lower() if type(star) is exp.Column else ""
-        if table and any(named.is_hidden for named in self):
-            refuse(star)
-        return [named for named in self if table in ("", named.table.lower()) and not named.is_hidden] or refuse(star)
+    def expand(self, item: Any) -> list[Named]:
+        star = item if type(item) is exp.Star else item.this
+        only(star, "except_")
+        found = self._under([part.name for part in item.parts[:-1]], item) if star is not item else self._visible()
+        for column in star.args.get("except_") or ():
+            gone = [each for each in found if type(column) is exp.Column and each.name.lower() == column.name.lower()]
+            found = [each for each in found if each not in gone] if len(gone) == 1 and not column.table else []
+        return found or refuse(item)
+
+    def _visible(self) -> list[Named]:
+        return [named for named in self if not named.is_hidden]
+
+    def _under(self, path: list[str], item: Any) -> list[Named]:
+        """The columns of a table, or the fields of a struct."""
+        if own := [named for named in self if [named.table.lower()] == [name.lower() for name in path]]:
+            # After USING, Spark puts a side's own key first.
+            return sorted(own, key=lambda named: not named.is_hidden)
+        value = self.resolve(exp.column(*reversed(path)))
+        names = value.type.names if isinstance(value.type, T.StructType) else refuse(item)
+        return [Named("", name, member(value, name, item)) for name in names]
 
 
 def is_star(item: Any) -> bool:
     return type(item) is exp.Star or (type(item) is exp.Column and type(item.this) is exp.Star)
-
-
-def output_name(item: Any) -> str:
-    if type(item) is exp.Alias:
-        return str(item.alias)
-    item = item.unnest() if type(item) is exp.Paren else item
-    inner = item.this if isinstance(item, exp.Cast) else item
-    if type(inner) is exp.Column:
-        return str(inner.name)
-    given = [type(each) for each in item.expressions]
-    if name_of(item) in NAMED_AFTER_THEIR_COLUMN and given in ([exp.Column], [exp.Star]):
-        return f"{item.name.lower()}({'1' if item.expressions[0].is_star else item.expressions[0].name})"
-    # Spark names a string after its text, which a query could then refer to.
-    return str(item.name) if item.is_string else UNNAMED + str(item.sql(dialect="spark"))

@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql.rules import Value, unless
-from envelope_engine.runtime.native.types import BOOLEAN
+from envelope_engine.runtime.native.types import BOOLEAN, nullable
 
 # A step that is read twice stands twice in its reader's text.
 MAX_TEXT = 20_000_000
@@ -38,13 +38,15 @@ class Relation:
     is_costly: bool = False
     # It aggregates with no groups.
     has_one_row: bool = False
+    # Some of its rows are sorted, and the keys only keep those in order.
+    is_order_arbitrary: bool = False
 
     def __post_init__(self) -> None:
         if len(self.text) > MAX_TEXT:
             raise NeedsSpark("a very long chain of queries")
 
     def values(self, alias: str) -> list[Value]:
-        return [Value(f"{alias}.c{index}", field.dataType) for index, field in enumerate(self.schema)]
+        return [Value(f"{alias}.c{index}", nullable(field.dataType)) for index, field in enumerate(self.schema)]
 
     def renamed(self, names: Sequence[str]) -> "Relation":
         return replace(self, schema=schema_of(names, (field.dataType for field in self.schema)))
@@ -65,13 +67,14 @@ class Relation:
         """Any of those that tie."""
         return replace(self, text=f"{self.select(['*'])} LIMIT {rows}", is_costly=True)
 
-    def first_without_ties(self, rows: int) -> "Relation":
-        """Where rows tie for the last place, only Spark knows which of them it keeps."""
+    def slice_without_ties(self, skipped: int, rows: int | None) -> "Relation":
+        """Where rows tie across one of its ends, only Spark knows which of them it keeps. Unsorted rows all tie."""
         order = self.order_by("r")
         places = f"rank() OVER ({order}) AS first_place, count(*) OVER ({order}) AS last_place"
-        ranked = f"SELECT *, {places} FROM ({self.first(rows + 1).text}) AS r"
-        is_tie = f"first_place <= {rows} AND last_place > {rows}"
-        kept = unless(is_tie, "a LIMIT among rows that tie", f"last_place <= {rows}", BOOLEAN)
-        return replace(
-            self, text=f"SELECT * EXCLUDE (first_place, last_place) FROM ({ranked}) AS r WHERE {kept}", is_costly=True
-        )
+        ends = [skipped] if rows is None else [skipped, skipped + rows]
+        ranked = f"SELECT *, {places} FROM ({(self.first(ends[1] + 1) if ends[1:] else self).text}) AS r"
+        is_tie = " OR ".join(f"(first_place <= {end} AND last_place > {end})" for end in ends)
+        is_within = f"first_place > {skipped}" + "".join(f" AND last_place <= {end}" for end in ends[1:])
+        kept = unless(is_tie, "a LIMIT among rows that tie", is_within, BOOLEAN)
+        text = f"SELECT * EXCLUDE (first_place, last_place) FROM ({ranked}) AS r WHERE {kept}"
+        return replace(self, text=text, is_costly=True, has_one_row=False)

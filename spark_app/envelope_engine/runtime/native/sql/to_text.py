@@ -1,7 +1,20 @@
 """Values as Spark casts them to text."""
 
-from envelope_engine.runtime.native.sql.rules import Value, let
-from envelope_engine.runtime.native.types import DATE, DOUBLE, STRING, TIMESTAMP, decimal_of, is_decimal
+from pyspark.sql import types as T
+
+from envelope_engine.runtime.native.sql.nesting import each, fields_of, keys_and_values, unless_null
+from envelope_engine.runtime.native.sql.rules import Value, let, unless
+from envelope_engine.runtime.native.types import (
+    BINARY,
+    DOUBLE,
+    FLOAT,
+    NULL,
+    STRING,
+    TIMES,
+    decimal_of,
+    is_decimal,
+    is_nested,
+)
 
 SMALLEST_NORMAL = 2.0**-1022
 
@@ -15,12 +28,44 @@ def as_text(value: Value) -> str:
         return value.sql
     if value.type == DOUBLE:
         return let(_double, value.sql)
-    if value.type in (DATE, TIMESTAMP):
+    if value.type == FLOAT:
+        return let(_float, value.sql)
+    if value.type == BINARY:
+        return f"decode({value.sql})"  # It fails on what is not UTF-8.
+    if is_nested(value.type):
+        return unless_null(value, _nested).sql
+    if value.type in TIMES:
         return let(lambda time: with_sparks_year(time, f"CAST({time} AS STRING)"), value.sql)
     text = f"CAST({value.sql} AS STRING)"
     if is_decimal(value.type) and decimal_of(value.type).precision == decimal_of(value.type).scale:
         return f"replace({text}, '.', '0.')"
     return text
+
+
+def joined(texts: str, between: str) -> str:
+    return f"coalesce(list_aggr({texts}, 'string_agg', '{between}'), '')"
+
+
+def _nested(value: Value) -> Value:
+    def shown(own: Value) -> Value:
+        return Value("'null'" if own.type == NULL else f"coalesce({as_text(own)}, 'null')", STRING)
+
+    if isinstance(value.type, T.ArrayType):
+        return Value(f"'[' || {joined(each(value, shown).sql, ', ')} || ']'", STRING)
+    if isinstance(value.type, T.StructType):
+        parts = " || ', ' || ".join(shown(field).sql for field in fields_of(value).values())
+    else:
+        keys, values = (each(side, shown).sql for side in keys_and_values(value))
+        parts = joined(f"list_transform(list_zip({keys}, {values}), lambda e: e[1] || ' -> ' || e[2])", ", ")
+    return Value(f"'{{' || {parts} || '}}'", STRING)
+
+
+def _float(number: str) -> str:
+    """From 2 to the 24th on, and for tiny ones, Java 17 often writes more digits than it needs."""
+    size = f"abs({number})"
+    is_odd = f"isfinite({number}) AND {size} <> 0 AND {size} NOT BETWEEN 1e-7 AND {2**24}"
+    shortest = unless(is_odd, "the text of so large or small a float", f"CAST({number} AS STRING)", STRING)
+    return let(_double, f"CAST({shortest} AS DOUBLE)")
 
 
 def with_sparks_year(time: str, text: str) -> str:

@@ -35,7 +35,9 @@ class DeltaInputOptions(DeltaLocation, IncrementalOptions):
         return "snapshot"
 
 
-@built_in("delta", "connectors.delta.output:DeltaOutput", native=any_value("path", "evolves"))
+@built_in(
+    "delta", "connectors.delta.output:DeltaOutput", native=any_value("path", "evolves", "partition_by", "overwrites")
+)
 class DeltaOutputOptions(DeltaLocation, Partitioning, WarehouseOptions):
     """Changes a Delta table in one commit. The first run creates it."""
 

@@ -15,10 +15,19 @@ from envelope_engine.spec.options.translators import TranslatorOptions
 from envelope_engine.spec.options.values import AnyPath, Character, Encoding, Separator, check_formats
 
 NATIVE_FORMATS: Allowed = {"format": {"csv", "json", "parquet"}, "separator": {",", ";", "\t", "|"}}
-NATIVE_WRITING = NATIVE_FORMATS | any_value("path", "header")
-NATIVE_READING = NATIVE_WRITING | any_value(
-    *("declared_schema", "infer_schema", "keep_empty_rows", "null_value", "skip_rows"),
-    *("decimal_separator", "thousands_separator", "incremental", "merges_by_name"),
+NATIVE_WRITING = NATIVE_FORMATS | any_value(
+    *("path", "header", "partition_by", "overwrites", "compression"),
+    *("quote", "escape", "quote_all", "null_value", "date_format", "timestamp_format"),
+)
+NATIVE_READING = (
+    NATIVE_FORMATS
+    | {"format": {"csv", "json", "parquet", "text"}}
+    | any_value(
+        *("path", "header", "translator", "mode", "encoding", "date_format", "timestamp_format"),
+        *("nan_value", "positive_infinity", "negative_infinity", "max_columns", "max_malformed_logged"),
+        *("declared_schema", "infer_schema", "keep_empty_rows", "null_value", "skip_rows"),
+        *("decimal_separator", "thousands_separator", "incremental", "merges_by_name"),
+    )
 )
 
 

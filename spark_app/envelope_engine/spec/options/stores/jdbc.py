@@ -66,7 +66,11 @@ class JdbcConnection(Model):
         return f"{re.split('[?;]', self.url)[0]}/{table.replace(chr(34), '').lower().removeprefix('public.')}"
 
 
-@built_in("jdbc", "connectors.jdbc.input:JdbcInput", native=any_value("url", "table", "query", "incremental"))
+@built_in(
+    "jdbc",
+    "connectors.jdbc.input:JdbcInput",
+    native=any_value("url", "username", "password", "table", "query", "incremental", "partition_column", "partitions"),
+)
 class JdbcInputOptions(JdbcConnection, IncrementalOptions):
     """Reads a table or a query. For databases other than PostgreSQL and SQLite, put the driver in `spark.jars`."""
 
