@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from everyday import decision_support, everyday
 from hadoop_stores import hadoop
 from queries import join, shared_step
 from spilling import spilling
@@ -20,6 +21,8 @@ from warehouse import feed, increment, partition
 
 SUITES = {
     "example": example,
+    "everyday": everyday,
+    "tpcds": decision_support,
     "quality": quality,
     "join": join,
     "shared-step": shared_step,

@@ -4,6 +4,7 @@ The metrics' case, in test_file_parity.py, is made from the allow-list itself.
 """
 
 import itertools
+import json
 import logging
 import re
 import sqlite3
@@ -14,6 +15,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.sql import types as T
 
 from envelope_engine.runtime import allow_list
 from envelope_engine.runtime.expressions import F, Window
@@ -21,6 +23,7 @@ from envelope_engine.runtime.native import frames, functions
 from envelope_engine.spec.options.base import Model
 from envelope_engine.spec.options.registry import BUILT_IN, Options
 from envelope_engine.transforms.planners import records
+from support import component_cases
 from support.parity import arrow_of, comparable, file_set, hostile_table, moments, native_session, spark_session
 from support.pipelines import derive, flat, loaded, pipeline, read, sql, succeed, text_of, write
 from support.stores import BITEMPORAL, DELETE, HISTORY, LATEST, UPSERT, delta_rows
@@ -59,6 +62,22 @@ def files(file_format, separator):
     ]
 
 
+def by_text_and_nanos():
+    texts = "date_format(moment, 'dd.MM.yyyy HH:mm') AS minute, date_format(moment, 'd/M/yyyy') AS day"
+    rows = sql(f"SELECT key, value, time, 1 AS number, {texts} FROM a", "a")
+    models = {
+        ("minute",): {"type": "stringdatetime", "format": "dd.MM.yyyy HH:mm"},
+        ("day",): {"type": "stringdate", "format": "d/M/yyyy"},
+        ("time", "number"): {"type": "nanoswithseqnum"},
+    }
+    steps = {"a": read("../1.parquet")}
+    for names, model in models.items():
+        ends = {f"fields.effective.{end}": [f"{name}_{end}" for name in names] for end in ("from", "to")}
+        planner = HISTORY | ends | {"fields.timestamp": list(names), "time.model.event": model}
+        steps[f"by_{names[0]}"] = rows | {"planner": planner, "output": DELTA | {"path": f"table_{names[0]}"}}
+    return steps
+
+
 def cases(postgres):
     """Each is the steps of some runs in a row."""
     sqlite = SQLITE | {"tablename": "t"}
@@ -71,7 +90,20 @@ def cases(postgres):
     feeds = [UPSERT | FEED | {"fields.timestamp": ["time"]}, LATEST | FEED, HISTORY | FEED, BITEMPORAL | FEED]
     snapshots = [each | {"delete.missing": True} for each in (UPSERT, LATEST, HISTORY | KEPT, BITEMPORAL | KEPT)]
     evolving = {"evolve": True}
+    stamping = {"type": "append", "fields.key": ["id"], "uuid.key.enabled": True, "field.last.updated": "at"}
+    typed = "SELECT 1 AS key, 1.5::real AS r, 2.5::numeric AS n, 'a\nb'::varchar(5) AS v, '' AS e, NULL::date AS d, "
+    typed += "'{}'::jsonb AS j, true AS b, timestamp '2024-03-31 02:30:00.5' AS t, 'NaN'::float8 AS f, 7::int2 AS s"
+    source = {key: value for key, value in postgres.items() if key not in IN_POSTGRES}
+    in_parts = {"tablename": "t", "partition.column": "key", "partition.count": 2}
     return {
+        **component_cases.cases(),
+        "stamps": loads(DELTA, stamping)[:1] + loads(sqlite, UPSERT | {"field.last.updated": "at"})[:2],
+        "time models": [by_text_and_nanos()],
+        "postgres as a source": [
+            *loads(postgres, HISTORY)[:2],
+            component_cases.shown({"a": {"input": source | in_parts}, "b": {"input": source | {"query": typed}}}),
+            {"a": {"input": source | {"tablename": "t"} | BY_KEY} | write("out/new", "json", "append")},
+        ],
         # A planner takes a feed or snapshots, so each has a load of both kinds.
         **{
             f"{feed['type']} with deletes": loads((sqlite, DELTA)[n % 2] | evolving, feed, snapshot)[:2]
@@ -112,7 +144,8 @@ def cases(postgres):
     }
 
 
-LOGGED = {"event-handlers": [{"type": "log", "log-all-events": True}]}
+EVENTS = {"type": "output", "log-all-events": True, "output": write("events", "json")["output"]}
+LOGGED = {"event-handlers": [{"type": "log", "log-all-events": True}, EVENTS]}
 ANY_POSTGRES = {"type": "jdbc", "url": "jdbc:postgresql://127.0.0.1/x", "username": "u", "password": "secret-word"}
 IN_POSTGRES = {"tablename": "t", "staging.schema": "work"}
 
@@ -122,8 +155,8 @@ def entries_used(model):
     yield (owner,)
     for name, field in type(model).model_fields.items():
         value = getattr(model, name)
-        if isinstance(value, Model):
-            yield from entries_used(value)
+        for part in value.values() if isinstance(value, dict) else [value]:
+            yield from entries_used(part) if isinstance(part, Model) else ()
         if value != field.default:
             yield from [(owner, name), (owner, name, repr(value))]
 
@@ -145,16 +178,17 @@ def test_everything_on_the_allow_list_has_a_case():
 
 
 def stored(postgres):
-    found = text_of("out").splitlines()
-    if Path("table").exists():
-        found += delta_rows()
+    found = [(str(folder), line) for folder in Path().glob("out/**/") for line in text_of(folder).splitlines()]
+    found += [row for table in Path().glob("table*") for row in delta_rows(str(table))]
+    found += {(event["event_type"], *event) for event in map(json.loads, text_of("events").splitlines())}
     if Path("data.db").exists():
         with closing(sqlite3.connect("data.db")) as connection:
             found += connection.execute("SELECT * FROM t")
     if "t" in postgres.tables():
         found += postgres("SELECT * FROM t")
         postgres("DROP TABLE t")
-    return sorted(re.sub("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "a UUID", repr(each)) for each in found)
+    varying = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\w{3} \w{3} [0-9 :]+ UTC [0-9]{4}"
+    return sorted(re.sub(varying, "a UUID or now", repr(each)) for each in found)
 
 
 @pytest.mark.spark
@@ -166,6 +200,7 @@ def test_both_runtimes_give_the_same(name, postgres, tmp_path, monkeypatch, caps
         moment = moments(*(f"2024-03-31 01:{minute:02}:00.5" for minute in time))
         pq.write_table(pa.table({"key": key, "time": time, "value": value, "moment": moment}), f"{number}.parquet")
     Path("query.sql").write_text("SELECT * FROM a WHERE key >= ${least} ORDER BY key DESC")
+    component_cases.write_inputs()
     postgres("CREATE SCHEMA work")
     monkeypatch.setattr(logging.getLogger("envelope"), "handlers", [caplog.handler])
     outcomes = []
@@ -176,17 +211,17 @@ def test_both_runtimes_give_the_same(name, postgres, tmp_path, monkeypatch, caps
         caplog.clear()
         for steps in cases(postgres.options(**IN_POSTGRES))[name]:
             succeed(pipeline(steps, application=LOGGED), runtime=runtime, day="2026-03-01")
-        printed = re.findall(r"(?s)Rows of step.*?\n\n", capsys.readouterr().out)
+        printed = sorted(re.findall(r"(?s)(?:Rows|Schema) of step.*?\n\n", capsys.readouterr().out))
         outcomes.append((stored(postgres), printed, [text for text in caplog.messages if "|" in text]))
     assert outcomes[0] == outcomes[1]
-    assert any(outcomes[0])
+    assert outcomes[0][0][1:]
 
 
 def in_order():
     return Window.partitionBy("k").orderBy("id")
 
 
-c = F.col
+c, flat_type = F.col, T.StructType().add("a", T.LongType())
 # By the function or the column's method that each is the case of.
 VALUES = {
     "abs floor": lambda: F.floor(F.abs(c("f"))),
@@ -208,10 +243,24 @@ VALUES = {
     "lag partitionBy over": lambda: F.lag(c("s")).over(in_order()),
     "lead desc": lambda: F.lead(c("d")).over(in_order().orderBy(c("b").desc(), F.desc("id"))),
     "row_number md5": lambda: F.md5(F.row_number().over(in_order()).cast("string")),
+    "array get size getField __getitem__ struct": lambda: F.struct(
+        F.get(F.array("i", "k"), 1).alias("a"), F.size(F.array("s"))
+    ).getField("a"),
+    "create_map to_json array_contains": lambda: F.to_json(F.create_map(F.lit("a"), F.array_contains(F.array("k"), 1))),
+    "lower upper hex greatest": lambda: F.greatest(F.lower("s"), F.upper("n"), F.hex("l")),
+    "split substring_index levenshtein": lambda: F.levenshtein(
+        F.split("ds", "-", 2)[0], F.substring_index("r", ".", -1)
+    ),
+    "is_valid_utf8": lambda: F.is_valid_utf8("s"),
+    "from_json": lambda: F.from_json(F.concat(F.lit('{"a":'), "k", F.lit("}")), flat_type, {}).cast("string"),
+    "date_format try_to_timestamp timestamp_millis unix_millis": lambda: F.try_to_timestamp(
+        F.date_format(F.timestamp_millis(F.unix_millis("ts")), "dd.MM.yyyy"), F.lit("d.M.yyyy")
+    ),
     "last": lambda: F.last(c("s"), True).over(in_order().rowsBetween(Window.unboundedPreceding, Window.currentRow)),
 }
 AGGREGATES = {
     "count count_if count_distinct": lambda: F.count("s") + F.count_if(c("b")) * 100 + F.count_distinct("d") * 10_000,
+    "collect_list": lambda: F.size(F.collect_list("s")),
     "min max": lambda: F.concat(F.min("s"), F.max("day").cast("string")),
     "sum avg bit_and": lambda: F.sum("m") + F.avg("i") + F.bit_and("k"),
     "stddev_pop covar_pop": lambda: F.stddev_pop("f") + F.covar_pop(c("f"), c("k").cast("double")),
@@ -227,6 +276,9 @@ def others(rows):
 CALLS = {
     "select where": lambda rows: rows.select("*", c("i").alias("again")).where(c("b")),
     "withColumn withColumns drop": lambda rows: rows.withColumn("I", c("l")).withColumns({"x": c("s")}).drop("D", "no"),
+    "hint coalesce repartition": lambda rows: rows.repartition(1).coalesce(1).hint("broadcast"),
+    "explode": lambda rows: rows.select("id", F.explode(F.create_map(F.lit("a"), "k")).alias("name", "value")),
+    "inline": lambda rows: rows.select("id", F.inline(F.array(F.struct("k", "s")))),
     "toDF distinct": lambda rows: rows.select("k", "d").toDF("a", "b").distinct(),
     "orderBy limit": lambda rows: rows.orderBy(F.desc("d"), "id").limit(5),
     "groupBy agg": lambda rows: rows.groupBy("k", (c("i") > 1).alias("big")).agg(F.max("s").alias("s")),
@@ -250,7 +302,17 @@ def test_every_function_and_method_has_a_case():
     class Bare:
         pass
 
-    plumbing = {"__init__", "__repr__", "__bool__", "__hash__", "__setattr__", "__delattr__", "_derived", *vars(Bare)}
+    plumbing = {
+        "__init__",
+        "__repr__",
+        "__bool__",
+        "__hash__",
+        "__setattr__",
+        "__delattr__",
+        "_derived",
+        "_as_it_is",
+        *vars(Bare),
+    }
     methods = (vars(each).items() for each in (functions.Column, frames.Frame))
     offered = {name for name, value in itertools.chain(*methods) if callable(value) or isinstance(value, property)}
     assert {*offered, *functions.FUNCTIONS} - plumbing - {word for name in CALLS for word in name.split()} == set()

@@ -14,7 +14,7 @@ import pytest
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native import damage
 from envelope_engine.runtime.native.database import QueryFailed
-from envelope_engine.runtime.native.sql.regex import portable
+from envelope_engine.runtime.native.sql.patterns import portable
 from envelope_engine.spec.model.metric_kinds import METRIC_KINDS
 from envelope_engine.spec.options.registry import BUILT_IN
 from support import file_cases
@@ -253,11 +253,7 @@ def test_a_shared_step_gives_the_same_rows():
 @pytest.mark.spark_cases(1)
 def test_metrics_agree_on_every_type(names):
     pq.write_table(hostile_table(), "in.parquet")
-    kinds = {
-        kind: PARAMS.get(kind, {})
-        for kind in {name for name, kind in METRIC_KINDS.items() if kind.is_native}
-        - {"ROW_COUNT", "REFERENTIAL_INTEGRITY"}
-    }
+    kinds = {kind: PARAMS.get(kind, {}) for kind in set(METRIC_KINDS) - {"ROW_COUNT", "REFERENTIAL_INTEGRITY"}}
     metrics = [
         metric(
             f"{kind} {name}",

@@ -24,7 +24,7 @@ ROWS = st.lists(st.tuples(NUMBERS | OTHERS, NUMBERS | OTHERS), min_size=8, max_s
 
 def every_metric(runtime):
     # On text, the decimal metrics are Spark's alone. The parity tests have them on decimals.
-    native = {name for name, kind in METRIC_KINDS.items() if kind.is_native} - {
+    native = set(METRIC_KINDS) - {
         "SUM_DECIMAL_NUMBER",
         "AVG_DECIMAL_NUMBER",
     }

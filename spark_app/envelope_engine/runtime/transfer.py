@@ -26,6 +26,11 @@ class RowTransfer(ABC):
     def as_text(self, rows: DataFrame, limit: int | None = None) -> Iterator[Sequence[str | None]]:
         """With values as Spark casts them to strings."""
 
+    def fingerprint(self, rows: DataFrame) -> tuple[object, ...]:
+        """The same for the same rows in any order, on one runtime."""
+        digest = "sum(CAST(xxhash64(CAST(struct(*) AS STRING)) AS DECIMAL(20, 0)))"
+        return tuple(rows.selectExpr("count(*)", digest).collect()[0])
+
     def each_partition(self, rows: DataFrame, work: Callable[[int, Iterator[Any]], int]) -> dict[int, int]:
         """Calls `work` with a task attempt's number and its batches. Gives the results of the attempts that count."""
         return {0: work(0, self.batches(rows))}

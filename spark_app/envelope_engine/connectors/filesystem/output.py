@@ -76,6 +76,8 @@ def spark_options(options: FilesystemOutputOptions, width: int) -> FileOptions:
             "quoteAll": options.quote_all,
             # A lone null would be an empty line, which Spark leaves out.
             "nullValue": options.null_value or (options.quote * 2 if width == 1 else ""),
+            # Spark's default is two double quotes, whatever the quote is.
+            "emptyValue": options.quote * 2,
             # Spark trims values by default.
             "ignoreLeadingWhiteSpace": False,
             "ignoreTrailingWhiteSpace": False,

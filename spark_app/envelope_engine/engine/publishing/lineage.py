@@ -14,8 +14,6 @@ from envelope_engine.spec.formats.tree import flatten
 from envelope_engine.spec.model.foresight import foreseen_by_step
 from envelope_engine.spec.model.steps import CHANGES, DataStep
 
-ROW_DIGEST = "sum(CAST(xxhash64(CAST(struct(*) AS STRING)) AS DECIMAL(20, 0)))"
-
 
 class Lineage:
     """Follows a step's dependencies back to its inputs."""
@@ -54,7 +52,7 @@ class Lineage:
         if not may_scan:
             return UNKNOWN
         with blaming(node.name, self.context.session):
-            return tuple(self.tables[node.name].selectExpr("count(*)", ROW_DIGEST).collect()[0])
+            return self.context.session.transfer.fingerprint(self.tables[node.name])
 
     def reads_output_of(self, step: str, writer: str) -> bool:
         """Other than by waiting for it to be published."""

@@ -208,7 +208,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         name: partial(call, name.upper())
         for names in (
             "abs ascii coalesce concat floor length md5 nullif replace split_part substring timestamp_micros trim",
-            "array array_contains explode get greatest hex inline levenshtein lower size timestamp_millis to_json",
+            "array explode get greatest hex inline levenshtein lower size timestamp_millis to_json",
             "try_to_timestamp unix_millis upper",
             "unix_micros avg bit_and count count_if max min sum lag lead row_number",
         )
@@ -218,7 +218,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         name: partial(call, PREFIX + name.upper())
         for name in ("raise_error", "stddev_pop", "covar_pop", "collect_list")
     },
-    **{name: _with_constants(name.upper()) for name in ("date_format", "regexp_replace", "split", "substring_index")},
+    **{
+        name: _with_constants(name.upper())
+        for name in ("array_contains", "date_format", "regexp_replace", "split", "substring_index")
+    },
     "create_map": partial(call, "MAP"),
     "struct": _struct,
     "from_json": _from_json,

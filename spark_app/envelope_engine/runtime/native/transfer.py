@@ -26,6 +26,10 @@ class NativeTransfer(RowTransfer):
         for batch in self.database.batches(table.select(projection(value.sql for value in table.values("r")))):
             yield batch.rename_columns(schema.names).cast(schema)
 
+    def fingerprint(self, rows: DataFrame) -> tuple[object, ...]:
+        table = relation_of(rows).unsorted()
+        return self.database.rows(f"SELECT count(*), sum(hash(r)) FROM ({table.text}) AS r")[0]
+
     def as_text(self, rows: DataFrame, limit: int | None = None) -> Iterator[Sequence[str | None]]:
         table = relation_of(rows).first(limit) if limit else relation_of(rows)
         for batch in self.database.batches(table.select(projection(map(as_text, table.values("r"))))):

@@ -71,7 +71,10 @@ def _size(of: Expressions, node: Any) -> Value:
 
 def element(array: Value, index: Value, function: str, node: Any) -> Value:
     """As that function, or `[]`, picks it."""
-    kind, position = element_type(array, node), Value(taken_as(index, INT, node) if "ELEMENT" in function else as_position(index, node), INT)
+    kind, position = (
+        element_type(array, node),
+        Value(taken_as(index, INT, node) if "ELEMENT" in function else as_position(index, node), INT),
+    )
     outside = failure("'the index is outside the array'", kind)
     sql = {
         "[]": f"CASE WHEN {{1}} < 0 OR {{1}} >= len({{0}}) THEN {outside} ELSE {{0}}[{{1}} + 1] END",
