@@ -46,6 +46,7 @@ generate: $(READY)  ## The files that follow from the models
 	$(BIN)/envelope-operator crds crds
 	$(BIN)/envelope-operator crds charts/envelope-operator/definitions
 	$(BIN)/python -m envelope_engine.spec.reference > docs/reference.md
+	$(BIN)/python -m envelope_engine.runtime.native.sql.listing > docs/native-functions.md
 	$(BIN)/envelope schema manifest > schemas/manifest.json
 	$(BIN)/envelope schema test > schemas/test.json
 

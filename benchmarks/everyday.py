@@ -34,7 +34,7 @@ FEW = "SELECT id, customer, state, cents FROM orders"
 EVENTS = "SELECT id, {'name': mail, 'city': 'c' || customer % 50} AS user, [{'sku': id % 99, 'cents': cents}] AS items"
 FILES = {
     "'orders.parquet'": "FROM orders",
-    "'customers.parquet'": "SELECT DISTINCT customer AS id, ['Oslo', 'Rome', 'Lima'][customer % 3 + 1] AS city FROM orders",
+    "'customers.parquet'": "SELECT DISTINCT customer AS id, ['Oslo', 'Rome'][customer % 3] AS city FROM orders",
     "'orders.csv'": FEW,
     "'orders.csv.gz'": FEW,
     "'lines.txt' (HEADER false)": FEW,

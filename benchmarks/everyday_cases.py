@@ -115,7 +115,8 @@ def cases(postgres):
         ),
         "latest": derived(
             "latest",
-            "orders.withColumn('n', F.expr('row_number() OVER (PARTITION BY customer ORDER BY id DESC)')).where('n = 1').drop('n')",
+            "orders.withColumn('n', F.expr('row_number() OVER (PARTITION BY customer ORDER BY id DESC)'))"
+            ".where('n = 1').drop('n')",
             **{"key-fields": ["customer"], "timestamp-field": "id"},
         ),
         "hash": derived(
@@ -125,7 +126,8 @@ def cases(postgres):
         ),
         "row rules": derived(
             "dq",
-            "orders.withColumn('results', F.expr(\"map('known', note IS NOT NULL, 'sane', cents BETWEEN 1 AND 90000)\"))",
+            "orders.withColumn('results', F.expr(\"map('known', note IS NOT NULL, "
+            "'sane', cents BETWEEN 1 AND 90000)\"))",
             scope="row",
             rules=rules,
         ),

@@ -154,8 +154,8 @@ def test_plan_draws_the_graph():
     ("step", "runtime"),
     [
         (ONE, "native (every step"),
-        (sql("SELECT soundex('a') AS s"), "spark (not on the native runtime's allow-list: step 'a': the SQL SOUNDEX"),
-        (ONE | {"cache.enabled": True}, "spark (not on the native runtime's allow-list: steps.a.cache.enabled"),
+        (sql("SELECT soundex('a') AS s"), "spark (not on the native runtime's allow-list: steps.a: the SQL SOUNDEX"),
+        (ONE | {"repartition.partitions": 2}, "spark (not on the native runtime's allow-list: steps.a.repartition"),
     ],
 )
 def test_plan_tells_the_runtime_without_java(step, runtime, monkeypatch):
@@ -221,3 +221,8 @@ def test_a_profile_of_a_step_is_a_quality_section():
     assert len(succeed(pipeline({"a": ONE}, **proposed))["checks"]) == 4
     Path("data.bin").touch()
     assert "pass --format" in command("profile", "data.bin").stderr
+
+
+def test_plan_gives_every_reason_for_spark_with_its_step():
+    steps = {"a": sql("SELECT soundex('a') AS s") | write("a"), "b": sql("SELECT rand() AS r") | write("b")}
+    assert "steps.a: the SQL SOUNDEX('a'); steps.b: the SQL RAND()" in command("plan", save(pipeline(steps))).output

@@ -127,14 +127,20 @@ def test_spark_takes_over_when_the_native_runtime_fails():
     report = succeed(pipeline({"a": read("in.csv"), "b": sql("SELECT CAST(a AS DOUBLE) AS a FROM a", "a") | write()}))
     assert (report["runtime"], rows()) == ("spark", [(1.5,)])
     assert report["runtimeReason"].startswith("the native runtime failed")
+    assert report["fallbackSeconds"] > 0
+
+
+def test_executors_and_settings_that_change_no_result_need_no_spark_on_a_laptop():
+    application = {"executor.instances": 2, "spark.conf.spark.sql.shuffle.partitions": 4}
+    assert succeed(pipeline({"a": ONE | write()}, application=application))["runtime"] == "native"
 
 
 @pytest.mark.parametrize(
     ("spec", "obstacle"),
     [
-        ({"steps": {"a": sql("SELECT uuid() AS id") | write()}}, "step 'a': the SQL UUID()"),
-        ({"steps": {"a": ONE | write(file_format="csv", **{"quote-all": True})}}, "steps.a.output.quote-all is set"),
-        ({"steps": {"a": ONE | write()}, "application": {"executor.instances": 2}}, "asks for executors"),
+        ({"steps": {"a": sql("SELECT rand() AS id") | write()}}, "step 'a': the SQL RAND()"),
+        ({"steps": {"a": ONE | write(file_format="csv", **{"escape-quotes": False})}}, "a.output.escape-quotes is set"),
+        ({"steps": {"a": ONE | write()}, "application": {"spark.conf.spark.sql.ansi.enabled": False}}, "ansi.enabled"),
     ],
 )
 def test_asking_for_native_off_the_list_is_a_configuration_error(spec, obstacle):

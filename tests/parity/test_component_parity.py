@@ -169,6 +169,8 @@ def test_everything_on_the_allow_list_has_a_case():
             used.update(entries_used(model))
     # The separator's default is written too, and no other value stands for it.
     used.add((("output", "filesystem"), "separator", repr(",")))
+    # Validation refuses these.
+    used |= {(("rule", name), "quarantine") for name in ("count", "checkschema")}
     declared = {(kind, name): entry.native for kind in BUILT_IN for name, entry in BUILT_IN[kind].items()}
     native = {owner: options for owner, options in declared.items() if options is not None}
     for owner, options in (native | {"step": allow_list.DATA_STEP}).items():

@@ -10,11 +10,12 @@ import pytest
 from sqlglot import exp
 
 from envelope_engine.core.errors import NeedsSpark
-from envelope_engine.runtime.native.sql import engine_only
+from envelope_engine.runtime.native.sql import engine_only, listing
 from envelope_engine.runtime.native.sql.letter_case import NEW_LETTERS
 from envelope_engine.runtime.native.sql.rules import RULES
 from support import differential, query_shapes
 from support.parity import arrow_of, comparable, file_set, hostile_table, native_session, spark_session
+from support.pipelines import ROOT
 from support.soak import short_and_long
 
 FAILS = "fails"
@@ -149,12 +150,12 @@ def test_failures_agree(data, expression):
 @pytest.mark.parametrize(
     "query",
     [
-        "SELECT uuid() AS x FROM t",
+        "SELECT NULLIF(uuid(), s) AS x FROM t",
         "SELECT CAST(i AS INT8) AS x FROM t",
-        "SELECT i + 1 FROM t",
+        "SELECT RANK() OVER (ORDER BY i) FROM t",
         "SELECT " + "NULLIF(" * 40 + "i" + ", 1)" * 40 + " AS a FROM t",
         "SELECT `ENGINE UUID`() AS x FROM t",
-        "SELECT STDDEV_POP(d) AS x FROM t",
+        "SELECT KURTOSIS(d) AS x FROM t",
         "SELECT i, COUNT(*) AS n FROM t",
         "SELECT i FROM t GROUP BY k",
         "SELECT k FROM t GROUP BY k HAVING i > 0",
@@ -167,31 +168,32 @@ def test_failures_agree(data, expression):
         "SELECT k FROM t GROUP BY k HAVING MAX(i) > 1 ORDER BY MIN(i)",
         "WITH a AS (SELECT 1 AS n) WITH b AS (SELECT 2 AS n) SELECT * FROM b",
         "SELECT i, FROM t",
-        "SELECT 'it''s' AS x",
-        "SELECT 'a\\tb' AS x",
-        "SELECT i FROM t LIMIT 1",
+        "SELECT INT '1' AS x",
+        "SELECT s RLIKE '(?=a)' AS x FROM t",
+        "SELECT COLLECT_LIST(s) AS x FROM t",
         "SELECT i FROM t a JOIN t b ON a.i = b.i",
-        "SELECT COUNT(*) FILTER (WHERE b) AS x FROM t",
-        "SELECT /*+ BROADCAST(t) */ i FROM t",
+        "SELECT COUNT(*) FILTER (WHERE b) OVER () AS x FROM t",
+        "SELECT /*+ REPARTITION(3) */ i FROM t",
         "SELECT 1 AS a; SELECT 2 AS a",
         "SELECT " + "(" * 3000 + "1" + ")" * 3000 + " AS a",
         "DROP TABLE t",
         "SELECT a.i FROM t a JOIN t b ON a.n = b.k",
-        "SELECT INITCAP(s) AS x FROM t",
+        "SELECT SOUNDEX(s) AS x FROM t",
         "SELECT i FROM t WHERE SUM(i) > 0",
         "SELECT SUM(MAX(i)) AS x FROM t",
         "SELECT i FROM t WHERE RANK() OVER (ORDER BY i) = 1",
-        "SELECT i FROM t WHERE i = (SELECT k FROM t)",
-        "SELECT i FROM t WHERE b OR i IN (SELECT k FROM t)",
-        "SELECT i FROM t a WHERE i = (SELECT MAX(k) FROM t b WHERE b.k < a.k)",
         "SELECT i FROM t a WHERE i = (SELECT MAX(a.k) FROM t b)",
-        "SELECT a.i FROM t a, t b JOIN t c ON a.i = c.i",
-        "SELECT i FROM t ORDER BY i LIMIT 1 OFFSET 1",
+        "SELECT EXPLODE(ARRAY(i)) AS x, EXPLODE(ARRAY(k)) AS y FROM t",
+        "SELECT i FROM t QUALIFY RANK() OVER (ORDER BY i) = 1",
     ],
     ids=lambda query: query[:50],
 )
 def test_anything_else_is_left_to_spark(data, query):
     assert isinstance(outcomes(native_session(), data, [query])[0], NeedsSpark)
+
+
+def test_the_docs_list_the_rules():
+    assert (ROOT / "docs/native-functions.md").read_text() == listing.page(), "run `make generate`"
 
 
 @pytest.mark.spark
@@ -206,11 +208,11 @@ def test_some_generated_cases_agree(tmp_path):
 @pytest.mark.soak
 @pytest.mark.timeout(900)
 def test_generated_cases_agree_and_reach_every_entry(tmp_path):
-    found = differential.compare(900, seed=1, folder=tmp_path)
+    found = differential.compare(1500, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
-    # A subquery is valid only in a condition, so the forms of queries cover it.
+    # These stand only within a lambda or beside a GROUP BY, whose own forms cover them.
     in_queries = {key for key in RULES if not str(key).startswith(engine_only.PREFIX)}
-    assert {*in_queries, *differential.QUERY_FORMS} - found.proven == {exp.Subquery}
+    assert {*in_queries, *differential.QUERY_FORMS} - found.proven == {exp.Identifier, "GROUPING", "GROUPING_ID"}
     assert found.outcomes["left to Spark"] < found.outcomes.total() / 20, "\n".join(found.fallbacks)
 
 

@@ -27,7 +27,8 @@ def results(session, folder):
             rows = session.sql(query)
             if name in LEFT_TO_SPARK:
                 if session.runtime == "native":
-                    pytest.raises(QueryFailed, list, session.transfer.as_text(rows))
+                    with pytest.raises(QueryFailed, match="tie"):
+                        list(session.transfer.as_text(rows))
                 continue
             kinds = [kind for _, kind in rows.dtypes]
             texts = (zip(row, kinds, strict=True) for row in session.transfer.as_text(rows))

@@ -203,10 +203,6 @@ def moment(*parts):
 )
 @pytest.mark.spark_cases(1)
 def test_time_models(delta, time_model, first, second, before_second, never):
-    if delta.runtime == "native" and time_model["type"] != "timestamp":
-        with pytest.raises(AssertionError, match="is the string"):
-            delta.apply(HISTORY | {"time.model.event": time_model}, records((1, first, "a")))
-        return
     for record in [(1, second, "b"), (1, first, "a")]:
         delta.apply(HISTORY | {"time.model.event": time_model}, records(record))
     assert delta.rows("value", "time", "end") == [("a", first, before_second), ("b", second, never)]

@@ -41,7 +41,8 @@ QUERY_FORMS = [
     f"SELECT id FROM {A} a WHERE k = 1 OR {{|NOT }}(x {{|NOT }}IN (SELECT x FROM {B} b{{| WHERE b.k = a.k}}))",
     f"SELECT id FROM {A} a WHERE k = 1 OR x {{|NOT }}IN (SELECT x FROM {B} b{{| WHERE b.k = a.k}})",
     f"SELECT id, {{|NOT }}EXISTS (SELECT 1 FROM {B} b WHERE b.x {{=|<}} a.x) AS e FROM {A} a",
-    f"SELECT id, (SELECT {{MAX(x)|COUNT(*)|x}} FROM {B} b WHERE {{b.id = a.id|b.k < a.k|b.k = a.k OR b.id = 1}}) AS e "
+    f"SELECT id, (SELECT {{MAX(x)|COUNT(*)|x}} FROM {B} b "
+    f"WHERE {{b.id = a.id|b.k < a.k|b.k = a.k OR b.id = 1}}) AS e "
     f"FROM {A} a",
     f"SELECT k, COUNT(*) / (SELECT COUNT(*) FROM t) AS e FROM {A} a GROUP BY k HAVING k IN (SELECT k FROM {B} b)",
     "SELECT {0} AS x FROM t {INTERSECT|EXCEPT|MINUS}{| ALL| DISTINCT} SELECT {1} AS y FROM t WHERE id > 4",

@@ -39,14 +39,23 @@ function("LOCATE", [STRING, STRING], INT, "instr({1}, {0})")
 function(
     "REPEAT", [STRING, INT], STRING, unless(f"{{1}} > {MAX_POSITION}", "so long a text", "repeat({0}, {1})", STRING)
 )
-# DuckDB counts the edits of bytes.
-_are_ascii = f"{IS_ASCII} AND {IS_ASCII.replace('0', '1')}"
-function(
-    "LEVENSHTEIN",
-    [STRING] * 2,
-    INT,
-    unless(f"NOT ({_are_ascii})", "edits of such letters", "levenshtein({0}, {1})", INT),
-)
+
+
+@rule("LEVENSHTEIN", forms=["LEVENSHTEIN({0}, {1})", "LEVENSHTEIN(s, CONCAT('é😀', s))"])
+def _edits(of: Expressions, node: Any) -> Value:
+    """DuckDB counts the edits of bytes, so other letters than ASCII's get one byte each."""
+
+    def recoded(one: str, other: str, letters: str) -> str:
+        codes = "array_to_string(list_transform(range(1, 128), lambda e: chr(CAST(e AS INT))), '')"
+        both = ", ".join(f"translate({each}, {letters}, {codes})" for each in (one, other))
+        return unless(f"length({letters}) > 127", "edits of so many letters", f"levenshtein({both})", LONG)
+
+    def body(one: str, other: str) -> str:
+        letters = f"array_to_string(list_distinct(string_split({one} || {other}, '')), '')"
+        is_ascii = IS_ASCII.format(f"{one} || {other}")
+        return f"CASE WHEN NOT {is_ascii} THEN {let(recoded, one, other, letters)} ELSE levenshtein({one}, {other}) END"
+
+    return plain_cast(let(body, *(_text(of, each) for each in arguments(node, 2))), INT)
 
 
 def _text(of: Expressions, given: Any) -> str:
