@@ -25,12 +25,13 @@ e2e: $(READY)  ## Both images and the chart on a real node, as root
 	tests/e2e/run.sh
 
 quick: lint  ## The tests that need neither Java nor a cluster
-	$(BIN)/pytest -q -m "not spark and not cluster and not e2e and not hadoop and not soak"
+	$(BIN)/pytest -q -m "not spark and not cluster and not e2e and not hadoop and not soak and not differential"
 
 differential: $(READY)  ## Long rounds of generated expressions, query shapes and files on both runtimes
 	PYTHONPATH=tests $(BIN)/python -m support.differential 20000 $(SEED)
 	PYTHONPATH=tests $(BIN)/python -m support.query_shapes 20000 3000 $(SEED)
 	PYTHONPATH=tests $(BIN)/python -m support.file_cases 3000 $(SEED)
+	$(BIN)/pytest -m differential
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -52,7 +52,7 @@ def make_data(folder: Path, rows: int, database) -> None:
         )
         for target, query in FILES.items():
             connection.execute(f"COPY ({query}) TO {target}")
-        by_month = connection.read_parquet("by_month/*/*.parquet").to_arrow_table()
+        by_month = connection.sql("SELECT id, customer, state, cents, day, month FROM orders").to_arrow_table()
     write_deltalake("lake_at_first", by_month, partition_by=["month"])
     with database.connect() as connection:
         connection.execute("CREATE TABLE orders (id bigint, customer int, state text, cents bigint)")

@@ -42,7 +42,12 @@ def cases(postgres):
         "known": {"type": "checknulls", "fields": ["note"]},
         "sane": {"type": "range", "fields": ["cents"], "range": [1, 90000]},
     }
-    pivot = {"entity.key.field.names": ["day"], "pivot.key.field.name": "state", "pivot.value.field.name": "n"}
+    pivot = {
+        "step.name": "b",
+        "entity.key.field.names": ["day"],
+        "pivot.key.field.name": "state",
+        "pivot.value.field.name": "n",
+    }
     daily = "SELECT day, state, count(*) AS n FROM a GROUP BY ALL"
     loop = {"type": "loop", "mode": "parallel", "source": "list", "list": ["paid", "open", "void"], "parameter": "s"}
     of_a_state = "SELECT state, day, sum(cents) AS cents FROM a WHERE state = '${s}' GROUP BY ALL"

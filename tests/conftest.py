@@ -42,7 +42,7 @@ def _spark_cases_left_to_soak(cases):
 
 
 def _is_another_tests_store(item):
-    """A test of every `store` takes both native ones and one on Spark, by its name. `make soak` takes the other two."""
+    """A test of every `store` takes the native ones and one on Spark, by its name. `make soak` takes the other two."""
     store = getattr(item, "callspec", None) and item.callspec.params.get("store")
     chosen = SPARK_WRITE_PATHS[zlib.crc32(item.originalname.encode()) % len(SPARK_WRITE_PATHS)]
     return store in SPARK_WRITE_PATHS and store != chosen

@@ -111,10 +111,10 @@ def test_spark_settings_apply_and_send_the_pipeline_to_spark():
 
 @pytest.mark.spark
 def test_auto_leaves_unproven_sql_to_spark_and_says_everything_once(capsys):
-    steps = {"a": ONE | PRINT | write("a"), "b": sql("SELECT INITCAP('ab') AS q FROM a", "a") | write()}
+    steps = {"a": ONE | PRINT | write("a"), "b": sql("SELECT SOUNDEX('ab') AS q FROM a", "a") | write()}
     report = succeed(pipeline(steps, application={"event-handlers": [{"type": "log", "log-all-events": True}]}))
-    assert (report["runtime"], str(rows()[0][0])) == ("spark", "Ab")
-    assert report["runtimeReason"] == "not on the native runtime's allow-list: step 'b': the SQL INITCAP('ab')"
+    assert (report["runtime"], str(rows()[0][0])) == ("spark", "A100")
+    assert report["runtimeReason"] == "not on the native runtime's allow-list: step 'b': the SQL SOUNDEX('ab')"
     assert capsys.readouterr().out.count("Rows of step 'a'") == 1
     assert (
         len(events_of(report, "DATA_STEP_DATA_GENERATED")) == len(events_of(report, "DATA_STEP_WRITTEN_TO_OUTPUT")) == 2

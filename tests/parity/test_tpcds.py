@@ -37,7 +37,7 @@ def results(session, folder):
 
 
 @pytest.mark.spark
-@pytest.mark.soak
+@pytest.mark.differential
 @pytest.mark.timeout(2400)
 def test_each_query_agrees_at_scale_1(tmp_path):
     tpcds.generate(tmp_path, 1)

@@ -15,14 +15,15 @@ from pyiceberg.table import StaticTable
 from support.pipelines import pipeline, read, run
 
 ON_SPARK = ["postgres", "sqlite", "delta", "partitioned-delta", "iceberg"]
+NATIVE = [f"{name} native" for name in ("delta", "sqlite", "postgres", "partitioned-delta")]
 EVERY_STORE = [
-    *(f"{name} native" for name in ("delta", "sqlite")),
+    *NATIVE,
     *(pytest.param(f"{name} spark", marks=pytest.mark.spark) for name in ON_SPARK),
 ]
 # One for each way in which rows are read and written. Spark writes SQLite and plain Delta as the native runtime does.
 SPARK_WRITE_PATHS = [f"{name} spark" for name in ("postgres", "partitioned-delta", "iceberg")]
 WRITE_PATHS = [
-    *(f"{name} native" for name in ("delta", "sqlite")),
+    *NATIVE,
     *(pytest.param(name, marks=pytest.mark.spark) for name in SPARK_WRITE_PATHS),
 ]
 BY_TIME = {"fields.key": ["key"], "fields.timestamp": ["time"], "fields.values": ["value"]}

@@ -138,7 +138,7 @@ class Run:
         state = sinks.state
         Execution(state, Selection(), OwnSources(state, cursors), sinks, RunCaching(state)).run()
         sinks.review()
-        if self._runtimes.choice.may_fall_back:
+        if self._runtimes.choice.may_fall_back and self.pipeline.spec.quality.postprocessing:
             rehearse_reports(state.context, self.pipeline.spec.quality.postprocessing, self.recorder.snapshot())
         return sinks
 

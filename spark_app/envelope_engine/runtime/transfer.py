@@ -39,7 +39,9 @@ class RowTransfer(ABC):
         """Rows from Arrow batches, which pass through a file and not through memory."""
         file = self._files.new_folder() / "rows.parquet"
         positional = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
-        with pq.ParquetWriter(file.path, to_arrow_schema(positional), store_schema=False) as writer:
+        # It is read at once, so encoding it well would only cost time.
+        plain = {"store_schema": False, "use_dictionary": False, "write_statistics": False}
+        with pq.ParquetWriter(file.path, to_arrow_schema(positional), **plain) as writer:
             for batch in batches:
                 writer.write_batch(batch.rename_columns(positional.names))
         return self._files.read_parquet([file], positional).toDF(*schema.names)

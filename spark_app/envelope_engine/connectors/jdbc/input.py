@@ -34,7 +34,7 @@ class JdbcInput(Input[JdbcInputOptions]):
             if options.parameters.keys() - LIBPQ_NAMES.keys() - {"ssl", "currentSchema", "options"}:
                 context.session.needs_spark("a parameter of PostgreSQL's Java driver")
             rows = postgres_copy.read(
-                context.session, postgres.connection_info(options, is_read_only=True), source, bound
+                context.session, postgres.connection_info(options, context.storage.is_read_only), source, bound
             )
             if options.partition_column:
                 _partition_field(rows, options.partition_column)

@@ -5,6 +5,7 @@ import shutil
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from uuid import uuid4
 
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs import text_files
@@ -39,9 +40,9 @@ def naming_files(names_files: bool) -> str:
 
 def place_of(files: FileSet, path: Location, folder: LocalLocation) -> LocalLocation:
     """For a copy of the file, in the same partition."""
-    place = folder / path.parent.within(files.base) if files.base else folder
+    place = folder / "/".join(str(path).split("/")[-1 - len(files.partitions) : -1]) if files.partitions else folder
     place.make_folder()
-    return place / f"{files.paths.index(path)}.txt"
+    return place / f"{uuid4().hex}.txt"
 
 
 def unpacked(files: FileSet, folder: LocalLocation) -> FileSet:

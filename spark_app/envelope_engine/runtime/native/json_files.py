@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs import text_files
 from envelope_engine.fs.local import LocalLocation
 from envelope_engine.fs.location import Location
+from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.runtime.file_access import FileSet
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.files import FILE, check_names, listed, naming_files, place_of
@@ -41,6 +43,7 @@ TOO_MANY_DIGITS = r"[:,\[]\s*-?[0-9.]{17}"
 TYPES = {pa.null(): NULL, pa.bool_(): BOOLEAN, pa.int64(): LONG, pa.float64(): DOUBLE, pa.string(): STRING}
 # Arrow takes some text for times.
 TYPES[pa.timestamp("s")] = STRING
+CHUNKS_AT_ONCE = 4
 MIXED = "JSON that is malformed or has mixed types"
 
 
@@ -123,7 +126,9 @@ def _types_in(paths: Sequence[Location], has_decimals: bool) -> T.DataType:
     unproven = f"{UNPROVEN}|{TOO_MANY_DIGITS}" if has_decimals else UNPROVEN
     for path in paths:
         with text_files.reading(path):
-            found = reduce(_common, (_type_of(_fields_of(c, unproven)) for c in text_files.utf8_chunks(path)), found)
+            chunks = text_files.utf8_chunks(path)
+            while some := list(islice(chunks, CHUNKS_AT_ONCE)):
+                found = reduce(_common, map(_type_of, in_parallel(partial(_fields_of, unproven=unproven), some)), found)
     return found
 
 

@@ -1,8 +1,9 @@
 """Pinned rows as tables in DuckDB."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.frames import relation_of, rows_of
@@ -22,6 +23,10 @@ class NativePinning(Pinning):
         table, name = relation_of(rows), f"pinned_{new_alias()}"
         self.database.rows(f"CREATE TABLE {name} AS {table.text}")
         return rows_of(self.database, replace(table, text=f"FROM {name}", is_costly=False, has_one_row=False))
+
+    def count_in_passing(self, rows: DataFrame, condition: Column) -> tuple[DataFrame, Callable[[], int]]:
+        """A query cannot count on the side, and keeping the rows costs less than translating them twice."""
+        return super().count_in_passing(self.pin(rows), condition)
 
     def varies(self, rows: DataFrame) -> bool:
         return any(mark in relation_of(rows).text for mark in (VARIES, READS_THE_CLOCK))

@@ -48,7 +48,7 @@ class Spelling:
         if pattern in IN_FULL and kind != DATE:
             return let(lambda time: with_sparks_year(time, f"strftime({time}, '{IN_FULL[str(pattern)]}')"), value.sql)
         if pattern:
-            lacking = {DATE: "HhmsSaXZx", TIMESTAMP_NTZ: "XZx"}.get(kind, "")
+            lacking = "HhmsSaXZx" if kind == DATE else "XZx" * (kind == TIMESTAMP_NTZ)
             if set(str(pattern)) & set(lacking):
                 raise NeedsSpark(f"the datetime pattern {pattern} for a {kind.simpleString()}")
             return formatted(f"CAST({value.sql} AS TIMESTAMP)", str(pattern))
