@@ -204,7 +204,7 @@ def test_json_is_read_the_same(schema):
 
 
 @pytest.mark.parametrize(
-    "text", ['{"a": 1}\n{"a": "x"}', '{"a": {"b": 1}}', '{"a": 12345678901234567890}', '[{"a": 1}]', '{"a": 1, "A": 2}']
+    "text", ['{"a": 1}\n{"a": "x"}', '{"a": {}}', '{"a": 12345678901234567890}', '[{"a": 1}]', '{"a": 1, "A": 2}']
 )
 def test_other_json_is_left_to_spark(text):
     Path("in.json").write_text(text)
@@ -253,7 +253,9 @@ def test_a_shared_step_gives_the_same_rows():
 @pytest.mark.spark_cases(1)
 def test_metrics_agree_on_every_type(names):
     pq.write_table(hostile_table(), "in.parquet")
-    kinds = {kind: PARAMS.get(kind, {}) for kind in set(METRIC_KINDS) - {"ROW_COUNT", "REFERENTIAL_INTEGRITY"}}
+    kinds = {
+        kind: PARAMS.get(kind, {}) for kind in set(METRIC_KINDS) - {"ROW_COUNT", "REFERENTIAL_INTEGRITY", "CUSTOM_SQL"}
+    }
     metrics = [
         metric(
             f"{kind} {name}",
@@ -267,6 +269,7 @@ def test_metrics_agree_on_every_type(names):
         for name in names
         if "DECIMAL" not in kind or name in ("l", "m")
     ]
+    metrics.append(metric("custom", "CUSTOM_SQL", "a", expression="count_if(k > 1) / count(*)"))
     document = pipeline({"a": read("in.parquet")}, quality={"metrics": metrics})
     spark, native = (succeed(document, runtime=runtime, day="2025-01-01") for runtime in ("spark", "native"))
     assert native["metrics"].keys() == spark["metrics"].keys()
@@ -326,7 +329,7 @@ def test_regular_expressions_match_the_same_values():
     document = pipeline({"a": read("in.parquet")}, quality={"metrics": metrics, "sampleSize": 100})
     spark, native = (succeed(document, runtime=runtime) for runtime in ("spark", "native"))
     assert (native["metrics"], native["metricDetails"]) == (spark["metrics"], spark["metricDetails"])
-    for pattern in (r"(?i)a", r"a(?=b)", r"\p{L}", r"\bx", "[a&&b]", "a++", "é", r"(a)\1"):
+    for pattern in (r"(?i)é", r"a(?=b)", r"\p{L}", r"(a*)*", "[a&&b]", "a++", "[a[b]]", r"(a)\1"):
         with pytest.raises(NeedsSpark):
             portable(pattern)
 

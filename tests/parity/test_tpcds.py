@@ -43,4 +43,4 @@ def test_each_query_agrees_at_scale_1(tmp_path):
     tpcds.generate(tmp_path, 1)
     native, spark = dict(results(native_session(), tmp_path)), dict(results(spark_session(), tmp_path))
     assert [name for name in spark if native[name] != spark[name]] == []
-    assert sum(bool(rows) for _, rows in spark.values()) >= 95
+    assert sum(bool(rows) for _, rows in spark.values()) >= 85

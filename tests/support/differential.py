@@ -173,6 +173,8 @@ def agree(case, native, spark):
 
     def same(one, other):
         is_sum = isinstance(one, float) and isinstance(other, float) and re.search(SUMS, case.text)
+        if isinstance(one, float) and one == other and re.search("MIN|MAX", case.text):  # Of 0.0 and -0.0, either.
+            return True
         return repr(one) == repr(other) or (is_sum and math.isclose(one, other, rel_tol=1e-11, abs_tol=1e-13))
 
     if isinstance(spark, str) or native[0] != spark[0] or len(native[1]) != len(spark[1]):

@@ -7,8 +7,6 @@ from itertools import groupby
 from types import SimpleNamespace
 from urllib.parse import quote
 
-import pytest
-
 from support.pipelines import ROOT, command
 from support.stores import delta_rows
 
@@ -27,9 +25,6 @@ def versions_of(changes):
     return found
 
 
-@pytest.mark.spark
-@pytest.mark.soak
-@pytest.mark.timeout(600)
 def test_five_days_with_a_new_column_two_bad_deliveries_and_a_backfill(postgres, postgres_server, monkeypatch):
     shop, login = SimpleNamespace(**runpy.run_path(EXAMPLE / "shop.py")), postgres.options()
     password = quote(postgres_server.password, safe="")
@@ -37,6 +32,7 @@ def test_five_days_with_a_new_column_two_bad_deliveries_and_a_backfill(postgres,
     for day, delivery in enumerate(["whole", "whole", "whole", "none", "half"], 1):
         shop.main(day, delivery)
         done = command("run", EXAMPLE / "pipeline.yaml", "--date", f"2026-03-0{day}")
+        assert "Runtime: native" in done.output
         assert done.exit_code == (0 if delivery == "whole" else 3), done.output
     shop.main(4)
     done = command("run", EXAMPLE / "pipeline.yaml", "--from", "2026-03-02", "--to", "2026-03-04")

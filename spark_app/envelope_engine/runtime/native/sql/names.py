@@ -69,8 +69,18 @@ def _written(node: Any) -> str:
         return "NULL" if kind is exp.Null else str(node.this).lower()
     if kind is exp.Paren:
         return _written(node.this)
+    # Spark rounds a fraction that an integer is compared with.
+    if isinstance(node, exp.Predicate) and any(
+        each.is_number and not each.is_int for each in node.find_all(exp.Literal)
+    ):
+        raise _OnlySparkKnows
     if kind in OPERATORS:
         return f"({_written(node.this)} {OPERATORS[kind]} {_written(node.expression)})"
+    return _of_another_form(node)
+
+
+def _of_another_form(node: Any) -> str:
+    kind = type(node)
     if kind is exp.NEQ:
         return f"(NOT ({_written(node.this)} = {_written(node.expression)}))"
     if kind is exp.DPipe:
