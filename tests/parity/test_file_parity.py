@@ -66,7 +66,15 @@ def test_a_folder_of_parquet_files():
     assert len(on_both({"a": read("in", "parquet") | write()})[2]) == 2 * len(hostile_table())
 
 
-@pytest.mark.parametrize("options", [{}, *({"separator": each, "header": True} for each in SEPARATORS)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"escape": "\\"},
+        {"escape": "\\", "quote-all": True},
+        *({"separator": each, "header": True} for each in SEPARATORS),
+    ],
+)
 def test_csv_is_written_byte_for_byte(options):
     pq.write_table(hostile_table().rename_columns({"i": 'a "b", c'}), "in.parquet")
     on_both({"a": read("in.parquet") | write(file_format="csv", **options)}, text_of)

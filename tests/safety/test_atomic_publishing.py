@@ -102,7 +102,7 @@ def test_the_parts_of_a_postgresql_read_share_one_snapshot(postgres):
     postgres("CREATE TABLE t AS SELECT generate_series(1, 4) AS n")
     query = "SELECT n, pg_current_snapshot()::text AS seen, pg_current_xact_id()::text AS own FROM t"
     split = postgres.options(query=query, **{"partition.column": "n", "partition.count": 3})
-    succeed(pipeline({"a": {"input": split} | write()}))
+    succeed(pipeline({"a": {"input": split} | write()}), runtime="spark")
     assert [len(set(values)) for values in zip(*rows(), strict=True)] == [4, 1, 3]
 
 

@@ -95,7 +95,6 @@ def test_history_reads_only_the_rows_of_arriving_keys(request):
     assert store.rows("key", "time", "flag") == [(1, 1, "N"), (1, 2, "Y"), (2, 1, None)]
 
 
-@pytest.mark.spark
 @pytest.mark.parametrize(
     "source",
     [
@@ -106,14 +105,14 @@ def test_history_reads_only_the_rows_of_arriving_keys(request):
         {"query": "SELECT * FROM t;", "partition.column": "at"},
     ],
 )
-def test_the_postgres_input(postgres, source):
+def test_the_postgres_input(postgres, source, runtime):
     postgres("""CREATE TABLE t AS SELECT nullif(n, 5) AS "Id", '2024-01-01Z'::timestamptz + n * interval '1 hour' AS at
         FROM generate_series(1, 20) n""")
-    succeed(pipeline({"a": {"input": postgres.options(**source)} | write()}))
+    succeed(pipeline({"a": {"input": postgres.options(**source)} | write()}), runtime=runtime)
     assert sorted(rows(), key=lambda row: row[1]) == [
         (None if n == 5 else n, datetime(2024, 1, 1, n, tzinfo=UTC)) for n in range(1, 21)
     ]
-    assert (len(list(Path("out").glob("part-*"))) > 1) == ("partition.column" in source)
+    assert (len(list(Path("out").glob("part-*"))) > 1) == ("partition.column" in source and runtime == "spark")
 
 
 @pytest.mark.spark

@@ -49,15 +49,20 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
         yield f"the UDF {spec.udfs[0].name}"
     for index, handler in enumerate(spec.application.event_handlers):
         yield from _component(handler, f"application.event-handlers[{index}]")
-        # Events are written after the publish, when Spark can no longer take over, and a table may turn out to need it.
-        if isinstance(handler, OutputHandlerOptions) and isinstance(handler.output, TableOutputOptions):
-            yield f"application.event-handlers[{index}].output is a table"
+        # Events are written after the publish, when Spark can no longer take over.
+        if isinstance(handler, OutputHandlerOptions) and not _never_needs_spark(handler.output):
+            yield f"application.event-handlers[{index}].output is more than plain files"
     for name, step in spec.steps.items():
         yield from _step(step, f"steps.{name}")
     if late := pipeline.graph.after_early_publish():
         yield f"steps.{min(late)} waits for an output to be published"
     if version("duckdb") != PROVEN_DUCKDB_VERSION:
         yield f"duckdb {version('duckdb')} is installed, and only {PROVEN_DUCKDB_VERSION} is proven"
+
+
+def _never_needs_spark(output: Options) -> bool:
+    plain = {"type", "path", "format", "header", "separator", "delimiter", "level"}
+    return not isinstance(output, TableOutputOptions) and output.model_fields_set <= plain
 
 
 def _step(step: Step, path: str) -> Iterator[str]:

@@ -154,5 +154,6 @@ def _using(join: exp.Join, left: Scope, right: Scope) -> tuple[str, Scope]:
             Named("", own.name, Value(f"coalesce({one.sql}, {other.sql})", one.type))
             for own, (one, other) in zip(ours, merged, strict=True)
         ]
-    rest = (named for named in (*left, *(() if join.kind in ("SEMI", "ANTI") else right)) if named not in keys)
-    return condition, Scope([*keys, *(replace(n, is_hidden=True) if n in (*ours, *theirs) else n for n in rest)])
+    shown = [*left, *(() if join.kind in ("SEMI", "ANTI") else right)]
+    hidden = [replace(named, is_hidden=True) for named in (*ours, *theirs) if named in shown and named not in keys]
+    return condition, Scope([*keys, *hidden, *(named for named in shown if named not in (*ours, *theirs))])
