@@ -233,7 +233,10 @@ def test_a_long_chain_runs():
     steps = {"s0": sql("SELECT id AS n FROM range(1)")} | {
         f"s{i + 1}": sql(f"SELECT n + 1 AS n FROM s{i}", f"s{i}") for i in range(150)
     }
-    succeed(pipeline(steps | {"last": derive("passthrough", "s150") | write()}, application={"pipeline.threads": 1}))
+    succeed(
+        pipeline(steps | {"last": derive("passthrough", "s150") | write()}, application={"pipeline.threads": 1}),
+        runtime="spark",
+    )
     assert rows() == [(150,)]
 
 
