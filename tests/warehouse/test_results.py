@@ -76,15 +76,14 @@ def test_each_planner_is_foreseen(native, planner, changes):
     assert (sorted(rows("result")), sorted(rows("changes"))) == (native.rows("key", "value"), changes)
 
 
-@pytest.mark.spark
-def test_untouched_partitions_are_part_of_the_result():
+def test_untouched_partitions_are_part_of_the_result(runtime):
     def writing(values):
         output = {"type": "delta", "path": "t", "partition.by": ["day"], "overwrite.partitions": "touched"}
         step = sql(f"SELECT * FROM VALUES {values} t(n, day)") | {"planner.type": "overwrite", "output": output}
         return pipeline({"a": step, "b": sql("SELECT n FROM a_result", "a_result") | write()})
 
     for values in ("(1, 1), (2, 2)", "(3, 2)"):
-        succeed(writing(values))
+        succeed(writing(values), runtime=runtime)
     assert sorted(rows()) == [(1,), (3,)]
 
 

@@ -17,6 +17,7 @@ from envelope_engine.sdk.editing import KeyRange, with_key_in
 from envelope_engine.sdk.outputs import replaced_by
 from envelope_engine.sdk.partitions import (
     check_partitioning,
+    in_same_partitions,
     may_drop_partitions,
     refuse_dropping,
     replaces_touched,
@@ -86,10 +87,7 @@ class MergedTable(Table):
         return not (meeting(self.context, rows, self.slice) if self.slice else rows).isEmpty()
 
     def in_partitions_of(self, stored: DataFrame, rows: DataFrame, is_in: bool) -> DataFrame:
-        values = list(self.partition_values().values())
-        touched = self.with_computed(rows).select(*(value.alias(f"\ue000{n}") for n, value in enumerate(values)))
-        same = [value.eqNullSafe(column(name)) for value, name in zip(values, touched.columns, strict=True)]
-        return stored.join(touched.distinct(), same, "left_semi" if is_in else "left_anti")
+        return in_same_partitions(stored, self.with_computed(rows), list(self.partition_values().values()), is_in)
 
     def partition_values(self) -> Mapping[str, Column]:
         return {name: column(name) for name in self.partitioned_by}

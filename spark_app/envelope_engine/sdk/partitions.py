@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from pyspark.sql import Column, DataFrame
+
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.suggestions import some_of
+from envelope_engine.sdk.columns import column
 from envelope_engine.sdk.context import Context
 from envelope_engine.spec.options.outputs import Partitioning
 
@@ -12,6 +15,12 @@ def replaces_touched(context: Context, options: Partitioning, by_default: bool =
     if options.overwrites:
         return options.overwrites == "touched"
     return by_default or context.session.files.overwrites_dynamically
+
+
+def in_same_partitions(stored: DataFrame, rows: DataFrame, values: Sequence[Column], is_in: bool) -> DataFrame:
+    touched = rows.select(*(value.alias(f"\ue000{n}") for n, value in enumerate(values)))
+    same = [value.eqNullSafe(column(name)) for value, name in zip(values, touched.columns, strict=True)]
+    return stored.join(touched.distinct(), same, "left_semi" if is_in else "left_anti")
 
 
 def may_drop_partitions(context: Context, options: Partitioning) -> bool:

@@ -33,6 +33,7 @@ from envelope_engine.sdk.folders.slices import partitions_in
 from envelope_engine.sdk.outputs import refuse_lost_update, replaced_by
 from envelope_engine.sdk.partitions import (
     check_partitioning,
+    in_same_partitions,
     may_drop_partitions,
     refuse_dropping,
     replaces_touched,
@@ -114,7 +115,7 @@ class DeltaFiles(DeltaTableBase):
         self._replaces_files = self._overwrites and not self._slice
         self._note_partitioning(changes)
         replaces_partitions = self._replaces_files and bool(self._partition_by)
-        only_touched = replaces_partitions and replaces_touched(self.context, self.options)
+        only_touched = replaces_partitions and self.replaces_touched_partitions
         self._sliced = next((change for change in changes if change.where), None)
         changes_given, changes = changes, [change for change in changes if change.count != 0]
         parts = [completed(change.rows, self._written) for change in changes if not change.is_edit]
@@ -135,6 +136,13 @@ class DeltaFiles(DeltaTableBase):
         self.rows = written if self.rows is None else self.rows
         if replaces_partitions:
             self._replace_partitions(only_touched)
+
+    @property
+    def replaces_touched_partitions(self) -> bool:
+        return bool(self._partition_by) and not self._slice and replaces_touched(self.context, self.options)
+
+    def in_partitions_of(self, stored: DataFrame, rows: DataFrame, is_in: bool) -> DataFrame:
+        return in_same_partitions(stored, rows, list(map(column, self._partition_by)), is_in)
 
     def _note_partitioning(self, changes: Sequence[Change]) -> None:
         if self.snapshot is None:
