@@ -79,7 +79,7 @@ def everyday(folder: Path) -> None:
         with Postgres() as server, server.database() as database:
             (data := folder / str(rows)).mkdir()
             make_data(data, rows, database)
-            source, ratios = database.options(tablename="orders"), []
+            source, ratios = database.options(tablename="orders") | {"password": server.password}, []
             os.environ |= {"DB_PASSWORD": server.password, "DB_USER": source["username"]}
             print_heading(f"{rows:,} rows", "Script", "`auto`", "Faster by")
             for name, case in cases(source).items():

@@ -39,7 +39,7 @@ for name, (kind, sql) in PARTS.items():
 function("LAST_DAY", [DATE], DATE, "last_day({0})")
 function("DATE_SUB", [DATE, INT], DATE, "subtract({0}, {1})")
 function("ADD_MONTHS", [DATE, INT], DATE, "add({0}, to_months({1}))")
-function("MAKE_DATE", [INT] * 3, DATE, "make_date({0}, {1}, {2})")
+function("MAKE_DATE", [INT] * 3, DATE, "make_date({0}, {1}, {2})", "MAKE_DATE(2024, k, {1|29})")
 function("DAYNAME", [DATE], STRING, "dayname({0})[:3]")
 function("MONTHNAME", [DATE], STRING, "monthname({0})[:3]")
 _months = "((year({0}) - year({1})) * 12 + month({0}) - month({1}))"
