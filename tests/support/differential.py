@@ -205,6 +205,7 @@ def compare(count, seed, folder, only=""):
                 entry, form = next(forms)
                 if (case := generator.case(entry, form, table)) is None:
                     findings.never_accepted.add(form)
+                    forms = chain([(entry, form)] * (entry not in worked and chance.random() < 0.9), forms)
                 elif case not in natively:
                     [natively[case]] = run(session, [case])
                     if not isinstance(natively[case], str):

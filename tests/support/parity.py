@@ -207,6 +207,8 @@ def plain_columns(table):
             return pa.struct({field.name: plain(field.type) for field in kind})
         if pa.types.is_map(kind):
             return pa.map_(plain(kind.key_type), plain(kind.item_type))
+        if pa.types.is_string(kind):  # Spark's may hold any bytes.
+            return pa.binary()
         if pa.types.is_list(kind):
             return pa.list_(plain(kind.value_type))
         return pa.type_for_alias(f"int{kind.bit_width}") if pa.types.is_temporal(kind) else kind

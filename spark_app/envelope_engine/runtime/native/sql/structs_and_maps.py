@@ -45,7 +45,7 @@ def _looked_up(pairs: Value, key: Value, node: Any) -> Value:
     return Value(f"map_extract_value({pairs.sql}, {_key_of(pairs, key, node).sql})", kind)
 
 
-@rule("MAP_CONTAINS_KEY", forms=["MAP_CONTAINS_KEY({0}, {1})"])
+@rule("MAP_CONTAINS_KEY", forms=["MAP_CONTAINS_KEY({0}, {1})", "MAP_CONTAINS_KEY(mp, {s|'n'})"])
 def _has_key(of: Expressions, node: Any) -> Value:
     pairs, key = map(of, arguments(node, 2))
     sought = refuse(node) if key.type == NULL else _key_of(pairs, key, node)
