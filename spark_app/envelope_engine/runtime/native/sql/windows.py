@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from envelope_engine.runtime.native.sql.aggregates import AGGREGATES, Over, aggregate
 from envelope_engine.runtime.native.sql.casts import cast
-from envelope_engine.runtime.native.sql.coercion import as_key, as_sort_key, sort_direction, unify_strictly
+from envelope_engine.runtime.native.sql.coercion import as_key, as_sort_key, sort_direction, sortable, unify_strictly
 from envelope_engine.runtime.native.sql.rules import (
     Expressions,
     Value,
@@ -123,7 +123,7 @@ def _order_of(window: Any) -> Sequence[Any]:
 
 
 def _key(of: Expressions, given: Any, node: Any) -> Value:
-    value = of(given)
+    value = sortable(of(given), node)
     return as_sort_key(value, node) if given.find(exp.Column, exp.Star) else plain_cast(value.sql, value.type)
 
 
