@@ -11,7 +11,6 @@ from envelope_engine.runtime.native.sql.rules import (
     Expressions,
     Value,
     arguments,
-    failure,
     let,
     name_of,
     plain_cast,
@@ -80,19 +79,13 @@ def _remainder(of: Expressions, node: Any) -> Value:
         left, right = unify(values, node)
         result = left.type if left.type in INTEGERS or (left.type == DOUBLE and not is_positive) else refuse(node)  # type: ignore[assignment]
     rest = "CASE WHEN {0} % {1} < 0 THEN ({0} % {1} + {1}) % {1} ELSE {0} % {1} END" if is_positive else "{0} % {1}"
-    by_zero = failure("'division by zero'", left.type)
-    checked = f"CASE WHEN {{1}} = 0 AND {{0}} IS NOT NULL THEN {by_zero} ELSE {rest} END"
-    return plain_cast(let(checked.format, left.sql, right.sql), result)
+    return plain_cast(numbers.failing_by_zero(rest, left, right), result)
 
 
 @rule(exp.IntDiv, forms=["{0} DIV {1}"])
 def _whole_quotient(of: Expressions, node: exp.IntDiv) -> Value:
-    left, right = (cast(v, LONG, node).sql if v.type in INTEGERS else refuse(node) for v in _operands(of, node))
-    by_zero = failure("'division by zero'", LONG)
-    return Value(
-        let(f"CASE WHEN {{1}} = 0 AND {{0}} IS NOT NULL THEN {by_zero} ELSE {{0}} // {{1}} END".format, left, right),
-        LONG,
-    )
+    left, right = (cast(v, LONG, node) if v.type in INTEGERS else refuse(node) for v in _operands(of, node))
+    return Value(numbers.failing_by_zero("{0} // {1}", left, right), LONG)
 
 
 @rule(*BIT_OPERATORS, forms=["{0} & {1}", "{0} ^ {1}", "({0}) | ({1})"])

@@ -128,9 +128,14 @@ def divided(values: list[Value], node: Any) -> Value:
     if values[0].type not in (*FLOATS, *INTEGERS):
         refuse(node)
     left, right = (cast(value, DOUBLE, node) for value in values)
-    by_zero = failure("'division by zero'", DOUBLE)
-    checked = "CASE WHEN {1} = 0 AND {0} IS NOT NULL THEN " + by_zero + " ELSE {0} / {1} END"
-    return Value(let(checked.format, left.sql, right.sql), DOUBLE)
+    return Value(failing_by_zero("{0} / {1}", left, right), DOUBLE)
+
+
+def failing_by_zero(sql: str, dividend: Value, divisor: Value) -> str:
+    """In `sql`, {0} and {1} stand for the two, which have its type."""
+    by_zero = failure("'division by zero'", dividend.type)
+    checked = f"CASE WHEN {{1}} = 0 AND {{0}} IS NOT NULL THEN {by_zero} ELSE {sql} END"
+    return let(checked.format, dividend.sql, divisor.sql)
 
 
 @rule(exp.Neg, parts="this", forms=["- {0}", "{-1|-2147483648|-0.50}"])
