@@ -351,3 +351,24 @@ def test_keys_of_every_type_are_matched_and_sampled_alike():
     spark, native = (succeed(document, runtime=runtime) for runtime in ("spark", "native"))
     assert spark["metrics"]["s"] > 0
     assert (native["metrics"], native["metricDetails"]) == (spark["metrics"], spark["metricDetails"])
+
+
+def test_postprocessors_write_the_same_files():
+    pq.write_table(hostile_table().select(["k", "s", "d", "day"]), "in.parquet")
+    configs = [
+        ("enrich", {"source": "a", "metrics": ["rows"], "extra": {"by": "Zoë"}}),
+        ("enrich", {"metrics": ["rows"]}),
+        ("transpose_by_key", {"source": "a", "keyColumns": ["k"]}),
+        ("transpose_by_column", {"source": "a", "keyColumns": ["s"], "numberOfColumns": 2}),
+        ("arrange", {"source": "a", "columnOrder": ["day", "s"]}),
+    ]
+    written = []
+    for runtime in ("spark", "native"):
+        postprocessing = [
+            {"mode": mode, "config": config | {"saveTo": {"fileName": f"f{n}", "path": runtime, "quoted": n == 2}}}
+            for n, (mode, config) in enumerate(configs)
+        ]
+        quality = {"metrics": [metric("rows", "ROW_COUNT", "a")], "postprocessing": postprocessing}
+        succeed(pipeline({"a": read("in.parquet")}, quality=quality), runtime=runtime)
+        written.append({file.name: file.read_bytes() for file in Path(runtime).glob("f*")})
+    assert (len(written[0]), written[0]) == (len(configs), written[1])
