@@ -20,7 +20,7 @@ from envelope_engine.spec.options.registry import BUILT_IN
 from support import file_cases
 from support.metric_oracle import PARAMS
 from support.parity import STRINGS, comparable, file_set, hostile_table, native_session
-from support.pipelines import fail, flat, metric, pipeline, read, sql, succeed, table, text_of, write
+from support.pipelines import fail, flat, metric, pipeline, read, rows, sql, succeed, table, text_of, write
 from support.soak import short_and_long
 
 pytestmark = pytest.mark.spark
@@ -372,3 +372,33 @@ def test_postprocessors_write_the_same_files():
         succeed(pipeline({"a": read("in.parquet")}, quality=quality), runtime=runtime)
         written.append({file.name: file.read_bytes() for file in Path(runtime).glob("f*")})
     assert (len(written[0]), written[0]) == (len(configs), written[1])
+
+
+@pytest.mark.parametrize("encoding", ["ISO-8859-1", "ISO-8859-15", "windows-1252"])
+def test_each_byte_of_an_encoding_is_the_same_letter(encoding):
+    letters = bytes(range(0x80, 0x100)).decode(encoding, "ignore")
+    Path("in.csv").write_text("n,s\n" + "".join(f"1,a{letter}b\n" for letter in letters), encoding)
+    assert len(on_both({"a": read("in.csv", encoding=encoding) | write()})[2]) == len(letters)
+
+
+@pytest.mark.parametrize(("codec", "ending"), [("gzip", ".gz.parquet"), ("none", ".parquet")])
+def test_parquet_is_written_with_its_codec(codec, ending):
+    def written():
+        [file] = Path("out").glob("part-*")
+        chunk = pq.read_metadata(file).row_group(0).column(0)
+        return comparable(table()), chunk.compression, "".join(file.suffixes)
+
+    pq.write_table(hostile_table(), "in.parquet")
+    assert on_both({"a": read("in.parquet") | write(compression=codec)}, written)[2] == ending
+
+
+def test_settings_that_stay_native_give_the_same_partitions():
+    settings = {"sql.sources.partitionOverwriteMode": "dynamic", "sql.session.timeZone": "UTC"}
+    settings |= {"sql.shuffle.partitions": 3, "sql.adaptive.enabled": False, "sql.autoBroadcastJoinThreshold": -1}
+    application = {f"spark.conf.spark.{key}": value for key, value in settings.items()}
+    for runtime in ("spark", "native"):
+        for values in ("(1, 'a'), (2, 'b')", "(3, 'b')"):
+            step = sql(f"SELECT * FROM VALUES {values} AS v (n, key)") | write(runtime, **{"partition.by": ["key"]})
+            succeed(pipeline({"a": step}, application=application), runtime=runtime)
+        stored = {folder.name: rows(str(folder)) for folder in Path(runtime).glob("key=*")}
+        assert stored == {"key=a": [(1,)], "key=b": [(3,)]}

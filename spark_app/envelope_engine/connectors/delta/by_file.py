@@ -81,9 +81,13 @@ class DeltaFiles(DeltaTableBase):
         self._held = ExitStack()
         self._added: list[AddAction] = []
         self._removed: list[Location] = []
-        self._slice: str | None = None
+        self._sliced: Change | None = None
         self._changes_data = True
         self._overwrites = self._replaces_files = self._depends_on_rows = self._may_be_committed = False
+
+    @property
+    def _slice(self) -> str | None:
+        return self._sliced.where if self._sliced else None
 
     def matching(self, keys: DataFrame) -> DataFrame:
         return with_key_in(self.around(keys), keys)
@@ -110,13 +114,12 @@ class DeltaFiles(DeltaTableBase):
     def stage(self, changes: Sequence[Change]) -> None:
         self._confirm = self._held.enter_context((self.folder / WORK / self._staging.name).locked())
         self._written = self.new_schema or self.schema or _nullable(changes[0].rows.schema)
-        self._slice = next((change.where for change in changes if change.where), None)
+        self._sliced = next((change for change in changes if change.where), None)
         self._overwrites = any(change.mutation is Mutation.OVERWRITE for change in changes)
         self._replaces_files = self._overwrites and not self._slice
         self._note_partitioning(changes)
         replaces_partitions = self._replaces_files and bool(self._partition_by)
         only_touched = replaces_partitions and self.replaces_touched_partitions
-        self._sliced = next((change for change in changes if change.where), None)
         changes_given, changes = changes, [change for change in changes if change.count != 0]
         parts = [completed(change.rows, self._written) for change in changes if not change.is_edit]
         edits = [change for change in changes if change.is_edit]
