@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from support.invalid import ONE, PRINT
-from support.pipelines import ROOT, derive, fail, pipeline, read, rows, run, save, sql, succeed, table, write
+from support.pipelines import ROOT, derive, fail, pipeline, read, rows, run, save, sql, succeed, table, text_of, write
 from support.processes import envelope
+from support.stores import Store
 
 OURS = "support.sample_plugins."
 TIMES = [{"name": "times", "class": OURS + "Times", "factor": 10}]
@@ -121,3 +122,21 @@ def test_the_log_output(runtime, caplog):
     succeed(pipeline(steps), runtime=runtime)
     warned = [record.message for record in caplog.records if record.levelname == "WARNING"]
     assert warned == ["b||", "two\\nlines|1.0E7|2020-01-02 03:04:05.12"]
+
+
+@pytest.mark.parametrize("kind", ["delta", "iceberg"])
+def test_the_output_handler_appends_to_a_table_natively(request, kind):
+    store = Store(request, f"{kind} native")
+    application = {"event-handlers": [{"type": "output", "output": store.output}]}
+    report = succeed(pipeline({"a": ONE | write()}, application=application), runtime="native")
+    assert (len(store.rows()), report["warnings"]) == (len(report["events"]), [])
+
+
+@pytest.mark.spark
+def test_spark_writes_the_events_that_a_native_run_cannot():
+    output = write("events", "csv", quote="~")["output"]
+    report = succeed(
+        pipeline({"a": ONE | write()}, application={"event-handlers": [{"type": "output", "output": output}]})
+    )
+    assert (report["runtime"], report["warnings"]) == ("native", [])
+    assert len(text_of("events").splitlines()) == len(report["events"])

@@ -69,8 +69,7 @@ def test_partitioned_folders_keep_leading_zeros_and_take_appends():
     assert sorted(rows("copy")) == [(1, "007"), (1, "007"), (2, "12"), (2, "12")]
 
 
-@pytest.mark.spark
-def test_an_input_after_a_writing_step_sees_its_output_and_earlier_rows_stay_usable():
+def test_an_input_after_a_writing_step_sees_its_output_and_earlier_rows_stay_usable(runtime):
     succeed(pipeline({"a": ONE | write()}))
     steps = {
         "old": read("out", "parquet"),
@@ -79,11 +78,10 @@ def test_an_input_after_a_writing_step_sees_its_output_and_earlier_rows_stay_usa
         "both": sql("SELECT old.n AS before, new.n AS after FROM old, new", "new") | write("both"),
         "unrelated": ONE | write("unrelated"),
     }
-    report = succeed(pipeline(steps))
+    report = succeed(pipeline(steps), runtime=runtime)
     assert (rows("both"), report["published"][0]) == ([(1, 2)], "replace")
 
 
-@pytest.mark.spark
 def test_a_blocking_check_also_stops_an_early_publish():
     steps = {"a": ONE | write(), "b": read("out", "parquet") | {"dependencies": ["a"]} | write("b")}
     quality = {"metrics": [metric("m", "ROW_COUNT", "a")], "checks": [check("c", "EQUAL_TO", "m", 9, blocking=True)]}

@@ -23,7 +23,7 @@ SQL = [
 ]
 DELTA = [f"connectors.delta.by_file:DeltaFiles.{name}" for name in ("_write", "_commit")]
 MERGE = ["sdk.merging:MergedTable.apply"]
-ICEBERG_COMMIT = "connectors.iceberg.output:IcebergTable._commit"
+ICEBERG_COMMIT = "connectors.iceberg.through_spark:IcebergMerge._commit"
 
 
 def leftovers(store):

@@ -153,6 +153,33 @@ class Writers:
         names = list(kinds) if header or "schema" in typing else [f"_{name}" for name in kinds]
         return read(folder, "csv", separator=separator, header=header, **typing), names
 
+    def dialect(self, folder):
+        """CSV with its own quotes, comments or padding."""
+        quote, separator, width = self.pick(['"', '"', "'", ""]), self.pick(",,;|\t"), self.pick([2, 3])
+        options = {"quote": quote, "separator": separator, "header": self.pick([True, False])}
+        options |= self.pick([{}, {"escape": "\\"}]) | self.pick([{}, {"comment": "#"}])
+        options |= {f"ignore-{end}-ws": True for end in ("leading", "trailing") if self.pick([True, False, False])}
+        escape = options.get("escape", quote)
+        texts = ["a", "1", "", "é b", " a", "a ", " ", "\x01a\x1f", "\u00a0", "#", "a#b", " #", "\\", "a\\b", "\\\\"]
+        texts += ['"', "'", 'a"b', "it's", '\\"', separator, '""']
+
+        def cell(text):
+            if quote and (quote in text or separator in text or self.pick([True, False, False])):
+                return quote + "".join(escape * (each in (quote, escape)) + each for each in text) + quote
+            return text.replace(separator, "")
+
+        def comments():
+            return self.chance.choices(["#", '# a, "b', ""], k=self.pick([0, 0, 2]) * ("comment" in options))
+
+        names = [f"c{n}" for n in range(width)]
+        lines = [*comments(), *[(separator + self.pick(["", "", " "])).join(names)] * options["header"]]
+        for _ in range(self.pick([1, 4])):
+            row = self.chance.sample(["x", *self.chance.choices(texts, k=width - 1)], width)
+            lines += [separator.join(map(cell, row)), *comments()]
+        (folder / "0.csv").write_bytes(self.pick(["\n", "\r\n"]).join(lines + self.pick([[], [""]])).encode())
+        options |= self.pick([{}, {"infer-schema": True}])
+        return read(folder, "csv", **options), names if options["header"] else [f"_{name}" for name in names]
+
     def json(self, folder):
         kinds = {name: self.pick(list(JSON_VALUES)) for name in ("id", "name", "é")}
         keys, ascii_only = {name: self.pick([name, name.title()]) for name in kinds}, self.pick([True, False])
@@ -190,7 +217,7 @@ class Writers:
         )
 
 
-WRITERS = ["pyarrow", "pyarrow", "pandas", "duckdb", "delta_rs", "spark_sql", "csv", "csv", "json"]
+WRITERS = ["pyarrow", "pyarrow", "pandas", "duckdb", "delta_rs", "spark_sql", "csv", "csv", "dialect", "json"]
 
 
 def outcome(session, case):

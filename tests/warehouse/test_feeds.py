@@ -118,7 +118,7 @@ def test_a_shuffled_feed_converges_on_spark(request, name, kind, monkeypatch):
             )
             for name, function in [
                 ("postgres", "connectors.jdbc.sql_table:SqlTable.publish"),
-                ("iceberg", "connectors.iceberg.output:IcebergTable._commit"),
+                ("iceberg", "connectors.iceberg.through_spark:IcebergMerge._commit"),
                 (
                     "partitioned-delta",
                     "connectors.delta.by_file:DeltaFiles._commit,connectors.delta.through_spark:DeltaMerge._commit",

@@ -14,12 +14,13 @@ from envelope_engine.core.report import BLOCKED, FAILED, INVALID, SUCCEEDED
 from envelope_engine.engine.events.recorder import Recorder
 from envelope_engine.engine.graph.caching import RunCaching
 from envelope_engine.engine.graph.execution import Execution
-from envelope_engine.engine.graph.roles import Selection
+from envelope_engine.engine.graph.roles import Selection, Sources
 from envelope_engine.engine.graph.sources import OwnSources
 from envelope_engine.engine.graph.state import GraphState
 from envelope_engine.engine.incremental.cursors import Cursors
 from envelope_engine.engine.incremental.run import FinishEarlier, run_incrementally
 from envelope_engine.engine.incremental.state import StateFolder
+from envelope_engine.engine.publishing.handover import Handover
 from envelope_engine.engine.publishing.sinks import Publishing
 from envelope_engine.engine.quality_results import (
     record_load_checks,
@@ -63,6 +64,7 @@ class Run:
         # What an attempt prints is held back while Spark may yet repeat it.
         self._held: list[list[str]] = []
         self._sinks: Publishing | None = None
+        self._native_sinks: Publishing | None = None
         self._gate = Gate(pipeline, self._storage)
         # Gives each step's parents, with loops as far as they are unrolled.
         self.parents: Callable[[], Mapping[str, Sequence[str]]] = lambda: pipeline.graph.parents
@@ -136,7 +138,12 @@ class Run:
             context = replace(context, attempt=replace(context.attempt, publish_key=cursors.publish_key))
         sinks = self._new_sinks(context, cursors.record if cursors else lambda: None)
         state = sinks.state
-        Execution(state, Selection(), OwnSources(state, cursors), sinks, RunCaching(state)).run()
+        sources: Sources = OwnSources(state, cursors)
+        if self._runtimes.choice.may_fall_back:
+            self._native_sinks, sinks.handover = sinks, Handover(state)
+        elif self._native_sinks:
+            sources = sinks.take_over(self._native_sinks, sources)
+        Execution(state, Selection(), sources, sinks, RunCaching(state)).run()
         sinks.review()
         if self._runtimes.choice.may_fall_back and self.pipeline.spec.quality.postprocessing:
             rehearse_reports(state.context, self.pipeline.spec.quality.postprocessing, self.recorder.snapshot())
@@ -211,9 +218,11 @@ class Run:
         self._finish(exit_code, text, error.step)
 
     def _finish(self, exit_code: int, error: str | None = None, step: str | None = None) -> None:
-        self.recorder.close_handlers(self._runtimes.context)
         self._undo_attempt()
+        self.recorder.close_handlers(self._runtimes.context, self._runtimes.context_on_spark)
         self._runtimes.close()
+        if self._native_sinks and self._native_sinks.handover:
+            self._native_sinks.handover.close()
         # A finished report tells the operator that all is written.
         outcome = self.recorder.snapshot()
         outcome.finish(exit_code, error, step)

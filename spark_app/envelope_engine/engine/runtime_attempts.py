@@ -33,13 +33,27 @@ class RuntimeAttempts:
         self._pipeline, self.choice, self._recorder, self._storage = pipeline, choice, recorder, storage
         self._attempt = AttemptInfo(recorder.started_at, first_started_at)
         self._session: Session | None = None
+        self._is_auto = choice.may_fall_back
 
     def context(self) -> Context:
         """A new one, for no step. It starts the runtime if that has not started."""
-        pipeline, recorder = self._pipeline, self._recorder
+        recorder = self._recorder
         with recorder.report() as report:
             report.runtime, report.runtime_reason = self.choice.runtime, recorder.redact(self.choice.reason)
-        self._session = self._session or start(self.choice, pipeline, self._storage)
+        context = self._context_in(self.choice)
+        with recorder.report() as report:
+            report.reference_time = None if report.stream else context.reference_time
+        return context
+
+    def context_on_spark(self) -> Context:
+        """For work that follows a native run's end. The report keeps that run's runtime."""
+        if self._session and self._session.runtime == "native" and self._is_auto:
+            self.close()
+        return self._context_in(spark_because("an event handler's output"))
+
+    def _context_in(self, choice: RuntimeChoice) -> Context:
+        pipeline, recorder = self._pipeline, self._recorder
+        self._session = self._session or start(choice, pipeline, self._storage)
         run = RunInfo(
             pipeline.name,
             recorder.run_id,
@@ -48,13 +62,10 @@ class RuntimeAttempts:
             pipeline.is_from_old_tool,
             recorder.publish_id,
         )
-        context = Context(self._session, run, self._attempt, recorder.warn, recorder.redact)
-        with recorder.report() as report:
-            report.reference_time = None if report.stream else context.reference_time
-        return context
+        return Context(self._session, run, self._attempt, recorder.warn, recorder.redact)
 
     def with_fallback(self, work: Callable[[], T], undo: Callable[[], None] = lambda: None) -> T:
-        """`work` is called again if Spark has to take over, after `undo`. So it must publish nothing natively."""
+        """`work` is called again if Spark has to take over, after `undo`."""
         started = time.perf_counter()
         try:
             return work()

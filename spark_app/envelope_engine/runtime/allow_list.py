@@ -11,9 +11,8 @@ from envelope_engine.runtime import machine
 from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.model.requirements import paths_of
 from envelope_engine.spec.model.steps import DataStep, Step, TaskStep
+from envelope_engine.spec.model.streams import incremental_inputs
 from envelope_engine.spec.options.base import Model
-from envelope_engine.spec.options.handlers import OutputHandlerOptions
-from envelope_engine.spec.options.outputs import TableOutputOptions
 from envelope_engine.spec.options.registry import BUILT_IN, Allowed, Options, any_value
 from envelope_engine.spec.options.values import HDFS
 
@@ -49,25 +48,19 @@ def off_the_list(pipeline: Pipeline) -> Iterator[str]:
         yield f"the UDF {spec.udfs[0].name}"
     for index, handler in enumerate(spec.application.event_handlers):
         yield from _component(handler, f"application.event-handlers[{index}]")
-        # Events are written after the publish, when Spark can no longer take over.
-        if isinstance(handler, OutputHandlerOptions) and not _never_needs_spark(handler.output):
-            yield f"application.event-handlers[{index}].output is more than plain files"
     for name, step in spec.steps.items():
         yield from _step(step, f"steps.{name}")
-    if late := pipeline.graph.after_early_publish():
-        yield f"steps.{min(late)} waits for an output to be published"
+    if (late := pipeline.graph.after_early_publish()) and incremental_inputs(spec.steps):
+        yield f"steps.{min(late)} waits for an output to be published, in an incremental run"
     if version("duckdb") != PROVEN_DUCKDB_VERSION:
         yield f"duckdb {version('duckdb')} is installed, and only {PROVEN_DUCKDB_VERSION} is proven"
-
-
-def _never_needs_spark(output: Options) -> bool:
-    plain = {"type", "path", "format", "header", "separator", "delimiter", "level"}
-    return not isinstance(output, TableOutputOptions) and output.model_fields_set <= plain
 
 
 def _step(step: Step, path: str) -> Iterator[str]:
     if isinstance(step, DataStep):
         yield from _options(step, DATA_STEP, path)
+        if step.planner and step.output and not step.planner.emits <= step.output.accepts_natively:
+            yield f"{path} has the {step.planner.type} planner on {step.output.type}"
     elif isinstance(step, TaskStep):
         yield from _component(step.task, path)
 

@@ -14,6 +14,8 @@ from envelope_engine.fs.local import LocalLocation
 from envelope_engine.fs.location import Location
 
 FileOptions = Mapping[str, str | bool | int]
+# By a field's name: its id, and those within it. A list has an `element`, and a map a `key` and a `value`.
+FieldIds = Mapping[str, tuple[int, "FieldIds"]]
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class FileSet:
     # The folder whose `column=value` subfolders hold the files, and the values of each such column.
     base: Location | None = None
     partitions: dict[str, set[str]] = field(default_factory=dict)
-    # Of CSV: in each file the first line and every other that is not empty holds one whole row, with no stray quote.
+    # Of CSV: each line that is neither empty nor a comment holds one whole row, with no stray quote. Unless there may
+    # be comments, so does the first.
     has_regular_rows: bool = False
 
 
@@ -35,6 +38,8 @@ class FileAccess(ABC):
     is_local = True
     # Whether the methods for a table's files take `partition_by`. Each file then lies in folders named `column=value`.
     has_table_partitions = False
+    # Whether it has the two methods for tables that know their columns by id.
+    has_field_ids = False
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
@@ -89,6 +94,15 @@ class FileAccess(ABC):
         partition_by: Sequence[str] = (),
     ) -> list[Location]:
         """The table's files of which `narrow` keeps a row, and perhaps others."""
+
+    def read_by_field_id(self, files: Sequence[Location], schema: StructType, ids: FieldIds) -> DataFrame:
+        raise NotImplementedError
+
+    def write_with_field_ids(
+        self, rows: DataFrame, folder: Location, partition_by: Sequence[str], ids: FieldIds
+    ) -> None:
+        """As `write_parquet`."""
+        raise NotImplementedError
 
     def usual_value(self, text: Column, kind: DataType) -> Column:
         """A cast of a file's text that is known to be a usual spelling of the type, and so needs no check."""

@@ -18,15 +18,15 @@ from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Tra
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from envelope_engine.connectors.delta.snapshots import PLAIN_NAME, Snapshot, TableVersion, app_id, partition_of
+from envelope_engine.connectors.delta.snapshots import PLAIN_NAME, Snapshot, TableVersion, app_id
 from envelope_engine.connectors.delta.statistics import statistics_of
 from envelope_engine.connectors.delta.table import WORK, DeltaTableBase
 from envelope_engine.core.errors import RunError
 from envelope_engine.fs.location import Location, abandoned
-from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.sdk.columns import column, find_names
 from envelope_engine.sdk.conditions import columns_of, meeting
 from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.data_files import partition_of, written_in
 from envelope_engine.sdk.editing import KeyRange, added, adds_rows, edited, keys_of, with_key_in
 from envelope_engine.sdk.evolution import completed
 from envelope_engine.sdk.folders.slices import partitions_in
@@ -226,15 +226,13 @@ class DeltaFiles(DeltaTableBase):
 
     def _write(self, rows: DataFrame, files: int | None = None) -> int:
         self.context.session.files.write_parquet(rows, self._staging, files, self._partition_by)
-        sizes = {file: size for file, size in self._staging.sizes_under().items() if file.suffix == ".parquet"}
-        footers = in_parallel(lambda file: file.parquet_footer(), sizes)
-        for (file, size), footer in zip(sizes.items(), footers, strict=True):
-            file.flush()
-            if footer.num_rows:
-                path, statistics = file.within(self.folder), statistics_of(footer, self._written)
-                values = dict(zip(self._partition_by, partition_of(file, self._partition_by) or (), strict=True))
-                self._added.append(AddAction(path, size, values, now_millis(), self._changes_data, statistics))
-        return sum(footer.num_rows for footer in footers)
+        count = 0
+        for file, size, footer in written_in(self._staging):
+            path, statistics = file.within(self.folder), statistics_of(footer, self._written)
+            values = dict(zip(self._partition_by, partition_of(file, self._partition_by) or (), strict=True))
+            self._added.append(AddAction(path, size, values, now_millis(), self._changes_data, statistics))
+            count += footer.num_rows
+        return count
 
     def has_stored_rows(self) -> bool:
         if self._slice:

@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -17,9 +17,9 @@ from pyspark.sql.types import BooleanType, DateType, IntegralType, StringType, S
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
-from envelope_engine.core.spellings import NULL_PARTITION
 from envelope_engine.fs.location import Location
 from envelope_engine.runtime.session import Session
+from envelope_engine.sdk.data_files import partition_of
 from envelope_engine.sdk.inputs import EPOCH
 from envelope_engine.sdk.schema_cast import CHAR_TYPE
 
@@ -189,14 +189,6 @@ class Snapshot(TableVersion):
         if not self.goes_by_file(session):
             return super().read(session)
         return session.files.read_parquet(list(self.files), self.schema, self.partition_columns)
-
-
-def partition_of(file: Location, names: Sequence[str]) -> tuple[str | None, ...] | None:
-    """The values in the names of the folders around a file, if they are those of these columns."""
-    folders = [each.partition("=") for each in str(file).split("/")[-1 - len(names) : -1]]
-    if [name for name, _, _ in folders] != list(names):
-        return None
-    return tuple(None if value == NULL_PARTITION else unquote(value) for _, _, value in folders)
 
 
 def app_id(writer: str) -> str:

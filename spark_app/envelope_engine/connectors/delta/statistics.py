@@ -7,6 +7,7 @@ from typing import Any
 
 from pyspark.sql import types as T
 
+from envelope_engine.sdk.data_files import column_statistics
 from envelope_engine.sdk.inputs import EPOCH
 
 # The types whose bounds in a Parquet footer mean the same in the log.
@@ -19,17 +20,13 @@ USUAL_MICROSECONDS = range(253_400_000_000 * 10**6)
 def statistics_of(footer: Any, schema: T.StructType) -> str:
     """A file's bounds and null counts as Delta's log holds them, so that other readers can skip it."""
     kinds = {field.name: field.dataType for field in schema.fields[:COLUMNS_WITH_STATISTICS] if "." not in field.name}
-    groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
     found: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
-    for index in range(footer.num_columns):
-        name = footer.schema.column(index).path
-        parts = [group.column(index).statistics for group in groups]
-        if name not in kinds or not all(part and part.has_null_count for part in parts):
-            continue
+    for column, parts in column_statistics(footer, kinds):
+        name = column.path
         found["nullCount"][name] = sum(part.null_count for part in parts)
         if not all(part.has_min_max for part in parts):
             continue
-        if kinds[name] == T.TimestampType() and "microseconds" in str(footer.schema.column(index).logical_type):
+        if kinds[name] == T.TimestampType() and "microseconds" in str(column.logical_type):
             ends = min(part.min_raw for part in parts), max(part.max_raw for part in parts)
             if all(end in USUAL_MICROSECONDS for end in ends):
                 found["minValues"][name], found["maxValues"][name] = map(_in_milliseconds, ends)

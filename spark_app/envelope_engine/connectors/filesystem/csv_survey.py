@@ -122,7 +122,7 @@ class Survey:
     def _check_head(self, path: Location) -> None:
         sample = list(islice(self._records(path, self.layout.separator), SAMPLE_ROWS))
         rows = [record for record in sample if not record.is_blank]
-        self.layout.is_regular &= bool(rows) and rows[0].line == 1
+        self.layout.is_regular &= bool(rows) and (rows[0].line == 1 or bool(self.options.comment))
         if not rows:
             return
         first = rows[0]
@@ -142,7 +142,6 @@ class Survey:
     def _notice_spacing(self, first: CsvRecord) -> None:
         spaced = len(first.fields) > 1 and all(name.startswith(" ") for name in first.fields[1:])
         if spaced and self.options.header and not self.options.written("ignore_leading_ws"):
-            self.session.needs_spark("CSV with a space after each separator")
             self.layout.is_spaced = True
             self.options = self.options.model_copy(update={"ignore_leading_ws": True})
 

@@ -1,6 +1,7 @@
 """What an Iceberg table remembers of publishes: in its snapshots' summaries, and in a property once those expire."""
 
 import json
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -31,9 +32,12 @@ def publishes(context: Context, name: str, table: Any) -> list[Publish]:
     while snapshot in snapshots:
         snapshot, *publish = snapshots[snapshot]
         found += [Publish(*publish)] if publish[0] else []
-    found += [Publish(*each) for each in json.loads(table.properties().get(EXPIRED) or "[]")]
+    return with_expired(found, table.properties())
+
+
+def with_expired(found: list[Publish], properties: Mapping[str, str]) -> list[Publish]:
     once: dict[tuple[str, int], Publish] = {}
-    for each in found:
+    for each in [*found, *(Publish(*each) for each in json.loads(properties.get(EXPIRED) or "[]"))]:
         once.setdefault((each.writer, each.batch), each)
     return list(once.values())
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.core.events import Event
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.event_handlers import EventHandler
@@ -28,8 +29,14 @@ class OutputEventHandler(EventHandler[OutputHandlerOptions]):
 
     def flush(self, context: Callable[[], Context]) -> None:
         events, self.events = self.events, []
-        if not events:
-            return
+        try:
+            if events:
+                self._write(events, context)
+        except NeedsSpark:
+            self.events = events
+            raise
+
+    def _write(self, events: list[Event], context: Callable[[], Context]) -> None:
         # Each attempt at a run has events of its own, so each publishes under another name.
         own = replace(context(), step=f"events {events[0].id}")
         run = {"pipeline_id": own.run_id, "application_id": own.session.application_id}

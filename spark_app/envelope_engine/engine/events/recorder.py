@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from envelope_engine.core.debugging import log_traceback
+from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.core.events import Event, EventType
 from envelope_engine.core.report import ReportedEvent, RunReport
 from envelope_engine.sdk.event_handlers import EventHandler
@@ -95,10 +96,13 @@ class Recorder:
             with self._shielded(handler.options):
                 handler.flush(context)
 
-    def close_handlers(self, context: Callable[[], "Context"]) -> None:
+    def close_handlers(self, context: Callable[[], "Context"], on_spark: Callable[[], "Context"]) -> None:
         for handler in self._handlers:
             with self._shielded(handler.options):
-                handler.close(context)
+                try:
+                    handler.close(context)
+                except NeedsSpark:
+                    handler.close(context := on_spark)
 
     @contextmanager
     def _shielded(self, options: HandlerOptions) -> Iterator[None]:

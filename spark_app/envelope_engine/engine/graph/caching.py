@@ -43,6 +43,8 @@ class RunCaching:
     def kept(self, node: Node, step: DataStep, rows: DataFrame) -> DataFrame:
         if not self.should_pin(node, step, rows):
             return rows
+        if may_differ(self.state, node, rows):
+            self.state.unrepeatable.add(node.name)
         if step.deriver and self._readers[node.written_name] and self.pinning.varies(rows):
             self.state.varying.add(node.name)
         return self.pinning.pin(rows, step.storage_level)
@@ -62,4 +64,6 @@ class RunCaching:
         has_one_use = self._uses(node) <= 1 and not self._written_early
         if needs_counting and has_one_use and not may_differ(self.state, node, made.rows):
             return self.pinning.count_in_passing(made.rows, made.failed)
+        if may_differ(self.state, node, made.rows):
+            self.state.unrepeatable.add(node.name)
         return pin_and_count_failures(self.state, made)

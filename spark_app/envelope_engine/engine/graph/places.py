@@ -40,6 +40,9 @@ class WrittenEarly:
     def __bool__(self) -> bool:
         return bool(self._written)
 
+    def is_read_by(self, step: DataStep) -> bool:
+        return reads_from(step, self._written)
+
     def may_change(self, step: DataStep) -> bool:
         """A snapshot is harmed only by an overwrite, which may delete its files."""
         is_snapshot = step.input is None or step.input.consistency == "snapshot"

@@ -31,6 +31,8 @@ class GraphState:
         self.fresh: set[str] = set()
         # Derived steps with random values or the time, which several outputs or checks may share.
         self.varying: set[str] = set()
+        # The steps that are pinned because making their rows again could give others.
+        self.unrepeatable: set[str] = set()
         # By step, its SQL. Rows are computed late, so a failure in one step may belong to another's query.
         self.queries: dict[str, str] = {}
         # In lower case, the tables such as `<step>_result` that anything reads.

@@ -69,7 +69,7 @@ class Retry:
                 "to retry that run, pass its --date and parameters, and otherwise use a new id"
             )
         self.published[step] = earlier
-        if earlier.sources == UNKNOWN or earlier.sources != own.sources:
+        if step not in self._changed and (earlier.sources == UNKNOWN or earlier.sources != own.sources):
             self._changed.append(step)
         self._is_overtaken |= bool(self._later_runs(staged))
 

@@ -11,8 +11,9 @@ from envelope_engine.engine.graph import places
 from envelope_engine.engine.graph.foresight import foreseen, plan_of
 from envelope_engine.engine.graph.live_graph import Node
 from envelope_engine.engine.graph.printing import print_step
-from envelope_engine.engine.graph.roles import Sinks
+from envelope_engine.engine.graph.roles import Sinks, Sources
 from envelope_engine.engine.graph.state import GraphState
+from envelope_engine.engine.publishing.handover import Handover
 from envelope_engine.engine.publishing.lineage import Lineage, must_have_rows
 from envelope_engine.engine.publishing.publisher import Publisher
 from envelope_engine.engine.publishing.retries import Retry
@@ -39,6 +40,17 @@ class Publishing(Sinks):
         self.retry = Retry(state.pipeline, state.context, self._lineage)
         self._overwritten = places.Overwritten()
         self._emptied: Blocked | None = None
+        # Set while Spark may yet take over.
+        self.handover: Handover | None = None
+        self._passed_over: set[str] = set()
+
+    def take_over(self, earlier: "Publishing", sources: Sources) -> Sources:
+        """From a native attempt, if that has published. Gives the sources to use in place of these."""
+        if not (earlier.handover and earlier.handover.published):
+            return sources
+        self.retry, self._passed_over = earlier.retry, earlier.handover.published
+        self.retry.context, self.retry.lineage = self.state.context, self._lineage
+        return earlier.handover.resume_in(self.state, sources)
 
     def prepare(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -56,6 +68,8 @@ class Publishing(Sinks):
 
     def publish_before(self, nodes: Sequence[Node]) -> None:
         self._review(due := self._publisher.due_before(nodes))
+        if self.handover and due:
+            self.handover.save_before(due)
         self._publish(due)
 
     def before_reading(self, step: DataStep, context: Context) -> None:
@@ -81,7 +95,8 @@ class Publishing(Sinks):
         step.task.create().run(context)
 
     def stage(self, step: DataStep, context: Context) -> None:
-        self._note_staged(context.step, self._stage(step, context))
+        if context.step not in self._passed_over:
+            self._note_staged(context.step, self._stage(step, context))
 
     def foresee(self, step: DataStep, context: Context, suffixes: Sequence[str]) -> dict[str, DataFrame]:
         staged = self._stage(step, context)
@@ -150,4 +165,6 @@ class Publishing(Sinks):
         return order
 
     def discard(self) -> None:
+        if self.handover:
+            self.handover.end_attempt()
         self._publisher.discard()

@@ -8,7 +8,7 @@ from pyspark.sql.types import DataType, StructField, StructType
 
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs.location import Location
-from envelope_engine.runtime.file_access import FileAccess, FileOptions, FileSet
+from envelope_engine.runtime.file_access import FieldIds, FileAccess, FileOptions, FileSet
 from envelope_engine.runtime.native import csv_files, json_files, parquet_files, partitions, text_lines, writers
 from envelope_engine.runtime.native.damage import check_hadoop_checksums
 from envelope_engine.runtime.native.database import Database
@@ -22,7 +22,7 @@ from envelope_engine.runtime.native.types import STRING, check_schema
 
 
 class NativeFileAccess(FileAccess):
-    has_table_partitions = True
+    has_table_partitions = has_field_ids = True
 
     def __init__(self, database: Database, overwrites_dynamically: bool) -> None:
         super().__init__(database.scratch)
@@ -56,6 +56,8 @@ class NativeFileAccess(FileAccess):
             lines = json_files.as_lines(self.database, files, self.new_folder()) if options["multiLine"] else files
             return json_files.read(self.database, lines.paths, schema, names_files)
         if schema and files.has_regular_rows:
+            if mark := str(options["comment"]):
+                files = csv_files.without_comments(files, mark, self.new_folder())
             return csv_files.read_regular(self.database, files.paths, schema, options, names_files)
         if names_files:
             raise NeedsSpark("partitions of text, or of CSV with unusual rows")
@@ -92,6 +94,15 @@ class NativeFileAccess(FileAccess):
         self, rows: DataFrame, folder: Location, files: int | None = None, partition_by: Sequence[str] = ()
     ) -> None:
         writers.write_table_files(self.database, relation_of(rows), folder, partition_by)
+
+    def read_by_field_id(self, files: Sequence[Location], schema: StructType, ids: FieldIds) -> DataFrame:
+        check_hadoop_checksums(files)
+        return rows_of(self.database, parquet_files.read_by_field_id(self.database, files, schema, ids))
+
+    def write_with_field_ids(
+        self, rows: DataFrame, folder: Location, partition_by: Sequence[str], ids: FieldIds
+    ) -> None:
+        writers.write_table_files(self.database, relation_of(rows), folder, partition_by, ids)
 
     def holding_rows(
         self,

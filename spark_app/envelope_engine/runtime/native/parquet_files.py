@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs.location import Location
 from envelope_engine.fs.parallel import in_parallel
+from envelope_engine.runtime.file_access import FieldIds
 from envelope_engine.runtime.native.damage import Chunk, check_parquet, chunks_of
 from envelope_engine.runtime.native.database import Database, QueryFailed
 from envelope_engine.runtime.native.files import FILE, listed, naming_files
@@ -74,6 +75,28 @@ def read_table(database: Database, paths: Sequence[Location], declared: T.Struct
     return _union(database, _by_columns(database, paths), declared, names_files)
 
 
+def read_by_field_id(database: Database, paths: Sequence[Location], declared: T.StructType, ids: FieldIds) -> Relation:
+    """Names lead to the same columns as ids do, as long as none was renamed, or dropped and added again."""
+
+    def check(footer: Any) -> None:
+        if any(ids.get(name) != own for name, own in _field_ids(footer.schema.to_arrow_schema()).items()):
+            raise NeedsSpark("a table whose columns were renamed or dropped, or whose files it did not write")
+
+    return _union(database, _by_columns(database, paths, check), declared, names_files=False)
+
+
+def _field_ids(fields: Iterable[Any]) -> FieldIds:
+    def within(kind: Any) -> Iterable[Any]:
+        if pa.types.is_map(kind):
+            return kind.key_field, kind.item_field
+        return map(kind.field, range(kind.num_fields))
+
+    return {
+        field.name: (int((field.metadata or {}).get(b"PARQUET:field_id", -1)), _field_ids(within(field.type)))
+        for field in fields
+    }
+
+
 def _union(database: Database, groups: Groups, wanted: T.StructType, names_files: bool) -> Relation:
     check_schema(wanted)
     kinds = {field.name: field.dataType for field in wanted}
@@ -88,7 +111,9 @@ def _union(database: Database, groups: Groups, wanted: T.StructType, names_files
     return Relation(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()))
 
 
-def _by_columns(database: Database, paths: Sequence[Location]) -> Groups:
+def _by_columns(
+    database: Database, paths: Sequence[Location], check: Callable[[Any], None] = lambda footer: None
+) -> Groups:
     try:
         footers = dict(zip(paths, in_parallel(lambda path: path.parquet_footer(), paths), strict=True))
         columns = {path: _columns_of(footer) for path, footer in footers.items()}
@@ -97,6 +122,7 @@ def _by_columns(database: Database, paths: Sequence[Location]) -> Groups:
         raise NeedsSpark("a file that does not look like Parquet") from None
     found: Groups = defaultdict(dict)
     for path in paths:
+        check(footers[path])
         found[columns[path]][path] = chunks[path]
     return found
 

@@ -12,7 +12,7 @@ from envelope_engine.core.quoting import quote
 from envelope_engine.core.spellings import NULL_PARTITION
 from envelope_engine.fs.local import LocalLocation
 from envelope_engine.fs.location import Location
-from envelope_engine.runtime.file_access import FileOptions
+from envelope_engine.runtime.file_access import FieldIds, FileOptions
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.partitions import WRITTEN_TYPES, folder_name
 from envelope_engine.runtime.native.sql.json_writing import Spelling
@@ -66,14 +66,24 @@ def write(
     return _copy(database, table, folder, writing, partition_by, "")
 
 
-def write_table_files(database: Database, table: Relation, folder: Location, partition_by: Sequence[str]) -> None:
+def write_table_files(
+    database: Database, table: Relation, folder: Location, partition_by: Sequence[str], ids: FieldIds | None = None
+) -> None:
     """In any order, and of a size at which a later change rewrites little."""
     # A larger dictionary saves few bytes, and is built for each row group before it is given up.
     settings = f"{PARQUET}, COMPRESSION snappy, DICTIONARY_SIZE_LIMIT 8192, WRITE_BLOOM_FILTER false"
+    settings += f", FIELD_IDS {{{', '.join(_numbered(ids))}}}" if ids else ""
     sizes = (
         f"FILE_SIZE_BYTES {TABLE_FILE_BYTES}, FILENAME_PATTERN 'part-{{i}}', PRESERVE_ORDER false, OVERWRITE_OR_IGNORE"
     )
     _copy(database, table, folder, _Writing(_for_parquet, settings, ".parquet"), partition_by, sizes)
+
+
+def _numbered(ids: FieldIds) -> list[str]:
+    return [
+        f"{text_literal(name)}: {{{', '.join([f'__duckdb_field_id: {number}', *_numbered(within)])}}}"
+        for name, (number, within) in ids.items()
+    ]
 
 
 def _copy(

@@ -12,6 +12,8 @@ from envelope_engine.spec.options.registry import Options
 class OutputOptions(Options):
     kind = "output"
     accepts: ClassVar[frozenset[Mutation]] = frozenset(Mutation)
+    # If the output is on the native runtime's allow-list.
+    accepts_natively: ClassVar[frozenset[Mutation]] = frozenset(Mutation)
     # What the folders in `files()` are: files that an overwrite replaces, or a table, in which nothing else may lie.
     folder_holds: ClassVar[Literal["files", "table"] | None] = None
     writes_to_the_log: ClassVar[bool] = False

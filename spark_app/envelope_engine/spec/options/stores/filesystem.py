@@ -27,6 +27,7 @@ NATIVE_READING = (
         *("nan_value", "positive_infinity", "negative_infinity", "max_columns", "max_malformed_logged"),
         *("declared_schema", "infer_schema", "keep_empty_rows", "null_value", "skip_rows"),
         *("decimal_separator", "thousands_separator", "incremental", "merges_by_name"),
+        *("quote", "escape", "comment", "ignore_leading_ws", "ignore_trailing_ws"),
     )
 )
 

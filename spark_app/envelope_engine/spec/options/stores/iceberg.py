@@ -8,7 +8,8 @@ from envelope_engine.spec.options.base import Model, Name, key
 from envelope_engine.spec.options.connectors import CONNECTORS, Connector
 from envelope_engine.spec.options.inputs import Consistency, IncrementalOptions
 from envelope_engine.spec.options.outputs import Partitioning, WarehouseOptions
-from envelope_engine.spec.options.registry import built_in
+from envelope_engine.spec.options.planners import Mutation
+from envelope_engine.spec.options.registry import any_value, built_in
 from envelope_engine.spec.options.values import AnyPath
 
 CONNECTORS["iceberg"] = Connector(
@@ -35,7 +36,7 @@ class IcebergLocation(Model):
         return self
 
 
-@built_in("iceberg", "connectors.iceberg.input:IcebergInput")
+@built_in("iceberg", "connectors.iceberg.input:IcebergInput", native=any_value("path", "incremental"))
 class IcebergInputOptions(IcebergLocation, IncrementalOptions):
     """Reads the current snapshot of an Iceberg table."""
 
@@ -44,8 +45,9 @@ class IcebergInputOptions(IcebergLocation, IncrementalOptions):
         return "snapshot"
 
 
-@built_in("iceberg", "connectors.iceberg.output:IcebergOutput")
+@built_in("iceberg", "connectors.iceberg.output:IcebergOutput", native=any_value("path", "evolves", "partition_by"))
 class IcebergOutputOptions(IcebergLocation, Partitioning, WarehouseOptions):
     """Changes an Iceberg table with one snapshot. The first run creates it."""
 
     folder_holds = "table"
+    accepts_natively = frozenset({Mutation.INSERT})
