@@ -1,12 +1,12 @@
 """Files that a runtime cannot read as they are. It gets a private copy, or a link under another name."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from envelope_engine.connectors.filesystem import text_lines
+from envelope_engine.connectors.filesystem import nanoseconds, text_lines
 from envelope_engine.core.errors import RunError
 from envelope_engine.fs import text_files
 from envelope_engine.fs.local import LocalLocation
@@ -15,9 +15,16 @@ from envelope_engine.runtime.file_access import FileSet
 from envelope_engine.runtime.session import Session
 
 
-def readable(session: Session, files: FileSet, skipped: Mapping[Location, int], encoding: str = "UTF-8") -> FileSet:
+def readable(
+    session: Session,
+    files: FileSet,
+    skipped: Mapping[Location, int],
+    encoding: str = "UTF-8",
+    in_nanoseconds: Collection[Location] = (),
+) -> FileSet:
     """Without the first lines that are `skipped`."""
     cures = {path: cure for path in files.paths if (cure := _cure(session, path, skipped.get(path, 0)))}
+    cures |= dict.fromkeys(in_nanoseconds, nanoseconds.CURE)
     if not cures:
         return files
     if not session.files.is_local:
@@ -30,7 +37,11 @@ def readable(session: Session, files: FileSet, skipped: Mapping[Location, int], 
             place = folder / path.parent.within(files.base) if files.base else folder
             place.make_folder()
             name = f"{index}-{path.name.replace(':', '-').lower()}"
-            path = LocalLocation(_copy(session, path, place.path / name, skipped.get(path, 0), encoding))
+            if path in in_nanoseconds:
+                nanoseconds.copy_in_microseconds(path, copy := place.path / name)
+            else:
+                copy = _copy(session, path, place.path / name, skipped.get(path, 0), encoding)
+            path = LocalLocation(copy)
         paths.append(path)
     return replace(files, paths=paths, base=files.base and folder)
 

@@ -1,7 +1,7 @@
 """The `filesystem` input."""
 
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import reduce
 from urllib.parse import unquote
@@ -14,6 +14,7 @@ from envelope_engine.connectors.filesystem.copies import readable
 from envelope_engine.connectors.filesystem.csv_reader import read_csv
 from envelope_engine.connectors.filesystem.json_reader import read_json
 from envelope_engine.connectors.filesystem.listing import list_files, new_files
+from envelope_engine.connectors.filesystem.nanoseconds import files_with_nanoseconds
 from envelope_engine.connectors.filesystem.read_files import ReadFiles
 from envelope_engine.core.errors import EmptyInput, RunError
 from envelope_engine.fs import text_files
@@ -88,10 +89,20 @@ class FilesystemInput(StreamInput[FilesystemInputOptions], FilesInput):
             raise EmptyInput(f"the folder {options.path} holds no files")
         if options.format == "avro":
             return self._read_avro(context, files)
-        # Otherwise Spark takes the columns of one file, and drops those that only others have.
-        return context.session.files.read(
-            options.format, readable(context.session, files, {}), None, {"mergeSchema": True}
-        )
+        return self._read_columnar(context, files)
+
+    def _read_columnar(self, context: Context, files: FileSet) -> DataFrame:
+        def read(in_nanoseconds: Collection[Location]) -> DataFrame:
+            usable = readable(context.session, files, {}, in_nanoseconds=in_nanoseconds)
+            # Otherwise Spark takes the columns of one file, and drops those that only others have.
+            return context.session.files.read(self.options.format, usable, None, {"mergeSchema": True})
+
+        try:
+            return read(())
+        except Exception:  # Only now, so that other inputs do not have their footers read twice.
+            if not (found := files_with_nanoseconds(files.paths)):
+                raise
+        return read(found)
 
     def _read_text(self, context: Context, files: FileSet) -> DataFrame | Translated:
         lines = context.session.files.read("text", readable(context.session, files, {}), None, {})
