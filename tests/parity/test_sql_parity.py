@@ -2,6 +2,7 @@
 
 import random
 import re
+import struct
 from contextlib import closing
 
 import pyarrow as pa
@@ -274,3 +275,25 @@ def test_the_case_of_every_letter_agrees_or_is_left_to_spark(tmp_path):
     query = "SELECT s, UPPER(s) AS u, LOWER(s) AS l FROM t WHERE UPPER(s) <> LOWER(s)"
     spark, native = on_both(file_set(tmp_path / "letters.parquet"), query)
     assert set(native[2]) ^ set(spark[2]) == set()
+
+
+@pytest.mark.spark
+@short_and_long("count", 20_000, 500_000)
+def test_logarithms_have_javas_last_digit(tmp_path, count):
+    chance = random.Random(1)
+    # The approximations change their way at these upper 32 bits.
+    edges = (0x3FF00000, 0x3FF00001, 0x3FFFFFFE, 0x3FF6147A, 0x3FF6B852, 0x3FF6A09C, 0x3FD62E43, 0x3FF0A2B2, 0x3E300000)
+    bits = [(chance.choice(edges) << 32) + chance.randrange(-(2**33), 2**33) for _ in range(count // 4)]
+    bits += [chance.getrandbits(63) for _ in range(count // 4)]
+    values = [*struct.unpack(f"{len(bits)}d", struct.pack(f"{len(bits)}Q", *bits)), 5e-324, 1.7976931348623157e308]
+    values += [chance.uniform(0, 10 ** chance.randrange(-3, 4)) for _ in range(count // 2)]
+    values += [*range(1000), *(base**n for base in (2.0, 10.0) for n in range(-300, 300))]
+    pq.write_table(pa.table({"x": pa.array(map(float, values), "f8")}), file := tmp_path / "t.parquet")
+    calls = ["x", "ln(x)", "log2(x)", "log10(x)", "log(x, 7)", "exp(least(x, 700))", "exp(-least(x, 700))"]
+    found = []
+    for start in (spark_session, native_session):
+        with closing(start()) as session:
+            session.register("t", session.files.read("parquet", file_set(file), None, {}))
+            query = f"SELECT {', '.join(f'{call} AS c{n}' for n, call in enumerate(calls))} FROM t"
+            found.append(set(comparable(arrow_of(session, session.sql(query)))[2]))
+    assert (len(found[0]) > count * 0.9, sorted(found[0] ^ found[1])[:6]) == (True, [])
