@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import time
 from contextlib import closing, suppress
@@ -18,6 +19,7 @@ from whole_process import ENVELOPE
 from envelope_engine.runtime.native.database import QueryFailed
 from support import tpcds
 from support.parity import native_session
+from support.pipelines import read
 from support.postgres import Postgres
 
 ORDERS = """
@@ -39,6 +41,7 @@ FILES = {
     "'orders.csv.gz'": FEW,
     "'lines.txt' (HEADER false)": FEW,
     "'lines.json'": FEW,
+    "'pandas.parquet'": """SELECT id, cents, CAST("at" AS TIMESTAMP_NS) AS "at" FROM orders""",
     "'events.json'": f"{EVENTS} FROM orders",
     "'by_month' (FORMAT parquet, PARTITION_BY month)": "SELECT id, customer, state, cents, day, month FROM orders",
 }
@@ -54,6 +57,10 @@ def make_data(folder: Path, rows: int, database) -> None:
             connection.execute(f"COPY ({query}) TO {target}")
         by_month = connection.sql("SELECT id, customer, state, cents, day, month FROM orders").to_arrow_table()
     write_deltalake("lake_at_first", by_month, partition_by=["month"])
+    first = read("by_month", "parquet") | {"planner.type": "append", "output": {"type": "iceberg", "path": "ice"}}
+    Path("first.json").write_text(json.dumps({"steps": {"a": first}}))
+    subprocess.run([ENVELOPE, "run", "first.json"], check=True, capture_output=True)
+    shutil.copytree("ice", "ice_at_first")
     with database.connect() as connection:
         connection.execute("CREATE TABLE orders (id bigint, customer int, state text, cents bigint)")
         with connection.cursor().copy("COPY orders FROM STDIN (FORMAT csv)") as copy:
@@ -67,9 +74,10 @@ def _rows_in(folder: str) -> object:
 
 
 def _start_over() -> None:
-    for each in ("out", "lake"):
+    for each in ("out", "between", "lake", "ice"):
         shutil.rmtree(each, ignore_errors=True)
-    shutil.copytree("lake_at_first", "lake")
+    for each in ("lake", "ice"):
+        shutil.copytree(f"{each}_at_first", each)
 
 
 def everyday(folder: Path) -> None:

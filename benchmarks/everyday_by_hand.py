@@ -19,6 +19,7 @@ builder = (
     .config("spark.sql.shuffle.partitions", "8")
     .config("spark.sql.session.timeZone", "UTC")
     .config("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
+    .config("spark.sql.legacy.parquet.nanosAsLong", "true")
 )
 if connector:
     builder.config("spark.driver.extraClassPath", os.pathsep.join(map(str, jars.provide([connector]))))
@@ -26,6 +27,13 @@ if connector == "delta":
     builder.config("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
     builder.config("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
     builder.config("spark.databricks.delta.snapshotPartitions", "2")
+if connector == "iceberg":
+    for key, value in {
+        "": "org.apache.iceberg.spark.SparkCatalog",
+        ".type": "hadoop",
+        ".warehouse": Path.cwd(),
+    }.items():
+        builder.config(f"spark.sql.catalog.here{key}", str(value))
 spark = builder.getOrCreate()
 
 
@@ -46,7 +54,18 @@ def merge(rows: DataFrame, path: str) -> DataFrame:
     return rows
 
 
+def append(rows: DataFrame, table: str) -> DataFrame:
+    rows.writeTo(table).append()
+    return rows
+
+
+def through(rows: DataFrame, path: str) -> DataFrame:
+    rows.write.parquet(path, mode="overwrite")
+    return spark.read.parquet(path)
+
+
 names = {"spark": spark, "F": F, "DataFrame": DataFrame, "reduce": reduce, "q": q, "jdbc": jdbc, "merge": merge}
+names |= {"append": append, "through": through}
 if "=orders" in expression or expression.startswith("orders"):
     names["orders"] = spark.read.parquet("orders.parquet")
 made = eval(expression, names)

@@ -53,6 +53,7 @@ def cases(postgres):
     of_a_state = "SELECT state, day, sum(cents) AS cents FROM a WHERE state = '${s}' GROUP BY ALL"
     upsert = {"planner": {"type": "upsert", "fields.key": ["id"]}}
     lake = {"type": "delta", "path": "lake", "partition.by": ["month"]}
+    iceberg = {"type": "iceberg", "path": "ice"}
     changed = "SELECT * EXCEPT (cents), cents + 1 AS cents FROM a WHERE id % 100 = 0 AND month = '2024-03'"
     casts = "CAST({} AS BIGINT) AS id, CAST({} AS INT) AS customer, {} AS state, CAST({} AS BIGINT) AS cents"
     return {
@@ -155,6 +156,28 @@ def cases(postgres):
             {"input": {"type": "delta", "path": "lake"}},
             "spark.read.load('lake', 'delta')",
             "delta",
+        ),
+        "Iceberg source": query(BY_STATE, {"input": iceberg}, "spark.table('here.ice')", "iceberg"),
+        "Iceberg append": Case(
+            {
+                "a": read("by_month", "parquet") | {"planner.type": "append", "output": iceberg},
+                "last": sql(BY_STATE, "a") | write(),
+            },
+            f"q({BY_STATE!r}, a=append(spark.read.parquet('by_month'), 'here.ice'))",
+            "iceberg",
+        ),
+        "pandas Parquet": query(
+            "SELECT CAST(at AS DATE) AS day, sum(cents) AS cents FROM a GROUP BY 1",
+            read("pandas.parquet"),
+            "spark.read.parquet('pandas.parquet').withColumn('at', F.expr('timestamp_micros(at DIV 1000)'))",
+        ),
+        "early publish": Case(
+            {
+                "first": read("orders.csv", **csv) | write("between"),
+                "a": read("between", "parquet") | {"dependencies": ["first"]},
+                "last": sql(BY_STATE, "a") | write(),
+            },
+            f"q({BY_STATE!r}, a=through(spark.read.csv('orders.csv', {DDL!r}, header=True), 'between_by_hand'))",
         ),
         "partitioned Delta upsert": Case(
             {

@@ -7,11 +7,13 @@ import struct
 from contextlib import closing, suppress
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from envelope_engine.core.errors import NeedsSpark
+from envelope_engine.fs import text_files
 from envelope_engine.runtime.native import damage
 from envelope_engine.runtime.native.database import QueryFailed
 from envelope_engine.runtime.native.sql.patterns import portable
@@ -20,7 +22,7 @@ from envelope_engine.spec.options.registry import BUILT_IN
 from support import file_cases
 from support.metric_oracle import PARAMS
 from support.parity import STRINGS, comparable, file_set, hostile_table, native_session
-from support.pipelines import fail, flat, metric, pipeline, read, rows, sql, succeed, table, text_of, write
+from support.pipelines import fail, flat, metric, pipeline, read, rows, run, sql, succeed, table, text_of, write
 from support.soak import short_and_long
 
 pytestmark = pytest.mark.spark
@@ -209,6 +211,29 @@ def test_json_is_read_the_same(schema):
     ]
     Path("in.json").write_text("\r\n\r\n".join(json.dumps(record, ensure_ascii=False) for record in records))
     on_both({"a": read("in.json", **({"schema": schema} if schema else {})) | write()})
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        '{"n": 2, "o": null}',
+        '{"n": 1.5}',
+        '{"new": true}',
+        '{"o": {"l": ["x"]}}',
+        '{"o": {"l": [], "new": 1}}',
+    ],
+)
+def test_a_key_or_a_type_that_comes_late_in_json_is_found(monkeypatch, last):
+    monkeypatch.setattr(text_files, "CHUNK_BYTES", 64)
+    Path("in.json").write_text('{"n": 1, "o": {"l": [null]}}\n' * 40 + last)
+    on_both({"a": read("in.json") | write()})
+
+
+@pytest.mark.parametrize("last", ['{"n": "1"}', '{"n": 1, "n": 2}', '{"n": 1,}', '{"n": 01}', '{"n": 1}{"n": 2}'])
+def test_odd_json_that_comes_late_is_left_to_spark(monkeypatch, last):
+    monkeypatch.setattr(text_files, "CHUNK_BYTES", 64)
+    Path("in.json").write_text('{"n": 1}\n' * 80 + last)
+    assert run(pipeline({"a": read("in.json") | write()}), runtime="native")["status"] == "Failed"
 
 
 @pytest.mark.parametrize(
@@ -402,3 +427,15 @@ def test_settings_that_stay_native_give_the_same_partitions():
             succeed(pipeline({"a": step}, application=application), runtime=runtime)
         stored = {folder.name: rows(str(folder)) for folder in Path(runtime).glob("key=*")}
         assert stored == {"key=a": [(1,)], "key=b": [(3,)]}
+
+
+def test_times_as_pandas_saves_them():
+    times = pd.to_datetime(["1969-12-31 23:59:59.999999", None])
+    frame = pd.DataFrame({"part": [1, 2], "plain": times, "zoned": times.tz_localize("Europe/Rome")})
+    frame.to_parquet("in", partition_cols=["part"])
+    assert on_both({"a": read("in", "parquet") | write()})[1:] == (
+        ["timestamp[us]", "timestamp[us, tz=UTC]", "int32"],
+        [("-1", "-3600000001", "1"), ("None", "None", "2")],
+    )
+    pd.DataFrame({"at": pd.to_datetime([1])}).to_parquet("finer.parquet")
+    assert "finer.parquet: a time in 'at' is finer" in fail(pipeline({"a": read("finer.parquet") | write()}))

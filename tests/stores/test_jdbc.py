@@ -212,3 +212,8 @@ def test_upsert_and_delete_with_a_staging_schema(postgres, runtime):
     assert postgres("SELECT * FROM t ORDER BY key") == [(1, None), (2, ""), (4, '"')]
     tables = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname IN ('public', 'work') ORDER BY 1"
     assert postgres(tables) == [("public", "t"), ("work", "envelope_publishes")]
+
+
+def test_a_query_that_fails_after_many_rows_gives_none(postgres):
+    source = postgres.options(query="SELECT 1 / (90000 - n) AS n FROM generate_series(1, 99999) n")
+    assert "PostgreSQL: division by zero" in fail(pipeline({"a": {"input": source} | write()}), runtime="native")

@@ -40,7 +40,7 @@ class RowTransfer(ABC):
         file = self._files.new_folder() / "rows.parquet"
         positional = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
         # It is read at once, so encoding it well would only cost time.
-        plain = {"store_schema": False, "use_dictionary": False, "write_statistics": False}
+        plain = {"store_schema": False, "use_dictionary": False, "write_statistics": False, "compression": "none"}
         with pq.ParquetWriter(file.path, to_arrow_schema(positional), **plain) as writer:
             for batch in batches:
                 writer.write_batch(batch.rename_columns(positional.names))

@@ -2,14 +2,16 @@
 
 import io
 import re
+import selectors
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 import psycopg
 import pyarrow.csv
 from psycopg.conninfo import make_conninfo
+from psycopg.pq import ExecStatus
 from pyspark.sql import Column
 from pyspark.sql import types as T
 
@@ -114,6 +116,36 @@ def for_copy(field: T.StructField) -> Column:
 
 def _hex(value: Column) -> Column:
     return F.concat(F.lit("\\x"), F.hex(value))
+
+
+def copy_out(connection: Connection, statement: str, target: IO[bytes]) -> None:
+    """Through libpq itself, since psycopg's own loop takes twice as long for each row."""
+    wire, failure = connection.pgconn, None
+    with selectors.DefaultSelector() as selector:
+        selector.register(wire.socket, selectors.EVENT_READ)
+
+        def receive() -> None:
+            wire.flush()
+            selector.select(0.1)
+            wire.consume_input()
+
+        def next_result() -> Any:
+            while wire.is_busy():
+                receive()
+            return wire.get_result()
+
+        wire.send_query(statement.encode())
+        for result in iter(next_result, None):
+            failure = result if result.status == ExecStatus.FATAL_ERROR else failure
+            size = 0 if result.status == ExecStatus.COPY_OUT else -1
+            while size >= 0:
+                size, row = wire.get_copy_data(1)
+                if size:
+                    target.write(row)
+                else:
+                    receive()
+    if failure is not None:
+        raise psycopg.errors.error_from_result(failure)
 
 
 def copy_in(info: str, table: str, columns: str, task: int, batches: Iterator[Any]) -> int:

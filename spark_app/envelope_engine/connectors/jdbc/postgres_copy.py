@@ -38,8 +38,8 @@ def read(session: Session, info: str, source: str, bound: LowerBound | None = No
         )
         rows = f"(SELECT * FROM {source}) AS s({', '.join(names)})"
         statement = f"COPY (SELECT {', '.join(values)} FROM {rows}{_condition(schema, bound)}) TO STDOUT (FORMAT csv)"
-        with file.open("wb") as target, connection.cursor().copy(statement.encode()) as copy:
-            target.writelines(copy)
+        with file.open("wb") as target:
+            postgres.copy_out(connection, statement, target)
     try:
         return session.transfer.from_batches(schema, _batches(file, schema, names))
     except pa.ArrowInvalid as error:

@@ -1,9 +1,11 @@
 """Reading JSON objects whose values keep to one type for each key."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import pyarrow as pa
@@ -43,7 +45,14 @@ TOO_MANY_DIGITS = r"[:,\[]\s*-?[0-9.]{17}"
 TYPES = {pa.null(): NULL, pa.bool_(): BOOLEAN, pa.int64(): LONG, pa.float64(): DOUBLE, pa.string(): STRING}
 # Arrow takes some text for times.
 TYPES[pa.timestamp("s")] = STRING
-CHUNKS_AT_ONCE = 4
+PLAIN_VALUES = {
+    NULL: "null",
+    BOOLEAN: "true|false",
+    LONG: "-?(?:0|[1-9][0-9]*)",
+    DOUBLE: r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?",
+    STRING: r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"',
+}
+CHUNKS_AT_ONCE, MAX_PATTERN = 4, 20_000
 MIXED = "JSON that is malformed or has mixed types"
 
 
@@ -127,16 +136,43 @@ def _types_in(paths: Sequence[Location], has_decimals: bool) -> T.DataType:
     for path in paths:
         with text_files.reading(path):
             chunks = text_files.utf8_chunks(path)
-            while some := list(islice(chunks, CHUNKS_AT_ONCE)):
-                found = reduce(_common, map(_type_of, in_parallel(partial(_fields_of, unproven=unproven), some)), found)
+            while some := list(islice(chunks, CHUNKS_AT_ONCE if found != T.StructType() else 1)):
+                is_new = in_parallel(partial(_has_news, known=found, unproven=unproven), some)
+                found = reduce(_common, map(_type_of, in_parallel(_fields_of, list(compress(some, is_new)))), found)
     return found
 
 
-def _fields_of(chunk: bytes, unproven: str) -> Any:
+def _has_news(chunk: bytes, known: T.DataType, unproven: str) -> bool:
+    """Whether the lines may hold a key or a type that is not known yet. A pattern tells that faster than a parser."""
+    if text_files.matches(chunk, unproven):
+        raise NeedsSpark("JSON with unusual numbers or escapes")
+    with suppress(pa.ArrowInvalid, OverflowError):  # The pattern is too large.
+        return not text_files.matches(chunk, rf"\A(?:{_pattern_of(known)}(?:\r?\n|\z))*\z")
+    return True
+
+
+def _pattern_of(kind: T.DataType) -> str:
+    """DuckDB refuses a repeated key itself."""
+    if isinstance(kind, T.StructType):
+        named = (field for field in kind if re.fullmatch(r"[\w @$-]+", field.name, re.ASCII))
+        keys = [rf'"{re.escape(field.name)}": ?(?:null|{_pattern_of(field.dataType)})' for field in named]
+        return rf"\{{{_listing('|'.join(keys)) if keys else ''}\}}"
+    if isinstance(kind, T.ArrayType):
+        return rf"\[{_listing(f'null|{_pattern_of(kind.elementType)}')}\]"
+    return PLAIN_VALUES[kind]
+
+
+def _listing(item: str) -> str:
+    if len(item) > MAX_PATTERN:
+        raise OverflowError
+    return f"(?:(?:(?:{item}), ?)*(?:{item}))?"
+
+
+def _fields_of(chunk: bytes) -> Any:
     from pyarrow import json
 
-    if not text_files.matches(chunk, OBJECT_LINES) or text_files.matches(chunk, unproven):
-        raise NeedsSpark("JSON with unusual numbers, escapes or line breaks")
+    if not text_files.matches(chunk, OBJECT_LINES):
+        raise NeedsSpark("JSON with unusual line breaks")
     try:
         return pa.struct(json.read_json(pa.BufferReader(chunk)).schema if chunk.strip() else ())
     except pa.ArrowException:

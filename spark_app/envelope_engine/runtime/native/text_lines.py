@@ -19,7 +19,8 @@ def batches(paths: Sequence[Location]) -> Iterator[Any]:
         for chunk in text_files.chunks(path):
             if len(chunk) >= 2 * text_files.CHUNK_BYTES - 3:
                 raise NeedsSpark(f"the very long lines of {path.name}")
-            ended = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").removesuffix(b"\n")
+            ended = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
+            ended = ended.removesuffix(b"\n")
             try:
                 lines = pc.split_pattern(text_files.as_array(ended), b"\n").values.cast(pa.string())
             except pa.ArrowInvalid:

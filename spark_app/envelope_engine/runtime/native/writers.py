@@ -21,8 +21,9 @@ from envelope_engine.runtime.native.sql.tables import Relation
 from envelope_engine.runtime.native.sql.to_text import as_text
 from envelope_engine.runtime.native.types import STRING, TIMES, TIMESTAMP, check_schema, parts_of, sql_name
 
-# A row group is built in memory, so long values need a bound in bytes.
-PARQUET = "FORMAT parquet, ROW_GROUP_SIZE_BYTES '32MB'"
+# A row group is built in memory, so long values need a bound in bytes. A larger dictionary saves few bytes, and is
+# built for each row group before it is given up.
+PARQUET = "FORMAT parquet, ROW_GROUP_SIZE_BYTES '32MB', DICTIONARY_SIZE_LIMIT 8192, WRITE_BLOOM_FILTER false"
 TABLE_FILE_BYTES = 64 << 20
 # By Spark's name for a codec: DuckDB's, and what it adds to a file's name.
 PARQUET_CODECS = {
@@ -70,8 +71,7 @@ def write_table_files(
     database: Database, table: Relation, folder: Location, partition_by: Sequence[str], ids: FieldIds | None = None
 ) -> None:
     """In any order, and of a size at which a later change rewrites little."""
-    # A larger dictionary saves few bytes, and is built for each row group before it is given up.
-    settings = f"{PARQUET}, COMPRESSION snappy, DICTIONARY_SIZE_LIMIT 8192, WRITE_BLOOM_FILTER false"
+    settings = f"{PARQUET}, COMPRESSION snappy"
     settings += f", FIELD_IDS {{{', '.join(_numbered(ids))}}}" if ids else ""
     sizes = (
         f"FILE_SIZE_BYTES {TABLE_FILE_BYTES}, FILENAME_PATTERN 'part-{{i}}', PRESERVE_ORDER false, OVERWRITE_OR_IGNORE"

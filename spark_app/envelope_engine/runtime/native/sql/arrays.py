@@ -75,6 +75,8 @@ def element(array: Value, index: Value, function: str, node: Any) -> Value:
         element_type(array, node),
         Value(taken_as(index, INT, node) if "ELEMENT" in function else as_position(index, node), INT),
     )
+    if function == "GET" and index.type == INT and int(index.literal or -1) >= 0:
+        return Value(f"({array.sql})[{int(index.literal or 0) + 1}]", kind)
     outside = failure("'the index is outside the array'", kind)
     sql = {
         "[]": f"CASE WHEN {{1}} < 0 OR {{1}} >= len({{0}}) THEN {outside} ELSE {{0}}[{{1}} + 1] END",

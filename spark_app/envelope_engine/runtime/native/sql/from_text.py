@@ -97,4 +97,10 @@ def parsed(text: Value, to: T.DataType, or_null: bool) -> Value:
         misfit = failure(f"""'the value "' || {each} || '" cannot be cast to {name}'""", to)
         return f"coalesce(CASE {read} END, {misfit})"
 
+    def as_printed(each: str, number: str) -> str:
+        """Most whole numbers are spelt as they are printed, which is quicker to see than to match."""
+        return f"CASE WHEN CAST({number} AS STRING) = {each} THEN {number} ELSE {body(each)} END"
+
+    if to in INTEGERS:
+        return Value(let(lambda each: let(as_printed, each, _directly(each, name)), text.sql), to)
     return Value(let(body, text.sql), to)

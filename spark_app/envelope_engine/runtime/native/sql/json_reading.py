@@ -11,7 +11,7 @@ from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql import parsing
 from envelope_engine.runtime.native.sql.casts import type_named
 from envelope_engine.runtime.native.sql.from_text import ISO_DATE, ISO_TIMESTAMP
-from envelope_engine.runtime.native.sql.json_paths import is_unproven, may_be_lenient, repeats_a_key, unquoted
+from envelope_engine.runtime.native.sql.json_paths import is_unproven, may_be_lenient, unquoted
 from envelope_engine.runtime.native.sql.nesting import packed
 from envelope_engine.runtime.native.sql.rules import (
     Expressions,
@@ -54,8 +54,8 @@ def time_from(text: str, kind: T.DataType) -> str:
 
 def _typed(fragment: str, kind: T.DataType, may_misfit: bool) -> str:
     """`fragment` is one value's JSON, and a simple name. With `may_misfit`, a value of the wrong kind is null."""
-    is_text, is_number = f"""starts_with({fragment}, '"')""", f"{fragment}[1] BETWEEN '-' AND '9'"
-    is_whole = f"regexp_full_match({fragment}, '-?[0-9]+')"
+    is_text, is_number = f"""starts_with({fragment}, '"')""", f"({fragment} >= '-' AND {fragment} < ':')"
+    is_whole = " AND NOT ".join([is_number, *(f"contains({fragment}, '{mark}')" for mark in ".eE")])
     is_scalar, is_truth = f"{fragment}[1] NOT IN ('[', '{{')", f"{fragment} IN ('true', 'false')"
     direct, misfit = plain_cast(fragment, kind).sql, "false"
     if kind == STRING:
@@ -99,24 +99,31 @@ def _object(document: str, kind: T.StructType, may_misfit: bool, verdict: str | 
     own = [field for field in kind if field.name != verdict]
     pointers = (text_literal("/" + field.name.replace("~", "~0").replace("/", "~1")) for field in own)
 
+    def with_verdict(*parts: str) -> str:
+        values = {f.name: Value(each, f.dataType) for f, each in zip(own, parts, strict=False)}
+        misfits = [
+            f"({value.sql} IS NULL AND {fragment} <> 'null')"
+            for fragment, value in zip(parts[len(own) :], values.values(), strict=True)
+            if value.type in (*INTEGERS, DOUBLE, BOOLEAN)
+        ]
+        found = Value(f"CASE WHEN {' OR '.join([*misfits, 'false'])} THEN 'misfit' END", STRING)
+        return packed(values | {verdict or "": found}).sql
+
     def of_fragments(*fragments: str) -> str:
-        values = {
-            f.name: Value(_typed(each, f.dataType, may_misfit), f.dataType)
-            for f, each in zip(own, fragments, strict=True)
-        }
+        values = [_typed(each, f.dataType, may_misfit) for f, each in zip(own, fragments, strict=True)]
         if verdict:
-            pairs = zip(fragments, values.values(), strict=True)
-            misfits = [
-                f"({each} <> 'null' AND {v.sql} IS NULL)" for each, v in pairs if v.type in (*INTEGERS, DOUBLE, BOOLEAN)
-            ]
-            values[verdict] = Value(f"CASE WHEN {' OR '.join([*misfits, 'false'])} THEN 'misfit' END", STRING)
-        return packed(values).sql
+            return let(with_verdict, *values, *fragments)
+        return packed({f.name: Value(each, f.dataType) for f, each in zip(own, values, strict=True)}).sql
 
-    def of_list(found: str) -> str:
-        return let(of_fragments, *(f"{found}[{index + 1}]" for index in range(len(own))))
+    def of_lists(found: str, keys: str) -> str:
+        """Of a key that comes twice, DuckDB takes the first value."""
+        own_keys = f"list_filter({keys}, lambda k: k IN ({', '.join(text_literal(field.name) for field in own)}))"
+        repeats = f"CASE WHEN len({keys}) > list_count({found}) THEN len({own_keys}) > list_count({found}) END"
+        struct = let(of_fragments, *(f"{found}[{index + 1}]" for index in range(len(own))))
+        return unless(repeats, "JSON with a repeated key", struct, kind)
 
-    struct = let(of_list, f"CAST(json_extract({document}, [{', '.join(pointers)}]) AS STRING[])")
-    return unless(repeats_a_key(document), "JSON with a repeated key", struct, kind)
+    fragments = f"CAST(json_extract({document}, [{', '.join(pointers)}]) AS STRING[])"
+    return let(of_lists, fragments, f"json_keys({document})")
 
 
 def from_json(text: Value, kind: T.DataType, options: Mapping[str, str]) -> Value:

@@ -157,6 +157,8 @@ def _substring(of: Expressions, node: Any) -> Value:
     if all(each.type == INT and each.literal and 0 <= int(each.literal) < MAX_POSITION for each in numbers):
         start, *length = (int(each.literal or 0) for each in numbers)
         return Value(f"substring({_text(of, text)}, {', '.join(map(str, [start or 1, *length]))})", STRING)
+    if [(each.type, each.literal) for each in numbers] == [(INT, "-1"), (INT, "1")]:
+        return Value(f"right({_text(of, text)}, 1)", STRING)
     first, size, *_ = [*(plain_cast(as_position(each, node), LONG) for each in numbers), Value(str(2**31 - 1), LONG)]
     # From 0, and perhaps before the text's start.
     at = "CASE WHEN {1} > 0 THEN {1} - 1 WHEN {1} < 0 THEN length({0}) + {1} ELSE 0 END"
