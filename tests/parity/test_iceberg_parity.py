@@ -109,10 +109,14 @@ def test_rows_go_to_the_partitions_that_spark_gives_them(partitions):
     [
         (
             ["ALTER TABLE lake.t DROP COLUMN v", "ALTER TABLE lake.t ADD COLUMN v bigint"],
-            "dropped",
+            "allow-list, and",
             [(1, None), (2, None)],
         ),
-        (["ALTER TABLE lake.t RENAME COLUMN v TO w"], "renamed", [(1, 10), (2, 20)]),
+        (
+            [f"ALTER TABLE lake.t RENAME COLUMN {each}" for each in ("v TO w", "k TO v", "w TO k")],
+            "allow-list, and",
+            [(1, 10), (2, 20)],
+        ),
         (["ALTER TABLE lake.t ADD COLUMN w int FIRST"], "allow-list, and", [(None, 1, 10), (None, 2, 20)]),
         (["DELETE FROM lake.t WHERE k = 1"], "allow-list, and", [(2, 20)]),
         (

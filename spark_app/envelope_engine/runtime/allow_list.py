@@ -13,7 +13,9 @@ from envelope_engine.spec.model.requirements import paths_of
 from envelope_engine.spec.model.steps import DataStep, Step, TaskStep
 from envelope_engine.spec.model.streams import incremental_inputs
 from envelope_engine.spec.options.base import Model
+from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.registry import BUILT_IN, Allowed, Options, any_value
+from envelope_engine.spec.options.tasks import CompactTaskOptions
 from envelope_engine.spec.options.values import HDFS
 
 PROVEN_DUCKDB_VERSION = "2.0.1"
@@ -63,6 +65,8 @@ def _step(step: Step, path: str) -> Iterator[str]:
             yield f"{path} has the {step.planner.type} planner on {step.output.type}"
     elif isinstance(step, TaskStep):
         yield from _component(step.task, path)
+        if isinstance(step.task, CompactTaskOptions) and Mutation.OVERWRITE not in step.task.table.accepts_natively:
+            yield f"{path} compacts a table in {step.task.table.type}"
 
 
 def _component(options: Options, path: str) -> Iterator[str]:

@@ -56,6 +56,8 @@ TYPES: dict[tuple[str, str], T.DataType] = {
 }
 STANDARD_LIST = re.compile(r"\.(?:list\.(?:element|item)|key_value\.(?:key|value))(?=\.|$)")
 SPARK = b"org.apache.spark."
+# No column's name starts with it.
+DROPPED = "\0"
 MICROS_A_DAY = 86_400 * 10**6
 Columns = tuple[tuple[str, T.DataType], ...]
 Groups = dict[Columns, dict[Location, Sequence[Chunk]]]
@@ -76,13 +78,16 @@ def read_table(database: Database, paths: Sequence[Location], declared: T.Struct
 
 
 def read_by_field_id(database: Database, paths: Sequence[Location], declared: T.StructType, ids: FieldIds) -> Relation:
-    """Names lead to the same columns as ids do, as long as none was renamed, or dropped and added again."""
+    """A file may have a column under an earlier name, and columns that were dropped."""
+    by_id = {number: name for name, (number, _) in ids.items()}
 
-    def check(footer: Any) -> None:
-        if any(ids.get(name) != own for name, own in _field_ids(footer.schema.to_arrow_schema()).items()):
-            raise NeedsSpark("a table whose columns were renamed or dropped, or whose files it did not write")
+    def names_in(footer: Any) -> dict[str, str]:
+        own = _field_ids(footer.schema.to_arrow_schema())
+        if any(found[0] < 0 or (found[0] in by_id and found != ids[by_id[found[0]]]) for found in own.values()):
+            raise NeedsSpark("a table whose nested fields have changed, or with files that have no field ids")
+        return {name: by_id.get(number, f"{DROPPED}{number}") for name, (number, _) in own.items()}
 
-    return _union(database, _by_columns(database, paths, check), declared, names_files=False)
+    return _union(database, _by_columns(database, paths, names_in), declared, names_files=False)
 
 
 def _field_ids(fields: Iterable[Any]) -> FieldIds:
@@ -102,7 +107,7 @@ def _union(database: Database, groups: Groups, wanted: T.StructType, names_files
     kinds = {field.name: field.dataType for field in wanted}
     parts = []
     for columns, files in groups.items():
-        for name, kind in columns:
+        for name, kind in (each for each in columns if not each[0].startswith(DROPPED)):
             if nullable(kinds.get(name, NULL)) != kind or len(dict(columns)) < len(columns):
                 raise NeedsSpark(f"a data file whose column '{name}' differs from the table's")
         parts.append(_select(database, files, columns, wanted, names_files))
@@ -112,7 +117,7 @@ def _union(database: Database, groups: Groups, wanted: T.StructType, names_files
 
 
 def _by_columns(
-    database: Database, paths: Sequence[Location], check: Callable[[Any], None] = lambda footer: None
+    database: Database, paths: Sequence[Location], names_in: Callable[[Any], Mapping[str, str]] = lambda footer: {}
 ) -> Groups:
     try:
         footers = dict(zip(paths, in_parallel(lambda path: path.parquet_footer(), paths), strict=True))
@@ -122,8 +127,9 @@ def _by_columns(
         raise NeedsSpark("a file that does not look like Parquet") from None
     found: Groups = defaultdict(dict)
     for path in paths:
-        check(footers[path])
-        found[columns[path]][path] = chunks[path]
+        names = names_in(footers[path])
+        own = tuple((names.get(name, name), kind) for name, kind in columns[path])
+        found[own][path] = [each._replace(column=names.get(each.column, each.column)) for each in chunks[path]]
     return found
 
 
