@@ -192,7 +192,9 @@ def file_set(path):
 def arrow_of(session, rows):
     """Natively, it also checks that DuckDB's own types are those that the rules stated."""
     if session.runtime == "spark":
-        return rows.toArrow()
+        # `toArrow` fails on a null struct whose fields may not be null.
+        batches = rows._collect_as_arrow()
+        return pa.Table.from_batches(batches) if batches else to_arrow_schema(rows.schema).empty_table()
     stated = ", ".join(f"CAST(NULL AS {sql_name(each.dataType)})" for each in rows.schema)
     own, wanted = (session.database.rows(f"DESCRIBE {query}") for query in (rows.table.text, f"SELECT {stated}"))
     assert [row[1] for row in own[: len(wanted)]] == [row[1] for row in wanted], rows.table.text

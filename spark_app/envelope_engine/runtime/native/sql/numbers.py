@@ -113,9 +113,18 @@ def quotient(dividend: Value, divisor: Value, result: T.DecimalType, node: Any) 
     return plain_cast(f"CAST({digits} AS DECIMAL({MAX_PRECISION}, 0)) * {last_place}", result)
 
 
-@rule(exp.Div, parts="this expression safe", forms=["{0} / {1}"])
+@rule(exp.Div, parts="this expression safe", forms=["{0} / {1}", "{0} / {2|100|1024|7}"])
 def _division(of: Expressions, node: exp.Div) -> Value:
     return divided([of(node.this), of(node.expression)], node)
+
+
+def _reciprocal(divisor: Value, most_places: int, most_digits: int) -> Value | None:
+    """Of a constant such as 2 or 100, if it is exact. A product needs no 128-bit division."""
+    whole = int(divisor.literal) if divisor.literal and divisor.type in INTEGERS else 0
+    for places in range(1, min(most_places, most_digits) + 1) if whole > 1 else ():
+        if 10**places % whole == 0:
+            return plain_cast(f"'0.{10**places // whole:0{places}}'", T.DecimalType(places, places))
+    return None
 
 
 def divided(values: list[Value], node: Any) -> Value:
@@ -123,6 +132,8 @@ def divided(values: list[Value], node: Any) -> Value:
         one, other = map(operand_type, values)
         scale = max(MIN_SCALE, one.scale + other.precision + 1)
         result = _adjusted(one.precision - one.scale + other.scale + scale, scale)
+        if factor := _reciprocal(values[1], result.scale - one.scale, MAX_PRECISION - 1 - one.precision):
+            return plain_cast(_decimal_arithmetic([cast(values[0], one, node), factor], "*", node).sql, result)
         return quotient(cast(values[0], one, node), cast(values[1], other, node), result, node)
     values = unify(values, node)
     if values[0].type not in (*FLOATS, *INTEGERS):
