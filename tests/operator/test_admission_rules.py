@@ -49,6 +49,7 @@ def test_the_committed_crds_follow_the_models(folder):
         (write("s3://lake/out"), "the pod's log"),
         (PRINT, "PIPELINE_STARTED"),
         ({"planner": {"type": "append"}, "output": {"type": "log"}}, "PIPELINE_STARTED"),
+        ({"planner": {"type": "append"}, "output": {"type": "team.outputs.Queue"}}, "PIPELINE_STARTED"),
     ],
 )
 def test_printed_rows_stay_out_of_a_failures_status(step, tail):

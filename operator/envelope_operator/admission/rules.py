@@ -15,7 +15,7 @@ from envelope_engine.spec.loading.pipelines import bind_targets, read_pipeline, 
 from envelope_engine.spec.model.manifests import Manifest, read_manifest
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec, Surroundings
 from envelope_engine.spec.model.quality import Quality
-from envelope_engine.spec.model.requirements import outputs_of
+from envelope_engine.spec.model.requirements import has_unread_plugins, outputs_of
 from envelope_engine.spec.model.run_policy import POLICY_KEYS
 from envelope_engine.spec.model.run_requests import RunRequestSpec
 from envelope_engine.spec.model.steps import DataStep
@@ -65,7 +65,7 @@ class Admitted:
     target_problems: dict[str, str]
     # The specifications of a DataQuality file's alerting targets, by name.
     own_targets: dict[str, Object]
-    # Into the driver's log, whose end would reach the status and the mail.
+    # Into the driver's log, whose end would reach the status and the mail. A plugin may print anything.
     may_print_rows: bool
 
     def may_have_check(self, check: str) -> bool:
@@ -128,7 +128,7 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
             for target in pipeline.targets
             if target.spec.alerts
         },
-        not pipeline.is_known or _prints_rows(pipeline.spec),
+        not pipeline.is_known or _prints_rows(pipeline.spec) or has_unread_plugins(pipeline.spec),
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec
 from envelope_engine.spec.model.steps import DataStep, TaskStep
+from envelope_engine.spec.options.base import Model
 from envelope_engine.spec.options.connectors import CONNECTORS, Connector
 from envelope_engine.spec.options.handlers import OutputHandlerOptions
 from envelope_engine.spec.options.outputs import OutputOptions
@@ -20,6 +21,15 @@ def outputs_of(spec: PipelineSpec) -> dict[str, OutputOptions]:
         if isinstance(handler, OutputHandlerOptions):
             outputs[f"application.event-handlers[{index}].output"] = handler.output
     return outputs
+
+
+def has_unread_plugins(part: object) -> bool:
+    """Whether a specification, or a part of one, has a component that its reader could not look up."""
+    if isinstance(part, Options) and part.is_opaque:
+        return True
+    values = vars(part) if isinstance(part, Model) else part
+    within = values.values() if isinstance(values, dict) else values if isinstance(values, list) else ()
+    return any(has_unread_plugins(each) for each in within if isinstance(each, Model | dict | list))
 
 
 def _stores(spec: PipelineSpec) -> list[Options]:
