@@ -180,6 +180,9 @@ spec:
                   description: The steps by name, with Envelope's keys, dotted or nested.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                sql.folder:
+                  description: Each `NAME.sql` in it, at any depth, is the query of the step NAME.
+                  x-kubernetes-preserve-unknown-fields: true
                 config:
                   description: In place of `steps`, the text of an Envelope configuration file.
                   type: string
@@ -285,11 +288,29 @@ spec:
                                     type: array
                                     items: {x-kubernetes-preserve-unknown-fields: true}
                                   expression:
-                                    description: A SQL aggregate that gives a number.
+                                    description: A SQL aggregate that gives a number or, for FAILING_ROWS, a condition.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  skipNulls:
+                                    description: DUPLICATE_VALUES passes over keys with a null part.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  compared:
+                                    description: The columns that MISMATCHED_ROWS compares. Unset, all that both have.
+                                    type: array
+                                    items: {x-kubernetes-preserve-unknown-fields: true}
+                                  tolerances:
+                                    description: 'By column, or `*` for all: how far two numbers may differ.'
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  change:
+                                    description: 'What CHANGED_SHARE counts. One of: insert, update, delete.'
                                     x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-preserve-unknown-fields: true
                               keyFields:
-                                description: Columns that identify the failing rows to sample.
+                                description: Columns that identify the failing rows to sample, or `*`.
+                                type: array
+                                items: {x-kubernetes-preserve-unknown-fields: true}
+                              by:
+                                description: Measure each group of these columns too. Checks then judge the groups.
                                 type: array
                                 items: {x-kubernetes-preserve-unknown-fields: true}
                             x-kubernetes-preserve-unknown-fields: true
@@ -325,13 +346,17 @@ spec:
                               sql.'
                             x-kubernetes-preserve-unknown-fields: true
                           subtype:
-                            description: 'The condition. One of: GREATER_THAN, LESS_THAN, EQUAL_TO, DIFFER_BY_LT, BASIC_NUMERIC,
-                              AVERAGE_BOUND_FULL_CHECK, AVERAGE_BOUND_UPPER_CHECK, AVERAGE_BOUND_LOWER_CHECK, AVERAGE_BOUND_RANGE_CHECK,
-                              TOP_N_RANK_CHECK, COUNT_EQ_ZERO, COUNT_NOT_EQ_ZERO.'
+                            description: 'The condition. One of: GREATER_THAN, LESS_THAN, EQUAL_TO, GREATER_THAN_OR_EQUAL,
+                              LESS_THAN_OR_EQUAL, NOT_EQUAL_TO, DIFFER_BY_LT, BASIC_NUMERIC, AVERAGE_BOUND_FULL_CHECK, AVERAGE_BOUND_UPPER_CHECK,
+                              AVERAGE_BOUND_LOWER_CHECK, AVERAGE_BOUND_RANGE_CHECK, TOP_N_RANK_CHECK, USUAL, COUNT_EQ_ZERO,
+                              COUNT_NOT_EQ_ZERO.'
                             x-kubernetes-preserve-unknown-fields: true
                           name: {description: For people., x-kubernetes-preserve-unknown-fields: true}
                           description:
                             description: For people. It appears in results and alerts.
+                            x-kubernetes-preserve-unknown-fields: true
+                          unit:
+                            description: What follows the metric's value in messages, such as `late orders`.
                             x-kubernetes-preserve-unknown-fields: true
                           blocking:
                             description: On failure, publish no output and exit with status 3.

@@ -213,12 +213,14 @@ def test_a_profile_passes_on_its_data_and_fails_on_broken_data(runtime):
 
     assert failing() == set()
     write_sales("2026 sales.csv", broken=True)
-    assert failing() == {"id_is_unique", "région_name_is_known", "qty_is_not_negative"}
+    assert failing() == {
+        f"_2026_sales.{each}" for each in ("unique.id", "accepted.Région name", "every_row.qty_ge_0_and_qty_lt_100")
+    }
 
 
-def test_a_profile_of_a_step_is_a_quality_section():
+def test_a_profile_of_a_step_is_its_checks():
     proposed = yaml.safe_load(command("profile", save(pipeline({"a": ONE | PRINT})), "--step", "a").stdout)
-    assert len(succeed(pipeline({"a": ONE}, **proposed))["checks"]) == 4
+    assert len(succeed(pipeline({"a": ONE | proposed}))["checks"]) == 3
     Path("data.bin").touch()
     assert "pass --format" in command("profile", "data.bin").stderr
 

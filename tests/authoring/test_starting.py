@@ -24,10 +24,11 @@ def test_the_tutorial_works_word_for_word_without_java(tmp_path):
     for words in (
         "station,rides,minutes Harbour,",
         "The first 5 row(s)",
-        "few_unfinished Failure unfinished is 3, not less than 3",
+        "rides.not_null.minutes Failure 3 row(s) with no minutes",
+        "rides.unique.ride_id Failure 1 row(s) that repeat ride_id",
         "- expected Museum [10.33] + found Museum [10.3]",
         "2 passed, 0 failed",
-        "id: ride_id_is_unique",
+        "unique: [ride_id]",
     ):
         assert words in said
     assert "Failed checks" in Path("rides/run.html").read_text()

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from support.installation import as_a_job, condition, held_until_released, on_a_volume
-from support.pipelines import ROOT, check, manifest, metric, pipeline, read, rows, sql, target, write
+from support.pipelines import ROOT, check, command, manifest, metric, pipeline, read, rows, sql, target, write
 from support.processes import eventually
 
 pytestmark = pytest.mark.cluster
@@ -179,3 +179,15 @@ def test_an_envelope_file_runs_from_a_config_map_with_its_include(team, tmp_path
     eventually(lambda: "would vanish with the pod" in team.status()["failure"]["cause"])
     provide("out")
     assert (team.wait("Succeeded")["run"]["sequence"], rows()) == (2, [(7,)])
+
+
+def test_the_bundled_bookshop_runs_as_it_is(team, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    bundle = command("bundle", "examples/bookshop", "-p", f"volume={tmp_path}").stdout
+    team.apply(*yaml.safe_load_all(bundle))
+    status = team.wait("Succeeded", "envp/bookshop")
+    assert (status["run"]["runtime"], len(status["checks"]), len(rows("out/bookshop/genre_revenue"))) == (
+        "native",
+        20,
+        4,
+    )

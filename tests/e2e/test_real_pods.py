@@ -139,7 +139,7 @@ def test_the_tutorial_runs_in_the_cluster(node, tmp_path):
     path = f"{tools.installed('cluster') / 'bin'}{os.pathsep}{os.environ['PATH']}"
     titles = [*tutorial.ON_A_LAPTOP, tutorial.IN_A_CLUSTER[0]]
     said = tutorial.follow(titles, tmp_path, KUBECONFIG=str(node.kubeconfig), PATH=path)
-    assert re.search(r"rides +Succeeded +3/3 +1/2 +native", said)
+    assert re.search(r"rides +Succeeded +3/3 +2/3 +native", said)
     assert "Failed checks" in (disk / "out/quality/rides-quality.html").read_text()
 
 

@@ -287,7 +287,9 @@ def test_a_shared_step_gives_the_same_rows():
 def test_metrics_agree_on_every_type(names):
     pq.write_table(hostile_table(), "in.parquet")
     kinds = {
-        kind: PARAMS.get(kind, {}) for kind in set(METRIC_KINDS) - {"ROW_COUNT", "REFERENTIAL_INTEGRITY", "CUSTOM_SQL"}
+        kind: PARAMS.get(kind, {})
+        for kind in METRIC_KINDS
+        if METRIC_KINDS[kind].columns and "reference_step" not in METRIC_KINDS[kind].required
     }
     metrics = [
         metric(

@@ -37,15 +37,15 @@ def every_metric(runtime):
             **metric_oracle.PARAMS.get(name, {}),
         )
         for name, needs in METRIC_KINDS.items()
-        if runtime == "spark" or name in native
+        if (runtime == "spark" or name in native) and needs.module != "differences"
     ]
 
 
 def test_every_metric_is_implemented_and_has_an_oracle():
     assert all(callable(function_of(name)) for name in METRIC_KINDS)
-    assert {
-        name.removesuffix("_1").removesuffix("_2") for name in metric_oracle.expected([], [])
-    } == METRIC_KINDS.keys()
+    assert {name.removesuffix("_1").removesuffix("_2") for name in metric_oracle.expected([], [])} == {
+        name for name, kind in METRIC_KINDS.items() if kind.module != "differences"
+    }  # Those are in test_short_checks.
 
 
 @settings(max_examples=3, phases=[Phase.explicit, Phase.generate])

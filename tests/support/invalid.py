@@ -34,7 +34,7 @@ INVALID = {
     ),
     "no planner": (
         {"steps": {"a": ONE | {"output": write()["output"]}}},
-        "steps.a: an output needs a planner, such as planner.type = append or overwrite",
+        "steps.a: an output needs a planner; set planner.type to one of: append, overwrite",
     ),
     "unknown metric": (
         {

@@ -26,6 +26,8 @@ PARAMS = {
     "LEVENSHTEIN_DISTANCE": {"threshold": 0.5},
     "REFERENTIAL_INTEGRITY": {"referenceFile": "a", "referenceColumns": ["y"]},
     "CUSTOM_SQL": {"expression": "count_if(x = y)"},
+    "UNACCEPTED_VALUES": {"domain": ["7", "1.5"]},
+    "FAILING_ROWS": {"expression": "x = y"},
 }
 
 
@@ -82,6 +84,8 @@ def expected(xs, ys):
         "REFERENTIAL_INTEGRITY": sum(text not in ys for text in texts),
         "FRESHNESS": of(lambda found: (NOW.date() - max(found)).days * 24, days if are_days else []),
         "CUSTOM_SQL": sum(x == y for x, y in both),
+        "UNACCEPTED_VALUES": sum(text not in ("7", "1.5") for text in texts),
+        "FAILING_ROWS": len(xs) - sum(x == y for x, y in both),
         "MIN_NUMBER": of(min),
         "MAX_NUMBER": of(max),
         **dict.fromkeys(("SUM_NUMBER", "SUM_DECIMAL_NUMBER"), of(sum)),

@@ -78,7 +78,8 @@ spec:
                   description: Names the file. Unset, the type or, for SYSTEM, the resource's name.
                   x-kubernetes-preserve-unknown-fields: true
                 checkList:
-                  description: 'SYSTEM: the ids of the checks to watch. With [], it watches only the runs.'
+                  description: 'SYSTEM: the ids of the checks to watch, or their start and `*`. With [], it watches only the
+                    runs.'
                   type: array
                   items: {x-kubernetes-int-or-string: true}
                 mailingList:

@@ -26,7 +26,7 @@ FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 def watched_checks(report: RunReport, target: TargetSpec) -> dict[str, CheckResult]:
     if target.type == "SYSTEM":
-        return {name: result for name, result in report.checks.items() if name in target.check_list}
+        return {name: result for name, result in report.checks.items() if target.watches(name)}
     return {
         name: c
         for name, c in report.checks.items()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
-from envelope_engine.authoring.dry_run import NoCaching, read_only
+from envelope_engine.authoring.dry_run import NoCaching, read_only, require_output_login
 from envelope_engine.authoring.schema_drift import compare_with_table
 from envelope_engine.core.errors import ConfigError, NeedsSpark, RunError, RuntimeFailure
 from envelope_engine.engine.graph.execution import Execution
@@ -88,25 +88,26 @@ class ProblemCollector(Selection):
 class OutputColumns(Sinks):
     """In place of staging an output, looks for the columns that its planner names, and compares with its table's."""
 
-    def __init__(self, found: ProblemCollector) -> None:
-        self._found = found
+    def __init__(self, state: GraphState, found: ProblemCollector) -> None:
+        self._found, self._require_login = found, partial(require_output_login, state)
 
     def stage(self, step: DataStep, context: Context) -> None:
         if step.planner and step.planner.emits != {Mutation.INSERT}:
             named = [name for key in COLUMN_LISTS for name in getattr(step.planner, key, None) or ()]
             find_names(context.steps[context.step], named)
         with self._found.noting(f"steps.{context.step}.output", is_of_output=True):
-            compare_with_table(step, context)
+            compare_with_table(step, context, self._require_login)
 
     def foresee(self, step: DataStep, context: Context, suffixes: Sequence[str]) -> dict[str, DataFrame]:
         """No rows are planned, since only the columns matter."""
         self.stage(step, context)
+        self._require_login(context)
         return foreseen_without_staging(step, context, suffixes, plan_of(step, context.steps[context.step].limit(0)))
 
 
 def _problems(state: GraphState, obstacles: list[str] | None = None) -> list[Problem]:
     found, quality = ProblemCollector(state, obstacles), state.pipeline.spec.quality
-    Execution(state, found, OwnSources(state), OutputColumns(found), NoCaching()).run()
+    Execution(state, found, OwnSources(state), OutputColumns(state, found), NoCaching()).run()
     for index, metric in enumerate(quality.metrics):
         if all(view in state.tables for view in metric.steps):
             with found.noting(f"quality.metrics[{index}]"):

@@ -1,5 +1,6 @@
 """How a step's rows differ from the expected ones."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +10,8 @@ from decimal import Decimal
 from itertools import zip_longest
 
 from pyspark.sql import types as T
+
+from envelope_engine.spec.formats.tree import as_text
 
 Row = Sequence[str | None]
 MAX_SHOWN = 20
@@ -30,6 +33,8 @@ def meaning(text: str | None, kind: T.DataType) -> object:
     if text is None or isinstance(kind, T.StringType):
         return text
     with suppress(ValueError, ArithmeticError):
+        if not isinstance(kind, T.AtomicType):
+            return _nested(json.loads(text, parse_float=str), kind)
         if isinstance(kind, T.DoubleType | T.FloatType):
             return f"{float(text) + 0.0:.{DIGITS}g}"
         if isinstance(kind, T.NumericType) and Decimal(text).is_finite():
@@ -38,6 +43,20 @@ def meaning(text: str | None, kind: T.DataType) -> object:
             moment = datetime.fromisoformat(text)
             return moment.replace(tzinfo=moment.tzinfo or UTC)
     return text.lower() if isinstance(kind, T.BooleanType) else text
+
+
+def _nested(value: object, kind: T.DataType) -> object:
+    """A field that is left out is null."""
+    if isinstance(value, list) and isinstance(kind, T.ArrayType):
+        return tuple(_nested(each, kind.elementType) for each in value)
+    if isinstance(value, dict) and isinstance(kind, T.MapType):
+        return frozenset((name, _nested(each, kind.valueType)) for name, each in value.items())
+    if isinstance(value, dict) and isinstance(kind, T.StructType):
+        kinds = {field.name.lower(): field.dataType for field in kind}
+        known = ((name.lower(), each) for name, each in value.items() if each is not None)
+        return frozenset((name, _nested(each, kinds.get(name, T.StringType()))) for name, each in known)
+    text = None if value is None else str(as_text(value))
+    return meaning(text, kind) if isinstance(kind, T.AtomicType) else text
 
 
 def differences(

@@ -85,7 +85,7 @@ def dry_run(
         cursors = None
         if scope.takes_new_rows and incremental_inputs(pipeline.spec.steps):
             cursors = Cursors(pipeline, StateFolder(pipeline, state.context.storage), state.context.run_id)
-        sinks = CaseSinks(scope.given) if scope.is_a_case else ExceptionTasks()
+        sinks = CaseSinks(scope.given) if scope.is_a_case else PreviewSinks(state)
         Execution(state, selection, GivenSources(state, scope.given, cursors), sinks, caching).run()
         with blaming(blamed, state.session, state.queries):
             return look(state)
@@ -131,6 +131,19 @@ class ExceptionTasks(Sinks):
             step.task.create().run(context)
 
 
+def require_output_login(state: GraphState, context: Context) -> None:
+    state.pipeline.require_login(f"steps.{state.graph.nodes[context.step].written_name}.output")
+
+
+class PreviewSinks(ExceptionTasks):
+    def __init__(self, state: GraphState) -> None:
+        self._state = state
+
+    def foresee(self, step: DataStep, context: Context, suffixes: Sequence[str]) -> dict[str, DataFrame]:
+        require_output_login(self._state, context)
+        return super().foresee(step, context, suffixes)
+
+
 class CaseSinks(ExceptionTasks):
     def __init__(self, given: Given) -> None:
         self._given = given
@@ -148,7 +161,7 @@ class GivenSources:
     def read(self, node: Node, step: DataStep, context: Context) -> DataFrame | Translated | SplitRows:
         if (name := node.written_name) not in self._given:
             return self._others.read(node, step, context)
-        if not step.has_errored:
+        if not (step.input or step.deriver or step).has_errored:
             return self._given[name](context)
         no_rows = "SELECT CAST(NULL AS STRING) AS value, CAST(NULL AS STRING) AS _error LIMIT 0"
         errored = self._given.get(name + ERRORED, lambda _: context.session.sql(no_rows))

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from envelope_engine.core.quoting import quoted
 from envelope_engine.quality.measuring import measure
 from envelope_engine.quality.metrics.scan import MetricSettings
 from envelope_engine.sdk.columns import column
@@ -69,57 +70,25 @@ def _metric(identifier: str, name: str, step: str, field: str | None, **config: 
     return {"id": identifier, "name": name, "config": {"file": step} | ({"columns": [field]} if field else {}) | config}
 
 
-def proposal(found: Profile) -> Tree:
-    """A `quality` section. Only the check for rows blocks: the others are guesses, for a person to review."""
-    metrics = [_metric("rows", "ROW_COUNT", found.step, None)]
-    checks = [_check("has_rows", "GREATER_THAN", "rows", 0) | {"blocking": True}]
-    keys = [each.name for each in found.columns if _is_key(each, found.rows)][:1]
-    stems: set[str] = set()
-    for index, each in enumerate(found.columns):
-        stem = re.sub(r"\W+", "_", each.name.lower()).strip("_")[:100] or "column"
-        stem += f"_{index}" * (stem in stems)
-        stems.add(stem)
-        for suffix, name, verdict, comparison, threshold in _conditions(each, found.rows):
-            config: Tree = {"params": {"domain": each.domain}} if name == "STRING_OUT_DOMAIN" else {}
-            config |= {"keyFields": keys} if keys and not name.endswith("_NUMBER") else {}
-            metrics.append(_metric(f"{stem}_{suffix}", name, found.step, each.name, **config))
-            checks.append(_check(f"{stem}_{verdict}", comparison, f"{stem}_{suffix}", threshold))
-    return {"metrics": metrics, "checks": checks}
+def proposal(found: Profile) -> list[Tree]:
+    """A step's `checks`. Only the one for rows blocks: the others are guesses, for a person to review."""
+    filled = [each.name for each in found.columns if found.rows and each.values["NULL_VALUES"] == 0]
+    guesses: list[Tree] = [{"unique": [each.name]} for each in found.columns if _is_key(each, found.rows)]
+    guesses += [{"not_null": filled}] if filled else []
+    guesses += [{"accepted": {each.name: each.domain}} for each in found.columns if each.domain]
+    guesses += [{"every_row": bounds} for each in found.columns if (bounds := _bounds(each, found.rows))]
+    return [{"rows": {"min": 1}}, *(guess | {"blocking": False} for guess in guesses)]
 
 
 def _is_key(each: ColumnProfile, rows: int) -> bool:
     return each.values.get("DUPLICATE_VALUES") == 0 and rows >= MIN_ROWS_FOR_A_KEY
 
 
-def _conditions(each: ColumnProfile, rows: int) -> Iterator[tuple[str, str, str, str, float]]:
-    """The metric's suffix and name, then the check's suffix, comparison and threshold."""
-    nulls = each.values["NULL_VALUES"]
-    if not rows or nulls is None:
-        return
-    if not nulls:
-        yield "nulls", "NULL_VALUES", "is_filled", "EQUAL_TO", 0
-    elif nulls < rows / 2:
-        yield (
-            "completeness",
-            "COMPLETENESS",
-            "is_mostly_filled",
-            "GREATER_THAN",
-            math.floor(90 - 100 * nulls / rows) / 100,
-        )
-    if each.domain:
-        yield "unknown", "STRING_OUT_DOMAIN", "is_known", "EQUAL_TO", 0
+def _bounds(each: ColumnProfile, rows: int) -> str | None:
     least, most = each.values.get("MIN_NUMBER"), each.values.get("MAX_NUMBER")
-    if _is_key(each, rows):
-        yield "repeats", "DUPLICATE_VALUES", "is_unique", "EQUAL_TO", 0
-    elif least is not None and most is not None:
-        if least > 0:
-            yield "min", "MIN_NUMBER", "is_positive", "GREATER_THAN", 0
-        elif least == 0:
-            yield "min", "MIN_NUMBER", "is_not_negative", "GREATER_THAN", -1e-9
-        if 0 < most < 1e15:
-            yield "max", "MAX_NUMBER", "is_plausible", "LESS_THAN", 10 ** math.ceil(math.log10(2 * most))
-
-
-def _check(identifier: str, comparison: str, metric: str, threshold: float) -> Tree:
-    config = {"metrics": [metric], "params": {"threshold": threshold}}
-    return {"id": identifier, "type": "snapshot", "subtype": comparison, "config": config}
+    if least is None or most is None or _is_key(each, rows):
+        return None
+    name = each.name if re.fullmatch(r"[a-z]+(?:_[a-z0-9]+)+", each.name, re.IGNORECASE) else quoted(each.name)
+    bounds = [f"{name} {'>' if least else '>='} 0"] * (least >= 0)
+    bounds += [f"{name} < {10 ** math.ceil(math.log10(2 * most))}"] if 0 < most < 1e15 else []
+    return f"{name} IS NULL OR " * bool(each.values["NULL_VALUES"]) + " AND ".join(bounds) if bounds else None

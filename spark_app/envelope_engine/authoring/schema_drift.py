@@ -1,5 +1,6 @@
 """How a step's columns differ from those of its table, before any run."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
@@ -15,13 +16,14 @@ from envelope_engine.spec.options.registry import BUILT_IN
 from envelope_engine.transforms.planners.feed import steering_columns
 
 
-def compare_with_table(step: DataStep, context: Context) -> None:
+def compare_with_table(step: DataStep, context: Context, require_login: Callable[[Context], None]) -> None:
     """Raises what a run would. What `evolve` will do is a warning."""
     planner, output, rows = step.planner, step.output, context.steps[context.step]
     writes_the_rows = planner and planner.type in BUILT_IN["planner"] and not isinstance(planner, DeletePlannerOptions)
     if not (writes_the_rows and isinstance(output, WarehouseOptions) and output.abilities):
         return
     try:
+        require_login(context)
         table = output.create().open(context)
     except NeedsSpark:
         raise

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from pyspark.sql.types import DoubleType
+from pyspark.sql.types import AtomicType, DoubleType
 
 from envelope_engine.authoring.differences import Difference, differences, meaning
 from envelope_engine.authoring.dry_run import STORED, DryRunScope, dry_run, table_of, written_step
@@ -14,7 +14,8 @@ from envelope_engine.core.suggestions import suggest
 from envelope_engine.engine.graph.state import GraphState
 from envelope_engine.quality.checks import show
 from envelope_engine.runtime.choice import RuntimeChoice
-from envelope_engine.sdk.columns import find_field
+from envelope_engine.runtime.expressions import F
+from envelope_engine.sdk.columns import column, find_field
 from envelope_engine.sdk.failures import blaming
 from envelope_engine.spec.model.cases import Case, Expected
 from envelope_engine.spec.model.pipeline import Pipeline
@@ -125,6 +126,9 @@ def _table(done: GraphState, view: str, expected: Expected, folder: Path) -> tup
     wanted = as_texts(done.context, expected, folder, rows.columns if expected.rows == [] else [])
     fields = [find_field(rows, name) for name in wanted.columns]
     places = [rows.columns.index(each.name) for each in fields]
+    nested = {find_field(rows, name).name for name in expected.nested}
+    for each in (each for each in fields if each.name in nested and not isinstance(each.dataType, AtomicType)):
+        rows = rows.withColumn(each.name, F.to_json(column(each.name)))
     found = [[row[place] for place in places] for row in session.transfer.as_text(rows, MAX_ROWS + 1)]
     if len(found) > MAX_ROWS:
         raise RunError(f"it has more than the limit of {MAX_ROWS:,} rows for a test")

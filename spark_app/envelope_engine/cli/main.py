@@ -16,7 +16,6 @@ app = typer.Typer(
     help="Write, check and run declarative data pipelines. Start with `envelope init`.",
     epilog="Exit status: 0 succeeded, 1 failed, 2 invalid configuration, 3 stopped by a blocking check.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
 )
 
@@ -29,7 +28,13 @@ Files = Annotated[
     ),
 ]
 Parameters = Annotated[
-    list[str] | None, typer.Option("--parameter", "-p", metavar="NAME=VALUE", help="A value for ${NAME}. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        "--parameter",
+        "-p",
+        metavar="NAME=VALUE",
+        help="A value for ${NAME}, or @FILE for a YAML file of them. Repeatable.",
+    ),
 ]
 Runtime = Annotated[
     Literal["auto", "spark", "native"] | None, typer.Option(case_sensitive=False, help="Overrides application.runtime.")
@@ -59,6 +64,23 @@ def _request(files: list[str] | None, parameters: list[str] | None, *more: Any) 
     from envelope_engine.engine.local.request import Request
 
     return Request(files or ["."], parameters or [], *more)
+
+
+def _version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"envelope {version('envelope-operator')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -211,10 +233,18 @@ def profile(
     pipeline: Which = None,
     debug: Debug = False,
 ) -> None:
-    """Measure a data set, and print metrics and checks that it passes."""
+    """Measure a data set, and print checks that it passes."""
     from envelope_engine.cli.profile_command import profile_command
 
     profile_command(_request([path], parameters, runtime, None, pipeline), step, file_format)
+
+
+@app.command()
+def bundle(files: Files = None, parameters: Parameters = None) -> None:
+    """Print a project as manifests for `kubectl apply`, with its SQL files and these parameters in them."""
+    from envelope_engine.cli.bundle_command import bundle_command
+
+    bundle_command(files or ["."], parameters or [])
 
 
 @app.command()

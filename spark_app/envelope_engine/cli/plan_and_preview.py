@@ -1,6 +1,7 @@
 """`envelope plan` and `envelope preview`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.table import Table
 from rich.text import Text
@@ -11,11 +12,14 @@ from envelope_engine.cli.summary import plain_console
 from envelope_engine.core.printing import printable
 from envelope_engine.engine.local.request import Request
 from envelope_engine.runtime.choice import choose
+from envelope_engine.spec.validation.query_rules import query_doubts
 
 
 def plan_command(request: Request, mermaid: bool, deep: bool) -> None:
     with exiting_on_errors() as redact:
-        pipeline = request.one_of(request.load(redact))
+        pipeline = request.one_of(loaded := replace(request, spares_logins=True).load(redact))
+        for warning in (*loaded.warnings, *query_doubts(pipeline)):
+            print_warning(redact(warning))
         if mermaid:
             print("\n".join(drawing.as_mermaid(pipeline)))
             return
@@ -47,7 +51,7 @@ def plan_command(request: Request, mermaid: bool, deep: bool) -> None:
 
 def preview_command(request: Request, step: str, limit: int) -> None:
     with exiting_on_errors() as redact:
-        pipeline = request.one_of(request.load(redact))
+        pipeline = request.one_of(replace(request, spares_logins=True).load(redact))
         from envelope_engine.authoring.dry_run import DryRunScope, dry_run, table_of
         from envelope_engine.engine.graph.state import GraphState
 

@@ -36,7 +36,7 @@ def profile_command(request: Request, step: str | None, file_format: str | None)
             steps, pipeline = {}, request.one_of(request.load(redact))
         else:
             steps = {name: {"input": as_written(_reading(path, file_format))}}
-            bare = {"steps": steps, "quality": proposal(Profile(name, 0, []))}
+            bare = {"steps": {name: steps[name] | {"checks": proposal(Profile(name, 0, []))}}}
             pipeline = read_pipeline(Manifest(PIPELINE_KIND, stem, bare), Surroundings(os.environ), redact)
 
         def look(done: GraphState) -> Profile:
@@ -44,8 +44,8 @@ def profile_command(request: Request, step: str | None, file_format: str | None)
 
         found = dry_run(pipeline, choose(pipeline, request.runtime), DryRunScope([name]), look, name)
     lines = [f"{found.rows:,} rows. They pass these checks; review each before you rely on it.", *_statistics(found)]
-    quality = {"quality": as_written(proposal(found))}
-    document = quality if step else Manifest(PIPELINE_KIND, stem, {"steps": steps} | quality).document()
+    checks = {"checks": as_written(proposal(found))}
+    document = checks if step else Manifest(PIPELINE_KIND, stem, {"steps": {name: steps[name] | checks}}).document()
     print_manifests("".join(f"# {line.rstrip()}\n" for line in lines) + redact(as_yaml([document])))
 
 

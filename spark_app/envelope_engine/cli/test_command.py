@@ -34,7 +34,10 @@ def test_command(request: Request, paths: Sequence[Path]) -> None:
             case = each.case
             parameters = [*request.parameters, *(f"{name}={value}" for name, value in case.parameters.items())]
             own = replace(
-                request, parameters=parameters, date=datetime.combine(case.date, time()) if case.date else None
+                request,
+                spares_logins=True,
+                parameters=parameters,
+                date=datetime.combine(case.date, time()) if case.date else None,
             )
             pipeline = own.one_of(own.load(redact))
             choice = choose(pipeline, request.runtime)

@@ -4,6 +4,8 @@ from envelope_engine.cli.output import exiting_on_errors, print_warning
 from envelope_engine.core.errors import ConfigError, collecting
 from envelope_engine.engine.local.request import Request
 from envelope_engine.runtime.choice import choose
+from envelope_engine.spec.validation.graph_rules import refuse
+from envelope_engine.spec.validation.query_rules import query_doubts, query_mistakes
 
 
 def validate_command(request: Request, deep: bool) -> None:
@@ -11,6 +13,7 @@ def validate_command(request: Request, deep: bool) -> None:
         loaded, problems = request.load(redact), list[str]()
         for pipeline, source in zip(loaded.pipelines, loaded.sources, strict=True):
             with collecting(problems), source.blaming():
+                refuse(query_mistakes(pipeline))
                 choice = choose(pipeline, request.runtime)
                 if deep:
                     from envelope_engine.authoring.deep_validation import problems_of
@@ -19,8 +22,8 @@ def validate_command(request: Request, deep: bool) -> None:
                         raise ConfigError(*map(str, found))
         if problems:
             raise ConfigError(*problems)
-    for warning in loaded.warnings:
-        print_warning(warning)
+    for warning in (*loaded.warnings, *(doubt for each in loaded.pipelines for doubt in query_doubts(each))):
+        print_warning(redact(warning))
     for pipeline in loaded.pipelines:
         spec = pipeline.spec
         counts = f"{len(spec.steps)} step(s), {len(spec.quality.checks)} check(s), {len(pipeline.targets)} target(s)"

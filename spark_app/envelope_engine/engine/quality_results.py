@@ -63,6 +63,8 @@ def recording_history(gate: Gate, recorder: Recorder) -> Iterator[None]:
     record = gate.history.record(gate.date, recorder.run_id, gate.measurements(), accepted)
     yield
     gate.history.mark_published(gate.date, record)
+    if gate.quality.kept_for_each_run:
+        gate.history.record_run(gate.moment, record, gate.quality.kept_for_each_run)
 
 
 def record_outdated(gate: Gate, recorder: Recorder) -> None:

@@ -11,6 +11,9 @@ COMPARISONS: dict[str, tuple[Callable[[float, float], bool], str]] = {
     "GREATER_THAN": (operator.gt, "greater than"),
     "LESS_THAN": (operator.lt, "less than"),
     "EQUAL_TO": (operator.eq, "equal to"),
+    "GREATER_THAN_OR_EQUAL": (operator.ge, "at least"),
+    "LESS_THAN_OR_EQUAL": (operator.le, "at most"),
+    "NOT_EQUAL_TO": (operator.ne, "other than"),
 }
 
 
@@ -51,12 +54,21 @@ def judge_count(check: Check, count: Measurement) -> tuple[bool | None, str]:
 def judge_snapshot(check: Check, measurements: Mapping[str, Measurement]) -> tuple[bool, str]:
     params = check.config.params
     other = measurements[params.compare_metric].value if params.compare_metric else params.threshold
-    return _compare(check, measurements[check.subjects[0]].value or 0.0, other or 0.0)
+    return compare(check, measurements[check.subjects[0]], other or 0.0)
 
 
-def _compare(check: Check, value: float, other: float) -> tuple[bool, str]:
-    params = check.config.params
-    subject = f"{check.subjects[0]} is {show(value)}"
+def subject_of(check: Check, found: Measurement) -> str:
+    if not check.unit:
+        return f"{check.subjects[0]} is {show(found.value or 0.0)}"
+    return f"{rounded(found.value or 0.0)}{' ' * (check.unit[0] != '%')}{check.unit}" + f" ({found.label})" * bool(
+        found.label
+    )
+
+
+def compare(check: Check, found: Measurement, other: float) -> tuple[bool, str]:
+    params, value, subject = check.config.params, found.value or 0.0, subject_of(check, found)
+    if check.unit and check.comparison == "EQUAL_TO" and params.threshold == 0:
+        return value == 0, subject
     compared = f"{params.compare_metric} ({show(other)})" if params.compare_metric else show(other)
     if check.comparison in COMPARISONS:
         holds, words = COMPARISONS[check.comparison]
@@ -71,3 +83,8 @@ def _compare(check: Check, value: float, other: float) -> tuple[bool, str]:
 
 def show(number: float) -> str:
     return repr(number).removesuffix(".0")
+
+
+def rounded(number: float) -> str:
+    """For people."""
+    return f"{number:,.0f}" if abs(number) >= 1000 or number == int(number) else f"{number:.4g}"

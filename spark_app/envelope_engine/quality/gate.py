@@ -14,12 +14,13 @@ from envelope_engine.quality.history import History
 from envelope_engine.quality.measurement import Measurement
 from envelope_engine.quality.measuring import measure, query_count
 from envelope_engine.quality.metrics.scan import MetricSettings
+from envelope_engine.quality.runs import Verdict, judge_against_runs
 from envelope_engine.quality.trends import judge_trend
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.failures import blaming
 from envelope_engine.spec.formats.formulas import evaluate
 from envelope_engine.spec.model.checks import Check, LoadCheck
-from envelope_engine.spec.model.metrics import ComposedMetric, Metric
+from envelope_engine.spec.model.metrics import WHOLE_ROW, ComposedMetric, Metric
 from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.model.step_graph import StepGraph
 from envelope_engine.spec.model.steps import ERRORED, split_view
@@ -33,7 +34,7 @@ class Gate:
     def __init__(self, pipeline: Pipeline, storage: Storage) -> None:
         self.quality = quality = pipeline.spec.quality
         self.graph = pipeline.graph
-        self.date = pipeline.date
+        self.date, self.moment = pipeline.date, pipeline.logical_time
         self.history = History.of(pipeline, storage)
         self.accepted = pipeline.surroundings.accepted
         self.load_results: dict[str, CheckResult] = {}
@@ -55,7 +56,9 @@ class Gate:
         """Roughly how many times quality reads the step."""
         views = (step, step + ERRORED)
         metrics = [metric for view in views for metric in self._by_step.get(view, [])]
-        own_scans = sum(m.kind.has_own_scan or bool(m.config.key_fields) for m in metrics)
+        own_scans = sum(
+            m.kind.has_own_scan or bool(m.config.by) or m.config.key_fields not in ([], [WHOLE_ROW]) for m in metrics
+        )
         late = [view for metric in self._late for view in metric.steps] + [c.config.source for c in self.quality.checks]
         reports = [each.config.source for each in self.quality.postprocessing]
         return sum(map(self.measures, views)) + own_scans + sum(view in views for view in late + reports)
@@ -188,14 +191,19 @@ class Gate:
             passed, message = checks.judge_count(check, self._known()[1].get(check.id) or self._did_not_run(steps))
         elif missing := checks.missing_value(check, measurements):
             passed, message = missing
-        elif self.history and check.type == "trend":
+        elif self.history and (check.type == "trend" or check.subjects[0] in self.quality.grouped):
             try:
-                passed, message = judge_trend(check, measurements, self.history, self.date)
+                passed, message = self._judge_by_history(check, measurements, self.history)
             except RunError as error:
                 passed, message = False, error.cause
         else:
             passed, message = checks.judge_snapshot(check, measurements)
         return checks.result_of(check, ", ".join(steps), measurements, passed, message)
+
+    def _judge_by_history(self, check: Check, measurements: Mapping[str, Measurement], history: History) -> Verdict:
+        if check.subtype != "USUAL" and check.type == "trend":
+            return judge_trend(check, measurements, history, self.date)
+        return judge_against_runs(check, measurements[check.subjects[0]], history, self.moment)
 
 
 def _compose(metric: ComposedMetric, known: Mapping[str, Measurement]) -> Measurement:

@@ -1,23 +1,32 @@
-"""The metric history: `<path>/<pipeline>/<date>.json`, one file for each reference date, so a rerun counts once."""
+"""The metric history: `<path>/<pipeline>/<date>.json`, one file for each reference date, so a rerun counts once.
+
+The metrics that are judged against earlier runs are also in `<path>/<pipeline>.runs/<date>T<hour><minute>.json`.
+"""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import date
-from functools import cache
+from datetime import date, datetime, timedelta
+from functools import cache, cached_property
 from itertools import islice
+from statistics import median
 from typing import Literal, Self
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from envelope_engine.core.errors import ConfigError, RunError
 from envelope_engine.core.stored_model import StoredModel
 from envelope_engine.fs.location import Location
 from envelope_engine.fs.storage import Storage
 from envelope_engine.quality.measurement import Measurement
+from envelope_engine.spec.model.checks import Check
 from envelope_engine.spec.model.pipeline import Pipeline
 
 FILE_NAME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.json")
+RUN_NAME = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})T([0-9]{2})([0-9]{2})\.json")
+# Two runs on different days stand for the same time of day if they are this close.
+SAME_HOUR_MINUTES = 30
 # Runs on a laptop may name no namespace.
 DAYS_ASKED_FOR_AN_OWNER = 10
 
@@ -26,6 +35,7 @@ class StoredMetric(StoredModel):
     value: float | None
     # The value that a rank of TOP_N stands for.
     label: str | None = None
+    groups: dict[str, float | None] | None = Field(None, exclude_if=lambda groups: groups is None)
 
 
 class StoredDay(StoredModel):
@@ -44,7 +54,7 @@ class History:
 
     def __init__(self, folder: Location, namespace: str | None) -> None:
         self.folder, self.namespace = folder, namespace
-        self._read = cache(_read)
+        self._read, self._runs_folder = cache(_read), folder.with_name(f"{folder.name}.runs")
 
     @classmethod
     def of(cls, pipeline: Pipeline, storage: Storage) -> Self | None:
@@ -57,6 +67,41 @@ class History:
                 yield day.metrics
                 if check in day.accepted:
                     return
+
+    def at_this_hour(self, check: Check, moment: datetime) -> Iterator[tuple[date, StoredMetric]]:
+        """For each earlier date, newest first. If most have several runs, it is that of the same time of day."""
+        name, hours = check.subjects[0], [len({minute // 60 for minute in runs}) for runs in self._runs.values()]
+        for written, day in self._days(date.min, moment.date() - timedelta(days=1)):
+            record: StoredDay | None = day if day.published else None
+            if hours and median(hours[-14:]) > 1:
+                runs = self._runs.get(written, {})
+                near = {abs(minute - moment.hour * 60 - moment.minute): file for minute, file in runs.items()}
+                record = self._read(near[min(near)]) if near and min(near) <= SAME_HOUR_MINUTES else None
+            if record and name in record.metrics:
+                yield date.fromisoformat(written), record.metrics[name]
+            if day.published and check.id in day.accepted:
+                return
+
+    def latest(self, name: str, moment: datetime) -> StoredMetric | None:
+        """Of the latest published run up to then."""
+        files = (file for runs in self._runs.values() for file in runs.values() if file.name <= _run_name(moment))
+        file = max(files, key=lambda each: each.name, default=None)
+        return self._read(file).metrics.get(name) if file else None
+
+    @cached_property
+    def _runs(self) -> dict[str, dict[int, Location]]:
+        """By date, oldest first, and by minute of the day."""
+        found: dict[str, dict[int, Location]] = defaultdict(dict)
+        for file in self._runs_folder.sizes_under():
+            if parts := RUN_NAME.fullmatch(file.name):
+                found[parts[1]][int(parts[2]) * 60 + int(parts[3])] = file
+        return dict(found)
+
+    def record_run(self, moment: datetime, record: StoredDay, names: Collection[str]) -> None:
+        own = record.model_copy(
+            update={"published": True, "metrics": {name: record.metrics[name] for name in sorted(names)}}
+        )
+        (self._runs_folder / _run_name(moment)).save(own.model_dump_json().encode(), "quality.history.path")
 
     def dated(self, first: date, last: date) -> Iterator[tuple[str, Mapping[str, StoredMetric]]]:
         return ((name, day.metrics) for name, day in self._days(first, last))
@@ -92,7 +137,7 @@ class History:
         stored = self._stored(day)
         # A rerun of the day on which a new level was accepted may pass by then, and still starts the baseline.
         accepted = sorted({*accepted, *(stored.accepted if stored and stored.published else ())})
-        metrics = {name: StoredMetric(value=found.value, label=found.label) for name, found in measurements.items()}
+        metrics = {name: _stored_metric(found) for name, found in measurements.items()}
         own = StoredDay(
             format_version=1,
             run_id=run_id,
@@ -115,6 +160,15 @@ class History:
 
     def _write(self, day: date, record: StoredDay) -> None:
         self._path(day).save(record.model_dump_json(indent=1).encode(), "quality.history.path")
+
+
+def _stored_metric(found: Measurement) -> StoredMetric:
+    groups = None if found.groups is None else {name: each.value for name, each in found.groups.items()}
+    return StoredMetric(value=found.value, label=found.label, groups=groups)
+
+
+def _run_name(moment: datetime) -> str:
+    return f"{moment.date().isoformat()}T{moment:%H%M}.json"
 
 
 def _read(path: Location) -> StoredDay:

@@ -1,9 +1,12 @@
 """Measuring a step: one scan for all its plain aggregates, and one broken metric never takes the others down."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql.types import AtomicType
 
 from envelope_engine.core.errors import NeedsSpark, RunError
 from envelope_engine.quality.measurement import Measurement
@@ -13,9 +16,9 @@ from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column, find_column, find_field
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.failures import failure_from
-from envelope_engine.spec.model.metrics import Metric, MetricConfig
+from envelope_engine.spec.model.metrics import WHOLE_ROW, Metric, MetricConfig
 
-MAX_SAMPLED_CHARACTERS = 200
+MAX_SAMPLED_CHARACTERS, FIRST_COLUMNS_SHOWN = 200, 8
 
 
 def measure(
@@ -64,10 +67,43 @@ def _together(
     scan.run()
     for metric, planned in plans:
         found = planned.finish()
-        if isinstance(found, Measurement) and planned.failing and metric.config.key_fields:
-            found = replace(found, samples=_sample(planned.failing(), metric.config.key_fields, rules.sample_size))
+        if isinstance(found, Measurement) and planned.failing and (keys := metric.config.key_fields):
+            if keys != [WHOLE_ROW]:
+                found = replace(found, samples=_sample(planned.failing(), keys, rules.sample_size))
+            elif found.value:
+                failing = planned.failing()
+                found = replace(found, samples=_sample(failing, _worth_showing(failing, metric), rules.sample_size))
         results |= dict(zip(metric.result_ids, [found] if isinstance(found, Measurement) else found, strict=True))
+    measured = [metric for metric, _ in plans if metric.config.by and results[metric.id].value is not None]
+    for by in dict.fromkeys(tuple(metric.config.by) for metric in measured):
+        alike = [metric for metric in measured if tuple(metric.config.by) == by]
+        results |= _with_groups(Scan(context, rows, rules), alike, results)
     return results
+
+
+def _with_groups(scan: Scan, metrics: Sequence[Metric], totals: Mapping[str, Measurement]) -> dict[str, Measurement]:
+    """The metrics have the same `by`, and share one more scan."""
+    plans, _ = plan_metrics(scan, metrics)
+    groups: dict[str, dict[str, Any]] = {metric.id: {} for metric in metrics}
+    try:
+        for group in scan.run_by(metrics[0].config.by):
+            for metric, planned in plans:
+                groups[metric.id][group] = planned.finish()
+    except NeedsSpark:
+        raise
+    except RunError as error:
+        return dict.fromkeys(groups, Measurement(None, error.cause))
+    return {name: replace(totals[name], groups=dict(sorted(own.items()))) for name, own in groups.items()}
+
+
+def _worth_showing(rows: DataFrame, metric: Metric) -> list[str]:
+    """The first columns, and those that the metric is about."""
+    plain = [field.name for field in rows.schema if isinstance(field.dataType, AtomicType)]
+    words = {
+        *map(str.lower, metric.config.columns),
+        *re.findall(r"\w+", (metric.config.params.expression or "").lower()),
+    }
+    return [name for place, name in enumerate(plain) if place < FIRST_COLUMNS_SHOWN or name.lower() in words]
 
 
 def plan_metrics(
@@ -79,7 +115,7 @@ def plan_metrics(
     plans: list[tuple[Metric, PlannedMetric]] = []
     for metric in metrics:
         try:
-            for name in metric.config.key_fields:
+            for name in {*metric.config.key_fields, *metric.config.by} - {WHOLE_ROW}:
                 find_field(rows, name)
             plans.append((metric, function_of(metric.name)(scan, _by_position(rows, metric.config))))
         except NeedsSpark:
@@ -99,6 +135,8 @@ def _by_position(rows: DataFrame, config: MetricConfig) -> MetricConfig:
 
 
 def _sample(failing: DataFrame, keys: Sequence[str], size: int) -> list[dict[str, str | None]]:
+    if not keys:
+        return []
     texts = [find_column(failing, name).cast("string").alias(f"k{index}") for index, name in enumerate(keys)]
     found = failing.select(*texts).orderBy(*(f"k{index}" for index in range(len(keys)))).limit(size).collect()
     return [

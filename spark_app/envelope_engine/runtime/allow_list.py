@@ -21,7 +21,7 @@ from envelope_engine.spec.options.values import HDFS
 PROVEN_DUCKDB_VERSION = "2.0.1"
 DATA_STEP: Allowed = any_value(
     *("dependencies", "input", "deriver", "planner", "output", "print_data", "print_limit", "print_schema"),
-    *("cache", "storage_level", "small", "coalesce", "partition_columns"),
+    *("cache", "storage_level", "checks", "small", "coalesce", "partition_columns"),
 ) | {"partitions": {1}}  # Any other number is also that of the files.
 OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
 # Settings that cannot change a result, and the values that a native run has anyway.

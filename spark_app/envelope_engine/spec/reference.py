@@ -36,6 +36,7 @@ LIMITS = {
     "Iterations of one loop": limits.MAX_ITERATIONS,
     "Metrics": limits.MAX_METRICS,
     "Checks": limits.MAX_CHECKS,
+    "Groups of one metric": limits.MAX_GROUPS,
 }
 
 

@@ -15,6 +15,7 @@ from envelope_engine.engine.graph.foresight import foreseen_without_staging
 from envelope_engine.engine.graph.live_graph import Node
 from envelope_engine.engine.graph.loops import Iteration, iterations_of, unroll
 from envelope_engine.engine.graph.partitioning import partition
+from envelope_engine.engine.graph.quarantine import quarantined
 from envelope_engine.engine.graph.roles import Caching, Selection, Sinks, Sources, SplitRows, Treatment
 from envelope_engine.engine.graph.scheduler import Job, run_graph
 from envelope_engine.engine.graph.state import GraphState
@@ -161,6 +162,8 @@ class Execution:
         except EmptyInput as error:
             self.sinks.on_empty_input(node, error, context)
             raise
+        if not isinstance(made, Translated | SplitRows):
+            made = quarantined(context, step, made)
         if isinstance(made, Translated):
             both, self._failure_counts[node.name] = self.caching.counting_failures(node, made)
             made = SplitRows(both.where(~made.failed).select(*made.kept), both.where(made.failed).select(*made.errored))

@@ -22,6 +22,7 @@ class OwnSources:
     def read(self, node: Node, step: DataStep, context: Context) -> DataFrame | Translated:
         self.state.gate.check_files(context)
         if step.input:
+            self.state.pipeline.require_login(f"steps.{node.written_name}.input")
             self.state.gate.check_files_behind(context, self.state.graph.as_it_stands)
             if step.input.increments and self._incremental:
                 return checked(self._incremental.read(node, step, context), context)

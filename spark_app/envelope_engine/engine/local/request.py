@@ -27,6 +27,7 @@ class Request:
     pipeline: str | None = None
     # The checks in spite of which it publishes.
     accepted: Sequence[str] = ()
+    spares_logins: bool = False
 
     def one_of(self, loaded: LoadedPipelines) -> Pipeline:
         name, names = self.pipeline, [pipeline.name for pipeline in loaded.pipelines]
@@ -50,7 +51,9 @@ class Request:
 
             parameters = trailing_parameters(files.pop()) | parameters
         paths, problems = [Path(file) for file in files], list[str]()
-        surroundings = Surroundings(os.environ, parameters, self.date, accepted=self.accepted)
+        surroundings = Surroundings(
+            os.environ, parameters, self.date, accepted=self.accepted, spares_logins=self.spares_logins
+        )
         if handed_over is not None:
             return load_handed_over(read_sources(paths)[0].manifest, handed_over, surroundings, redactor)
         return load(read_sources(paths, problems), surroundings, redactor, problems)

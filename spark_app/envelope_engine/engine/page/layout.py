@@ -58,12 +58,17 @@ class Chart:
     limits: list[tuple[float, float]]
     least: float
     most: float
+    # The outline of where the values were expected.
+    band: list[Point]
 
 
-def chart(days: Sequence[tuple[int, str, float]], thresholds: Sequence[float]) -> Chart:
-    """`days` are oldest first, each with its ordinal number."""
+def chart(
+    days: Sequence[tuple[int, str, float]], thresholds: Sequence[float], bands: Mapping[int, tuple[float, float]]
+) -> Chart:
+    """`days` are oldest first, each with its ordinal number, by which `bands` go too."""
     values = [value for *_, value in days]
-    low, high, first, last = min(*values, *thresholds), max(*values, *thresholds), days[0][0], days[-1][0]
+    drawn = [*values, *thresholds, *(end for band in bands.values() for end in band)]
+    low, high, first, last = min(drawn), max(drawn), days[0][0], days[-1][0]
 
     def height(value: float) -> float:
         # Halves keep the span of two extreme doubles finite.
@@ -74,4 +79,7 @@ def chart(days: Sequence[tuple[int, str, float]], thresholds: Sequence[float]) -
         return round(MARGIN + (ordinal - first) / (last - first) * (CHART_WIDTH - 2 * MARGIN), 1)
 
     points = [((across(ordinal), height(value)), day, value) for ordinal, day, value in days]
-    return Chart(points, [(height(limit), limit) for limit in thresholds], min(values), max(values))
+    edges = [[(across(ordinal), height(band[end])) for ordinal, band in bands.items()] for end in (0, 1)]
+    return Chart(
+        points, [(height(limit), limit) for limit in thresholds], min(values), max(values), edges[0] + edges[1][::-1]
+    )

@@ -11,8 +11,10 @@ from envelope_engine.core.printing import printable
 from envelope_engine.core.report import RunReport
 from envelope_engine.engine.page import layout
 from envelope_engine.fs.storage import Storage
+from envelope_engine.quality.bands import LEARNT_DAYS, band_for
 from envelope_engine.quality.checks import show
 from envelope_engine.quality.history import History
+from envelope_engine.quality.runs import values_of
 from envelope_engine.spec.model.pipeline import Pipeline
 
 MAX_DRAWN_STEPS, MAX_CHARTED_DAYS = 200, 60
@@ -55,11 +57,22 @@ def _charts(report: RunReport, pipeline: Pipeline) -> dict[str, layout.Chart]:
     for check in quality.checks:
         if check.type == "snapshot" and check.config.params.threshold is not None and not check.metric_ids[1:]:
             limits.setdefault(check.metric_ids[0], []).append(check.config.params.threshold)
+    for check in quality.checks:
+        if check.metric_ids and check.metric_ids[0] in quality.grouped:
+            limits.pop(check.metric_ids[0], None)
+    usual = {check.subjects[0]: check for check in quality.checks if check.subtype == "USUAL"}
     charts = {}
-    for name in report.metrics:
-        known = [
-            (date.fromisoformat(d).toordinal(), d, v) for d in sorted(days) if (v := days[d].get(name)) is not None
-        ]
-        if len(known) > 1:
-            charts[name] = layout.chart(known, limits.get(name, []))
+    for name, value in report.metrics.items():
+        values = {date.fromisoformat(day): own for day in days if (own := days[day].get(name)) is not None}
+        bands = {}
+        if name in usual:
+            past = history.at_this_hour(usual[name], pipeline.logical_time)
+            values = values_of(dict(islice(past, MAX_CHARTED_DAYS + LEARNT_DAYS)))
+            values |= {} if value is None else {today: value}
+        shown = sorted(values)[-MAX_CHARTED_DAYS - 1 :]
+        if name in usual:
+            bands = {day.toordinal(): band for day in shown if (band := band_for(day, values))}
+        if len(shown) > 1:
+            points = [(day.toordinal(), day.isoformat(), values[day]) for day in shown]
+            charts[name] = layout.chart(points, limits.get(name, []), bands)
     return charts

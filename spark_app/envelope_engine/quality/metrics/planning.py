@@ -18,6 +18,8 @@ class PlannedMetric:
     finish: Callable[[], Measurement | Sequence[Measurement]]
     # The rows to sample, for a metric that some rows fail.
     failing: Callable[[], DataFrame] | None = None
+    # If each row fails by itself, the condition for that.
+    fails: Column | None = None
 
 
 def function_of(name: str) -> Callable[[Scan, MetricConfig], PlannedMetric]:
@@ -31,7 +33,7 @@ def counting(scan: Scan, counted: ScanValue, failing: Column | None, note: Calla
     """The number of rows that meet a condition."""
     count = scan.count_where(counted)
     return PlannedMetric(
-        lambda: Measurement.of(count(), note()), None if failing is None else lambda: scan.rows.where(failing)
+        lambda: Measurement.of(count(), note()), None if failing is None else lambda: scan.rows.where(failing), failing
     )
 
 

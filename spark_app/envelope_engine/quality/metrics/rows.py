@@ -1,6 +1,8 @@
 """Metrics of rows, nulls, keys and time."""
 
 import operator
+from collections.abc import Sequence
+from decimal import Decimal
 from functools import reduce
 
 from pyspark.sql import Column, DataFrame
@@ -8,7 +10,7 @@ from pyspark.sql import types as T
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.quality.measurement import Measurement
-from envelope_engine.quality.metrics.planning import PlannedMetric, counting
+from envelope_engine.quality.metrics.planning import PlannedMetric, counting, unless
 from envelope_engine.quality.metrics.scan import Scan, ScanValue
 from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk import conversion
@@ -23,8 +25,9 @@ def row_count(scan: Scan, config: MetricConfig) -> PlannedMetric:
 
 def null_values(scan: Scan, config: MetricConfig) -> PlannedMetric:
     value = scan.raw(config.columns[0])
+    is_null = value.column.isNull()
     rows, filled = scan.count_rows(), scan.count(value)
-    return PlannedMetric(lambda: Measurement.of(rows() - filled()), lambda: scan.rows.where(value.column.isNull()))
+    return PlannedMetric(lambda: Measurement.of(rows() - filled()), lambda: scan.rows.where(is_null), is_null)
 
 
 def completeness(scan: Scan, config: MetricConfig) -> PlannedMetric:
@@ -62,10 +65,12 @@ def approximate_distinct_values(scan: Scan, config: MetricConfig) -> PlannedMetr
 
 
 def duplicate_values(scan: Scan, config: MetricConfig) -> PlannedMetric:
-    """Rows beyond the first of each key. Null counts as a value."""
+    """Rows beyond the first of each key. Null counts as a value, unless it is skipped."""
     keys = [identity(scan, name).column for name in config.columns]
     names = [f"\ue000key{index}" for index in range(len(keys))]
     keyed = scan.rows.select("*", *(key.alias(name) for key, name in zip(keys, names, strict=True)))
+    if config.params.skips_nulls:
+        keyed = keyed.where(reduce(operator.and_, (F.col(name).isNotNull() for name in names)))
     repeated = keyed.groupBy(*names).agg(F.count(F.lit(1)).alias("\ue000rows")).where(F.col("\ue000rows") > 1)
 
     def failing() -> DataFrame:
@@ -84,7 +89,9 @@ def referential_integrity(scan: Scan, config: MetricConfig) -> PlannedMetric:
     theirs = other.select(*(find_column(other, name).alias(f"\ue000{index}") for index, name in enumerate(names)))
     keys = [scan.raw(name).column for name in config.columns]
     kinds = [scan.field(name).dataType for name in config.columns]
-    if kinds != [field.dataType for field in theirs.schema] or T.DoubleType() in kinds:
+    pairs = ({kind, field.dataType} for kind, field in zip(kinds, theirs.schema, strict=True))
+    differ = any(len(pair) > 1 and not all(isinstance(each, T.IntegralType) for each in pair) for pair in pairs)
+    if differ or T.DoubleType() in kinds:
         scan.session.needs_spark("REFERENTIAL_INTEGRITY between different types or on doubles")
     complete = scan.rows.where(reduce(operator.and_, (key.isNotNull() for key in keys)))
     orphans = complete.join(theirs, [key == F.col(f"\ue000{index}") for index, key in enumerate(keys)], "left_anti")
@@ -114,6 +121,34 @@ def freshness(scan: Scan, config: MetricConfig) -> PlannedMetric:
         return Measurement.of((now.timestamp() - newest() / 1e6) / 3600)
 
     return PlannedMetric(finish)
+
+
+def failing_rows(scan: Scan, config: MetricConfig) -> PlannedMetric:
+    """The rows for which the condition is false or null."""
+    holds = ScanValue(("condition", config.params.expression), F.expr(config.params.expression or ""))
+    if scan.rows.select(holds.column.alias("holds")).schema[0].dataType != T.BooleanType():
+        raise RunError("the expression is not a condition, which is true or false for each row")
+    return counting(scan, ScanValue((holds.key, "fails"), unless(holds)), unless(holds))
+
+
+def unaccepted_values(scan: Scan, config: MetricConfig) -> PlannedMetric:
+    """A column of numbers is compared with numbers, and any other as text."""
+    name, domain = config.columns[0], tuple(config.params.domain or ())
+    kind, value = scan.field(name).dataType, scan.text(name)
+    listed: Sequence[object] = domain
+    if isinstance(kind, T.NumericType):
+        try:
+            numbers = list(map(Decimal, domain))
+        except ArithmeticError:
+            raise RunError(f"the column '{name}' holds numbers, and not all of {', '.join(domain)} are") from None
+        is_exact = isinstance(kind, T.IntegralType) and all(
+            each == each.to_integral_value() and abs(each) < 2**63 for each in numbers
+        )
+        value, listed = (
+            (scan.raw(name), list(map(int, numbers))) if is_exact else (scan.number(name), list(map(float, numbers)))
+        )
+    outside = value.then(("outside", domain), lambda each: F.coalesce(~each.isin(*listed), F.lit(False)))
+    return counting(scan, outside, outside.column)
 
 
 def custom_sql(scan: Scan, config: MetricConfig) -> PlannedMetric:

@@ -1,6 +1,6 @@
 """Computes each aggregate that a step's metrics ask for once, and all in one scan unless they are very many."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk import conversion
 from envelope_engine.sdk.columns import column, find_field
 from envelope_engine.sdk.context import Context
+from envelope_engine.spec.formats.limits import MAX_GROUPS
 
 # An aggregate's value, once the scan has run.
 Later = Callable[[], Any]
@@ -136,3 +137,17 @@ class Scan:
             needed = (value.alias(name) for key, (name, value) in self._inputs.items() if key in part.inputs)
             named = (self._aggregates[key].alias(f"a{index}") for index, key in enumerate(part.keys))
             self._results |= zip(part.keys, self.rows.select("*", *needed).agg(*named).collect()[0], strict=True)
+
+    def run_by(self, names: Sequence[str]) -> Iterator[str]:
+        """In place of `run`. Gives each group's name, while the aggregates have that group's values."""
+        keys = [self.text(name).column.alias(f"\ue000key{number}") for number, name in enumerate(names)]
+        needed = (value.alias(name) for name, value in self._inputs.values())
+        named = (aggregate.alias(f"a{index}") for index, aggregate in enumerate(self._aggregates.values()))
+        grouped = self.rows.select("*", *keys, *needed).groupBy(*(f"\ue000key{n}" for n in range(len(names))))
+        if len(found := grouped.agg(*named).take(MAX_GROUPS + 1)) > MAX_GROUPS:
+            raise RunError(f"{', '.join(names)} makes more than the limit of {MAX_GROUPS:,} groups")
+        for row in found:
+            self._results = dict(zip(self._aggregates, row[len(names) :], strict=True))
+            yield ", ".join(
+                f"{name} is null" if key is None else f"{name}={key}" for name, key in zip(names, row, strict=False)
+            )

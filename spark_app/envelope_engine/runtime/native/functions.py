@@ -179,7 +179,8 @@ def _expression(text: str) -> Column:
         return call(f"{PREFIX}UUID")
     tree = parsing.parse(f"SELECT {text}\n")
     only(tree, "expressions")
-    return Column(arguments(tree, 1)[0].unalias())
+    node = arguments(tree, 1)[0].unalias()
+    return _grouped(node) if isinstance(node, exp.Binary | exp.Predicate | exp.Not) else Column(node)
 
 
 def _struct(*fields: Column | str) -> Column:

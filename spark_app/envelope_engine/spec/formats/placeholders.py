@@ -74,7 +74,7 @@ def fill_sql(query: str, lookup: Lookup) -> str:
 
 def fill_at(path: str, text: str, lookup: Lookup) -> str:
     """Fill the value of the key at `path`."""
-    is_query = path.endswith(("query.literal", "planner.where", "planner.delete.when"))
+    is_query = path.endswith(("query.literal", "planner.where", "planner.delete.when", ".every_row"))
     return without_blanks(path, fill_sql(text, lookup) if is_query else fill(text, lookup, marking_blanks))
 
 

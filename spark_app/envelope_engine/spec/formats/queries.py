@@ -20,10 +20,34 @@ def parse(query: str) -> exp.Expr | None:
 
 def tables_read(query: str) -> set[str]:
     """Unqualified table names, in lower case."""
-    if (tree := parse(query)) is None:
-        return set()
-    own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
-    return {table.name.lower() for table in tree.find_all(exp.Table) if not table.db} - own
+    return tables_in(tree) if (tree := parse(query)) else set()
+
+
+def tables_in(tree: exp.Expr) -> set[str]:
+    return {table.name.lower() for table in tree.find_all(exp.Table) if not (table.db or _is_own(table))} - {""}
+
+
+def _is_own(table: exp.Table) -> bool:
+    """Whether a WITH defines it. In `WITH orders AS (SELECT * FROM orders)`, the inner name is not that one."""
+    node: exp.Expr = table
+    while parent := node.parent:
+        clause = parent if isinstance(parent, exp.With) else parent.args.get("with_")
+        if clause and clause is not node:
+            is_within = clause is parent and not clause.args.get("recursive")
+            earlier = clause.expressions[: node.index] if is_within else clause.expressions
+            if table.name.lower() in (each.alias.lower() for each in earlier):
+                return True
+        node = parent
+    return False
+
+
+def unparsed_line(query: str) -> int | None:
+    """Where sqlglot gives up, if it does."""
+    try:
+        sqlglot.parse(query, read="spark")
+    except Exception as error:  # As in `parse`.
+        return int((getattr(error, "errors", None) or [{}])[0].get("line") or 1)
+    return None
 
 
 def only_reads(query: str) -> bool:

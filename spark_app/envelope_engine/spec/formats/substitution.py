@@ -3,6 +3,7 @@
 In a manifest, a parameter of the command line sets the environment's variable of that name aside.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from envelope_engine.core.errors import ConfigError
 from envelope_engine.core.suggestions import nearest
 from envelope_engine.spec.formats import limits
 from envelope_engine.spec.formats.placeholders import fill, fill_at, marking_blanks, sql_parameters
-from envelope_engine.spec.formats.redaction import SECRET_NAME, Redactor
+from envelope_engine.spec.formats.redaction import SECRET_NAME, Redactor, is_secret_key
 from envelope_engine.spec.formats.tree import Tree, as_text, flatten, map_text
 
 CLIENTS_SECRETS = (
@@ -34,6 +35,7 @@ class Layers:
         given: Collection[str] = (),
         is_for_old_tool: bool = False,
         computed: Callable[[str], str | None] = lambda _: None,
+        spares_logins: bool = False,
     ) -> None:
         """`environment` is None for the operator, which cannot know the driver's.
 
@@ -51,6 +53,9 @@ class Layers:
         self.redactor = redactor
         self.referenced: set[str] = set()
         self.shadowed: dict[str, str] = {}
+        self._spares_logins = spares_logins
+        # By key, the name of a login that has no value.
+        self.spared: dict[str, str] = {}
         for name, value in declared.items():
             if value is None and environment and name in environment:
                 redactor.hide(environment[name], f"${{{name}}}")
@@ -91,6 +96,10 @@ class Layers:
             raise ConfigError(f"{place}: {self.missing(name)}")
         return f"${{{name}}}"
 
+    def may_spare(self, name: str, path: str) -> bool:
+        is_login = bool(SECRET_NAME.search(name)) or is_secret_key(path) or path.endswith("username")
+        return self._spares_logins and is_login and bool(re.search(r"\.(?:input|output)\.", path))
+
     def missing(self, name: str) -> str:
         if match := nearest(name, self.parameters):
             return f"${{{name}}} has no value; did you mean '{match}'?"
@@ -119,6 +128,9 @@ class Substitution:
         def change(at: str, text: str) -> str:
             def lookup(name: str) -> str | None:
                 if name in loop_parameters or (name in for_the_query and at.endswith("query.literal")):
+                    return None
+                if self.layers.may_spare(name, at) and self.value_of(name) is None:
+                    self.layers.spared[at] = name
                     return None
                 return self.value_of(name) if open_ended else self._required(name)
 

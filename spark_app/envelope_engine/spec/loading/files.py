@@ -20,6 +20,7 @@ from envelope_engine.spec.loading.pipelines import (
     read_target,
     with_config_inlined,
 )
+from envelope_engine.spec.loading.sql_files import with_sql_inlined
 from envelope_engine.spec.model.manifests import (
     KINDS,
     PIPELINE_KIND,
@@ -29,7 +30,7 @@ from envelope_engine.spec.model.manifests import (
     read_manifest,
     resource_name,
 )
-from envelope_engine.spec.model.pipeline import Pipeline, Surroundings
+from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec, Surroundings
 from envelope_engine.spec.model.requirements import paths_of
 from envelope_engine.spec.model.run_requests import RunRequestSpec
 from envelope_engine.spec.validation.volumes import check_outputs_last
@@ -157,6 +158,7 @@ def _sources_in(path: Path, problems: list[str]) -> list[ManifestSource]:
     for index, document in enumerate(documents):
         with collecting(problems), naming_the_file(str(path), partial(lines_of, index)):
             if found := read_manifest(document):
+                found = with_sql_inlined(found, path.parent) if found.kind == PIPELINE_KIND else found
                 label = f"{found.kind} {found.name}" if len(documents) > 1 else ""
                 sources.append(ManifestSource(str(path), found, partial(lines_of, index), label))
     return sources
@@ -202,10 +204,24 @@ def naming_the_file(path: str, lines: Callable[[], Lines] = dict, label: str = "
 
 
 def parse_parameters(assignments: Sequence[str]) -> dict[str, str]:
-    pairs = [assignment.partition("=") for assignment in assignments]
-    for number, (name, equals, _) in enumerate(pairs, 1):
-        if not (name.strip() and equals):
+    """Each is `NAME=VALUE` or `@FILE`, and beats those before it."""
+    found: dict[str, str] = {}
+    for number, assignment in enumerate(assignments, 1):
+        name, equals, value = assignment.partition("=")
+        if assignment.startswith("@"):
+            found |= _parameters_in(Path(assignment[1:]))
+        elif name.strip() and equals:
+            found[name.strip()] = value
+        else:
             # Anything but a plain name may be a password.
             is_shown = name.isidentifier() and not any(map(SECRET_NAME.search, assignments))
             raise ConfigError(f"the parameter {repr(name) if is_shown else number} must be written NAME=VALUE")
-    return {name.strip(): value for name, _, value in pairs}
+    return found
+
+
+def _parameters_in(path: Path) -> dict[str, str]:
+    with naming_the_file(str(path)):
+        documents = read_documents(read_text(path))
+        if len(documents) > 1 or any(not isinstance(each, dict) or "apiVersion" in each for each in documents):
+            raise ConfigError("expected names and their values, as in 'lake: s3://lake/prod'")
+        return PipelineSpec.read({"parameters": documents[0] if documents else {}}).parameters

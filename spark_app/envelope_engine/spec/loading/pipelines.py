@@ -15,6 +15,7 @@ from envelope_engine.spec.formats.redaction import Redactor
 from envelope_engine.spec.formats.substitution import Layers, Substitution
 from envelope_engine.spec.formats.text_files import format_of
 from envelope_engine.spec.formats.tree import Tree, flatten, map_text
+from envelope_engine.spec.loading.short_forms import NO_FILES, add_dependencies, with_sql_derivers, with_step_checks
 from envelope_engine.spec.loading.step_trees import loops_around_steps, steps_by_name, substitute_step
 from envelope_engine.spec.model.logical_time import logical_parameters, shifted_parameter
 from envelope_engine.spec.model.manifests import Manifest
@@ -110,13 +111,15 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     moment = surroundings.logical_time or datetime.now(zone)
     moment = moment.replace(tzinfo=moment.tzinfo or zone)
     layers = _layers(written, surroundings, moment, zone, redactor)
+    if "sql.folder" in written:
+        raise ConfigError(f"sql.folder: {NO_FILES}")
     document = {name: value for name, value in written.items() if name not in NOT_SUBSTITUTED}
     substitution = Substitution(layers, document, surroundings.parameters)
     resolved = substitution.apply({name: value for name, value in document.items() if name != "steps"}, "")
     from_file = _read_config(moment.date(), manifest, written, layers, warnings) if "config" in written else {}
     own_targets = (from_file or {}).pop("targets", [])
     steps = steps_by_name(document.get("steps", (from_file or {}).get("steps", {})))
-    loops_around = loops_around_steps(steps)
+    queries, loops_around = with_sql_derivers(steps), loops_around_steps(steps)
     problems: list[str] = []
     for name, step in steps.items() if "config" not in written else ():
         with collecting(problems):
@@ -127,6 +130,8 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     if surroundings.loaded:
         resolved = _with_loaded(resolved, surroundings.loaded)
         steps = resolved["steps"]
+        queries += with_sql_derivers(steps)
+    warnings += add_dependencies(steps, queries)
     redactor.hide_written_secrets(resolved)
     redactor.hide_parts(layers.values_used())
 
@@ -141,6 +146,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     with collecting(problems):
         spec = PipelineSpec.read(resolved | plain | {"spark": pods, "parameters": written.get("parameters")}, reading)
         graph = StepGraph(spec.steps)
+        spec = with_step_checks(spec, graph, resolved.get("quality"), reading)
     if problems:
         raise ConfigError(*problems, *further_problems(steps, resolved.get("quality"), reading))
     if from_file is not None and not (partial and spec.application.config_loader):
@@ -242,6 +248,7 @@ def _layers(written: Tree, surroundings: Surroundings, moment: datetime, zone: t
         given=surroundings.parameters,
         is_for_old_tool="config" in written,
         computed=shifted,
+        spares_logins=surroundings.spares_logins,
     )
 
 

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, model_validator
 
 from envelope_engine.spec.options.base import Model, Name, Number, Text, TextMap, key
 
-Row = dict[str, Text | None]
+Row = dict[str, Text | list[Any] | dict[str, Any] | None]
 
 
 class Rows(Model):
@@ -24,6 +24,12 @@ class Rows(Model):
     def _one_source(self) -> Self:
         self.exactly_one("rows", "file")
         return self
+
+    @property
+    def nested(self) -> dict[str, list[Any]]:
+        """The values of each column that has a list or a section."""
+        names = {name for row in self.rows or () for name, value in row.items() if isinstance(value, list | dict)}
+        return {name: [row.get(name) for row in self.rows or ()] for name in names}
 
 
 class Given(Rows):

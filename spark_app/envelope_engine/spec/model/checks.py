@@ -10,14 +10,16 @@ from envelope_engine.spec.options.base import Count, Model, Name, Number, Text, 
 from envelope_engine.spec.options.values import known_encoding
 
 RULES = {"GT": "GREATER_THAN", "LT": "LESS_THAN", "EQ": "EQUAL_TO"}
+COMPARISONS = (*RULES.values(), "GREATER_THAN_OR_EQUAL", "LESS_THAN_OR_EQUAL", "NOT_EQUAL_TO")
 TREND = ("window", "start_date")
 # By subtype: its type, and the parameters that it requires and allows.
 SUBTYPES: dict[str, tuple[str, tuple[str, ...], tuple[str, ...]]] = {
-    **dict.fromkeys(RULES.values(), ("snapshot", (), ("threshold", "compare_metric"))),
+    **dict.fromkeys(COMPARISONS, ("snapshot", (), ("threshold", "compare_metric"))),
     "BASIC_NUMERIC": ("snapshot", ("rule",), ("threshold", "compare_metric")),
     "DIFFER_BY_LT": ("snapshot", ("threshold", "compare_metric"), ()),
     **{f"AVERAGE_BOUND_{side}_CHECK": ("trend", ("threshold", "window"), TREND) for side in ("FULL", "UPPER", "LOWER")},
     "AVERAGE_BOUND_RANGE_CHECK": ("trend", ("upper", "lower", "window"), TREND),
+    "USUAL": ("trend", (), ()),
     "TOP_N_RANK_CHECK": ("trend", ("threshold", "window", "top"), TREND),
     **dict.fromkeys(("COUNT_EQ_ZERO", "COUNT_NOT_EQ_ZERO"), ("sql", (), ())),
 }
@@ -25,6 +27,9 @@ Subtype = Literal[
     "GREATER_THAN",
     "LESS_THAN",
     "EQUAL_TO",
+    "GREATER_THAN_OR_EQUAL",
+    "LESS_THAN_OR_EQUAL",
+    "NOT_EQUAL_TO",
     "DIFFER_BY_LT",
     "BASIC_NUMERIC",
     "AVERAGE_BOUND_FULL_CHECK",
@@ -32,6 +37,7 @@ Subtype = Literal[
     "AVERAGE_BOUND_LOWER_CHECK",
     "AVERAGE_BOUND_RANGE_CHECK",
     "TOP_N_RANK_CHECK",
+    "USUAL",
     "COUNT_EQ_ZERO",
     "COUNT_NOT_EQ_ZERO",
 ]
@@ -69,6 +75,7 @@ class Check(Model):
     subtype: Subtype = key(None, "The condition.")
     name: Text = key(None, "For people.", "")
     description: Text = key(None, "For people. It appears in results and alerts.", "")
+    unit: Text = key(None, "What follows the metric's value in messages, such as `late orders`.", "")
     blocking: bool = key(None, BLOCKING, False)
     config: CheckConfig = key(None, "The metrics and what they are compared with.")
 
@@ -103,6 +110,7 @@ class Check(Model):
         if self.type != kind:
             raise ValueError(f"{self.subtype} is a {kind} check, not {self.type}")
         own = {"snapshot": {"metrics"}, "trend": {"metrics", "rule"}, "sql": {"source", "query"}}[kind]
+        own -= {"rule"} if self.subtype == "USUAL" else set()
         config.require(f"in 'config' {why}", *sorted(own))
         config.forbid(why, *sorted(config.model_fields_set - own - {"params"}))
         params.require(f"in 'config.params' {why}", *required)

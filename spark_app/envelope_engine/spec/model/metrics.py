@@ -1,5 +1,6 @@
 """Metrics, in DataQuality's shapes."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -8,6 +9,24 @@ from envelope_engine.core.suggestions import suggest
 from envelope_engine.spec.formats.formulas import references_of
 from envelope_engine.spec.model.metric_kinds import MANY, METRIC_KINDS, MetricKind
 from envelope_engine.spec.options.base import Count, Model, Name, Names, Number, Text, is_deferred, key
+
+WHOLE_ROW = "*"
+
+
+def amount_of(text: str) -> tuple[float, bool]:
+    """The number, and whether it is a share."""
+    if not (found := re.fullmatch(r" *([0-9]+(?:\.[0-9]+)?(?:e-?[0-9]{1,2})?) *(%?) *", text)):
+        raise ValueError(f"expected a number such as 5, or a share such as 2%, not '{text}'")
+    return float(found[1]) / (100 if found[2] else 1), bool(found[2])
+
+
+def _amount(text: str) -> str:
+    if not is_deferred(text):
+        amount_of(text)
+    return text
+
+
+Amount = Annotated[Text, AfterValidator(_amount)]
 
 
 def _metric_name(name: str) -> str:
@@ -35,7 +54,13 @@ class MetricParams(Model):
     threshold: Number | None = key(None, "The distance that two columns may have.", None)
     reference_step: Name | None = key("referenceFile", "The step in which each key must exist.", None)
     reference_columns: Names | None = key("referenceColumns", "Its key. Unset, the same names.", None)
-    expression: Name | None = key(None, "A SQL aggregate that gives a number.", None)
+    expression: Name | None = key(None, "A SQL aggregate that gives a number or, for FAILING_ROWS, a condition.", None)
+    skips_nulls: bool = key("skipNulls", "DUPLICATE_VALUES passes over keys with a null part.", False)
+    compared: list[Name] | None = key(
+        None, "The columns that MISMATCHED_ROWS compares. Unset, all that both have.", None
+    )
+    tolerances: dict[str, Amount] = key(None, "By column, or `*` for all: how far two numbers may differ.", {})
+    change: Literal["insert", "update", "delete"] | None = key(None, "What CHANGED_SHARE counts.", None)
 
     @classmethod
     def gather(cls, data: dict[str, Any]) -> dict[str, Any]:
@@ -53,7 +78,8 @@ class MetricConfig(Model):
         None, "Their places from 0. Then `columns` only labels them.", []
     )
     params: MetricParams = Field(default_factory=MetricParams, description="What some metrics need.")
-    key_fields: list[Name] = key("keyFields", "Columns that identify the failing rows to sample.", [])
+    key_fields: list[Name] = key("keyFields", "Columns that identify the failing rows to sample, or `*`.", [])
+    by: list[Name] = key(None, "Measure each group of these columns too. Checks then judge the groups.", [])
 
 
 class Metric(Model):
@@ -103,6 +129,8 @@ class Metric(Model):
             raise ValueError("GET_QUANTILE needs a 'targetSideNumber' from 0 to 1")
         if params.reference_columns and len(params.reference_columns) != given:
             raise ValueError("'referenceColumns' must be as many as 'config.columns'")
+        if self.config.by and (needs.has_own_scan or params.reference_step):
+            raise ValueError(f"{self.name} cannot be measured 'by' groups")
         if self.name.startswith("NUMBER_"):
             _check_numbers(params.domain or [params.compare_value or ""] * (params.domain is None))
         return self

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from envelope_engine.core.errors import ConfigError
+from envelope_engine.core.errors import ConfigError, RunError
 from envelope_engine.spec.formats.redaction import SECRET_NAME, Redactor
 from envelope_engine.spec.formats.substitution import Substitution
 from envelope_engine.spec.formats.text_files import ConfigFormat
@@ -43,6 +43,9 @@ class PipelineSpec(RunPolicy):
     parameters: TextMap = key(None, "Values for `${name}`. The environment and `-p` come before them.", {})
     application: Application = Field(default_factory=Application, description="Settings of the whole pipeline.")
     steps: Named[AnyStep] = key(None, "The steps by name, with Envelope's keys, dotted or nested.", {})
+    sql_folder: Name | None = key(
+        "sql.folder", "Each `NAME.sql` in it, at any depth, is the query of the step NAME.", None
+    )
     config: str | None = key(None, "In place of `steps`, the text of an Envelope configuration file.", None)
     config_from: ConfigSource | None = key("configFrom", "In place of `steps`, a ConfigMap key with such a file.", None)
     config_format: ConfigFormat = key("configFormat", "The format of `config`.", "hocon")
@@ -88,6 +91,8 @@ class Surroundings:
     is_tentative: bool = False
     # The checks in spite of which this run publishes.
     accepted: Collection[str] = ()
+    # For a command that may never open a store: a login with no value is an error only once it is needed.
+    spares_logins: bool = False
 
 
 @dataclass(frozen=True)
@@ -156,6 +161,13 @@ class Pipeline:
         if incremental_inputs(self.spec.steps):
             own[STATE_PATH] = self.spec.application.state or with_base(f"{DEFAULT_STATES}/{self.name}", self.base)
         return own | {f"the target '{target.name}'": target.folder for target in self.targets if target.folder}
+
+    def require_login(self, store: str) -> None:
+        """`store` is a key such as `steps.orders.input`."""
+        layers = self.substitution.layers
+        for path, name in layers.spared.items():
+            if path.startswith(f"{store}."):
+                raise RunError(f"{path.removeprefix(f'{store}.')}: {layers.missing(name)}")
 
     def notes(self) -> list[str]:
         """Warnings about parameters, which are known only once the targets are bound too."""

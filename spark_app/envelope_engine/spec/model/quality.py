@@ -66,6 +66,16 @@ class Quality(Model):
         measured = (step for name in check.metric_ids for step in self.steps_by_metric.get(name, []))
         return [check.config.source] if check.config.source else list(dict.fromkeys(measured))
 
+    @cached_property
+    def grouped(self) -> set[str]:
+        return {metric.id for metric in self.metrics if metric.config.by}
+
+    @cached_property
+    def kept_for_each_run(self) -> set[str]:
+        """The metrics whose checks look at earlier runs, and not only at earlier dates."""
+        usual = (check.subjects[0] for check in self.checks if check.subtype == "USUAL")
+        return {*usual, *self.grouped}
+
     def files(self) -> dict[str, str]:
         """The folders that are written, by key."""
         reports = {
@@ -95,6 +105,11 @@ class Quality(Model):
             yield from _unknown(f"checks[{n}]: check '{check.id}'", "metric", check.metric_ids, known)
             if check.type == "trend" and not self.history:
                 yield f"checks[{n}]: the trend check '{check.id}' needs 'history.path'"
+            if self.grouped.intersection(check.metric_ids):
+                if check.subtype != "USUAL" and (check.type == "trend" or check.metric_ids[1:]):
+                    yield f"checks[{n}]: groups are judged only against a threshold, or by USUAL"
+                elif not self.history:
+                    yield f"checks[{n}]: '{check.id}' needs 'history.path', to see a group vanish"
         for n, each in enumerate(self.postprocessing):
             yield from _unknown(f"postprocessing[{n}]: a postprocessor", "metric", each.config.metrics, known)
             yield from _unknown(f"postprocessing[{n}]: a postprocessor", "check", each.config.checks, self.check_ids)

@@ -7,12 +7,14 @@ from pydantic import PlainValidator, ValidationInfo, model_validator
 from envelope_engine.core.suggestions import suggest
 from envelope_engine.spec.formats.limits import MAX_ITERATIONS
 from envelope_engine.spec.formats.tree import Tree
+from envelope_engine.spec.model.step_checks import StepCheck
 from envelope_engine.spec.options import stores
 from envelope_engine.spec.options.base import Count, Model, Name, Named, Names, Text, key
 from envelope_engine.spec.options.derivers import DeriverOptions
 from envelope_engine.spec.options.inputs import InputOptions
 from envelope_engine.spec.options.outputs import OutputOptions, Partitioning, TableOutputOptions
 from envelope_engine.spec.options.planners import Ability, Partitioner, PlannerOptions
+from envelope_engine.spec.options.registry import BUILT_IN
 from envelope_engine.spec.options.reloading import RepetitionOptions
 from envelope_engine.spec.options.tasks import TaskOptions
 
@@ -73,6 +75,9 @@ class DataStep(Step):
 
     input: InputOptions | None = key(None, "Where the rows come from.", None)
     deriver: DeriverOptions | None = key(None, "How the rows are made from earlier steps.", None)
+    sql: Name | None = key(None, "In place of a deriver, a query. The steps that it reads are dependencies.", None)
+    sql_file: Name | None = key("sql.file", "A file with that query, from the manifest's folder.", None)
+    checks: list[StepCheck] = key(None, "What must hold for the rows.", [])
     planner: PlannerOptions | None = key(None, "How the rows change the output.", None)
     partitioner: Partitioner | None = key(None, "How the planned rows are spread.", None)
     output: OutputOptions | None = key(None, "Where the rows go.", None)
@@ -98,7 +103,7 @@ class DataStep(Step):
     @property
     def has_errored(self) -> bool:
         source = self.input or self.deriver
-        return source is not None and source.has_errored
+        return (source is not None and source.has_errored) or any(check.quarantine is True for check in self.checks)
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -110,11 +115,15 @@ class DataStep(Step):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
+        if not (self.input or self.deriver):
+            raise ValueError("set one of 'input', 'sql' and 'deriver'")
         self.exactly_one("input", "deriver")
+        if any(check.quarantine is True for check in self.checks) and (self.input or self.deriver).has_errored:  # type: ignore[union-attr]
+            raise ValueError("it sets rows aside already, so a check that quarantines must stand on a later step")
         if self.coalesce:
             self.forbid("with 'coalesce.partitions'", "partitions", "partition_columns")
         if self.output and not self.planner:
-            raise ValueError("an output needs a planner, such as planner.type = append or overwrite")
+            raise ValueError(f"an output needs a planner; set planner.type to one of: {_planners_for(self.output)}")
         if self.planner and not self.output:
             raise ValueError("a planner needs an output")
         if self.planner and self.output and not self.output.is_opaque:
@@ -135,6 +144,18 @@ class DataStep(Step):
             raise ValueError(f"its planner reads existing rows, which the {output.type} output cannot give")
         if getattr(planner, "where", None) and isinstance(output, Partitioning):
             output.forbid("with the planner's 'where', which says what is replaced", "overwrites")
+
+
+def _planners_for(output: OutputOptions) -> str:
+    is_table = output.is_opaque or isinstance(output, TableOutputOptions)
+    planners = ((name, entry.options) for name, entry in BUILT_IN["planner"].items())
+    return ", ".join(
+        name
+        for name, options in planners
+        if issubclass(options, PlannerOptions)
+        and options.emits <= output.mutations
+        and (is_table or not options.reads_existing)
+    )
 
 
 class LoopStep(Step):

@@ -105,6 +105,10 @@ def _target_type(name: Any) -> Any:
     )
 
 
+def _is_among(check: str, written: str) -> bool:
+    return check == written or (written.endswith("*") and check.startswith(written[:-1]))
+
+
 class TargetSpec(Model):
     """Results to write, and for a SYSTEM target the people to tell when checks fail."""
 
@@ -115,7 +119,9 @@ class TargetSpec(Model):
     )
     id: FileName | None = key(None, "Names the file. Unset, the type or, for SYSTEM, the resource's name.", None)
     check_list: list[Name] = key(
-        "checkList", "SYSTEM: the ids of the checks to watch. With [], it watches only the runs.", []
+        "checkList",
+        "SYSTEM: the ids of the checks to watch, or their start and `*`. With [], it watches only the runs.",
+        [],
     )
     mailing_list: list[Annotated[str, AfterValidator(_address)]] = key(
         "mailingList", "SYSTEM: who gets mail when one of them, or the run, fails.", [], max_length=100
@@ -150,9 +156,15 @@ class TargetSpec(Model):
             return self.pipeline_selector.selects(labels)
         return self.pipeline_ref is not None and self.pipeline_ref.name == pipeline
 
+    def watches(self, check: str) -> bool:
+        return any(_is_among(check, written) for written in self.check_list)
+
     def check_ids_exist(self, known: Collection[str]) -> None:
         """`known` holds the checks of all bound pipelines together."""
-        if unknown := [check for check in self.check_list if check not in known and not is_deferred(check)]:
+        unmatched = (
+            each for each in self.check_list if each not in known and not any(_is_among(n, each) for n in known)
+        )
+        if unknown := [check for check in unmatched if not is_deferred(check)]:
             raise ConfigError(
                 *(
                     f"checkList: no bound pipeline has the check '{check}'{suggest(check, known)}"

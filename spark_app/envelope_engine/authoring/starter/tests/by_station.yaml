@@ -8,5 +8,4 @@ given:
 expect:
   by_station:
     - {station: Harbour, rides: 2, minutes: 12.5}
-metrics: {unfinished: 1}
-checks: {few_unfinished: Success}
+checks: {rides.not_null.minutes: Failure}

@@ -1,0 +1,2 @@
+data: incoming
+out: published

@@ -1,0 +1,4 @@
+SELECT genre, sum(amount) AS revenue
+FROM sales
+GROUP BY genre
+ORDER BY genre
