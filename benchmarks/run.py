@@ -9,6 +9,7 @@ from pathlib import Path
 from everyday import decision_support, everyday
 from hadoop_stores import hadoop
 from queries import join, shared_step
+from short_checks import short_checks, usual
 from spilling import spilling
 from streams import long_stream, stream
 from whole_process import example, many_steps
@@ -24,6 +25,8 @@ SUITES = {
     "everyday": everyday,
     "tpcds": decision_support,
     "quality": quality,
+    "short-checks": short_checks,
+    "usual": usual,
     "join": join,
     "shared-step": shared_step,
     "history": history,
