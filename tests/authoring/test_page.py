@@ -65,11 +65,11 @@ def test_an_invalid_pipeline_replaces_an_earlier_page():
 
 
 def test_the_chart_of_a_usual_check_has_its_band_and_the_outlier_lies_outside(browser):
-    save(pipeline({"a": {"sql": "SELECT * FROM range(${n})", "checks": [{"usual": {}}]}}))
+    save(pipeline({"a": {"sql": "SELECT '<b>' AS g FROM range(${n})", "checks": [{"usual": {"by": "g"}}]}}))
     for day in range(1, 25):
         page = ["--html", "page.html"] * (day == 24)
         command("run", "--date", f"2026-01-{day:02}", "-p", f"n={500 if page else 1000 + day % 3}", *page)
     browser.get(Path("page.html").absolute().as_uri())
-    band, last = (browser.find_elements(By.CSS_SELECTOR, each)[-1].rect for each in ("polygon", "circle"))
+    band, last = (browser.find_elements(By.CSS_SELECTOR, f".problem {each}")[-1].rect for each in ("polygon", "circle"))
     assert 0 < band["height"] < last["y"] - band["y"]
-    assert texts(browser, ".problem:not(.error) p")[0].startswith("500 row(s), outside the usual 98")
+    assert texts(browser, ".problem:not(.error) p")[0].startswith("1 of 1 group(s) failed. g=<b>: 500 row(s), outside")

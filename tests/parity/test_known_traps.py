@@ -201,3 +201,10 @@ def test_what_spark_refuses_is_refused(names, query):
     pq.write_table(pa.table([[1], [2]], list(names)), "in.parquet")
     assert fail(queried(query)) == fail(queried(query), runtime="spark")
     assert not Path("out").exists()
+
+
+@pytest.mark.spark
+def test_a_whole_number_on_its_way_through_a_float_to_a_double():
+    query = "SELECT CAST(CAST(id AS FLOAT) AS DOUBLE) AS x FROM range(1699147800, 1699147801)"
+    succeed(pipeline({"a": sql(query) | write()}))
+    assert table().to_pylist() == [{"x": 1699147800.0}]

@@ -13,6 +13,7 @@ from envelope_engine.core.errors import ConfigError
 from envelope_engine.quality.bands import band_for
 from support.pipelines import ROOT, loaded, pipeline, read, rows, run, succeed, target, write
 from support.series import verdicts_on_series
+from support.stores import delta_rows
 
 ORDERS = {
     "id": [1, 2, 2, None, None],
@@ -229,3 +230,14 @@ def test_a_wrong_check_is_named(check, words):
     with pytest.raises(ConfigError) as error:
         loaded(pipeline(given("o", ORDERS, check)))
     assert words in str(error.value)
+
+
+def test_a_quarantined_row_is_not_taken_for_a_deleted_one():
+    def load(values):
+        step = given("t", {"id": [1, 2], "v": values}, {"not_null": "v", "quarantine": True})["t"]
+        step |= {"planner": {"type": "upsert", "fields.key": ["id"], "delete.missing": True}}
+        return run(pipeline({"t": step | {"output": {"type": "delta", "path": "table"}}}))
+
+    assert load([1, 2])["exitCode"] == 0
+    assert "would delete their keys" in load([1, None])["error"]
+    assert len(delta_rows()) == 2

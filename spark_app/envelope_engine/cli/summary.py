@@ -32,7 +32,9 @@ def print_summary(report: RunReport) -> None:
         steps[MAX_STEP_ROWS:] = [(f"... and {len(steps) - MAX_STEP_ROWS:,} more", Text(), "", "", "")]
     print_table(console, ("Step", "Status", "Rows", "Seconds", "Output"), steps)
     print_table(
-        console, ("Metric", "Value"), [(n, "none" if v is None else show(v)) for n, v in report.metrics.items()]
+        console,
+        ("Metric", "Value"),
+        [(n, "none" if v is None else show(v)) for n, v in report.metrics.items() if n not in report.checks],
     )
     checks = sorted(report.checks.items(), key=lambda item: not item[1].failed)
     print_table(console, ("Check", "Status", "Result"), [(name, coloured(c.status), c.message) for name, c in checks])

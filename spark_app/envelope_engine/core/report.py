@@ -69,6 +69,8 @@ class CheckResult(StoredModel):
     blocking: bool = False
     # It failed, and `--accept` let the run publish all the same.
     accepted: bool = False
+    # The groups that its message names, with their values.
+    failed_groups: dict[str, float | None] = {}
 
     @property
     def passed(self) -> bool:

@@ -47,6 +47,7 @@ def record_quality(pipeline: Pipeline, gate: Gate, recorder: Recorder) -> None:
             recorder.warn(f"metric '{name}': {found.note}")
     for result in results.values():
         result.message, result.description = redact(result.message), redact(result.description)
+        result.failed_groups = {redact(group): value for group, value in result.failed_groups.items()}
     with recorder.report() as report:
         report.metrics = {name: measurements[name].value for name in details}
         report.metric_details, report.checks = details, results

@@ -186,23 +186,27 @@ class Gate:
             raise Blocked(f"stopped by the blocking check {', '.join(failed[:3])}{more}")
 
     def _judge(self, check: Check, measurements: Mapping[str, Measurement]) -> CheckResult:
-        steps = self.quality.steps_of(check)
+        steps, groups = self.quality.steps_of(check), dict[str, float | None]()
         if check.type == "sql":
             passed, message = checks.judge_count(check, self._known()[1].get(check.id) or self._did_not_run(steps))
         elif missing := checks.missing_value(check, measurements):
             passed, message = missing
         elif self.history and (check.type == "trend" or check.subjects[0] in self.quality.grouped):
             try:
-                passed, message = self._judge_by_history(check, measurements, self.history)
+                (passed, message), groups = self._judge_by_history(check, measurements, self.history)
             except RunError as error:
                 passed, message = False, error.cause
         else:
             passed, message = checks.judge_snapshot(check, measurements)
-        return checks.result_of(check, ", ".join(steps), measurements, passed, message)
+        result = checks.result_of(check, ", ".join(steps), measurements, passed, message)
+        result.failed_groups = groups
+        return result
 
-    def _judge_by_history(self, check: Check, measurements: Mapping[str, Measurement], history: History) -> Verdict:
+    def _judge_by_history(
+        self, check: Check, measurements: Mapping[str, Measurement], history: History
+    ) -> tuple[Verdict, dict[str, float | None]]:
         if check.subtype != "USUAL" and check.type == "trend":
-            return judge_trend(check, measurements, history, self.date)
+            return judge_trend(check, measurements, history, self.date), {}
         return judge_against_runs(check, measurements[check.subjects[0]], history, self.moment)
 
 

@@ -1,5 +1,6 @@
 """Checks that look at earlier runs: the band of USUAL, and groups, of which none may vanish."""
 
+import math
 from collections.abc import Mapping
 from datetime import date, datetime
 from itertools import islice
@@ -14,11 +15,14 @@ GROUPS_NAMED, GROUP_CHARACTERS = 5, 100
 Verdict = tuple[bool | None, str]
 
 
-def judge_against_runs(check: Check, found: Measurement, history: History, moment: datetime) -> Verdict:
+def judge_against_runs(
+    check: Check, found: Measurement, history: History, moment: datetime
+) -> tuple[Verdict, dict[str, float | None]]:
+    """With the first groups that fail."""
     name, today = check.subjects[0], moment.date()
     past = dict(islice(history.at_this_hour(check, moment), LEARNT_DAYS)) if check.subtype == "USUAL" else {}
     if found.groups is None:
-        return _usual(check, found, today, values_of(past), 1)
+        return _usual(check, found, today, values_of(past), 1), {}
 
     def judge(group: str, own: Measurement) -> Verdict:
         if own.value is None:
@@ -34,7 +38,11 @@ def judge_against_runs(check: Check, found: Measurement, history: History, momen
     gone = {
         group: (False, "it has vanished") for group in (expected and expected.groups) or () if group not in verdicts
     }
-    return _summary(gone | verdicts)
+    verdicts = {**gone, **verdicts}
+    failed = [group for group, (passed, _) in verdicts.items() if passed is False][:GROUPS_NAMED]
+    return _summary(verdicts), {
+        group[:GROUP_CHARACTERS]: None if group in gone else found.groups[group].value for group in failed
+    }
 
 
 def values_of(past: Mapping[date, StoredMetric], group: str | None = None) -> dict[date, float]:
@@ -47,10 +55,12 @@ def _usual(check: Check, found: Measurement, today: date, earlier: Mapping[date,
     if (band := band_for(today, earlier, groups)) is None:
         needs = f"{WARM_UP_DAYS} earlier days, two of them on this weekday"
         return None, f"{subject}; it is judged once there are {needs}, and there are {len(earlier)}"
-    passed = band.low <= (found.value or 0.0) <= band.high
+    passed, (low, high) = band.low <= (value := found.value or 0.0) <= band.high, band
+    if all(each == int(each) for each in (value, *earlier.values())):
+        low, high = math.ceil(low), math.floor(high)
     return (
         passed,
-        f"{subject}, {'within' if passed else 'outside'} the usual {rounded(band.low)} to {rounded(band.high)}",
+        f"{subject}, {'within' if passed else 'outside'} the usual {rounded(low)} to {rounded(high)}",
     )
 
 

@@ -18,6 +18,8 @@ from envelope_engine.quality.runs import values_of
 from envelope_engine.spec.model.pipeline import Pipeline
 
 MAX_DRAWN_STEPS, MAX_CHARTED_DAYS = 200, 60
+# By a metric's id, or by a check's and a group that fails it.
+Charts = dict[tuple[str, str | None], layout.Chart | None]
 
 
 def render(report: RunReport, pipeline: Pipeline | None, parents: Mapping[str, Sequence[str]]) -> str:
@@ -45,34 +47,37 @@ def render(report: RunReport, pipeline: Pipeline | None, parents: Mapping[str, S
     )
 
 
-def _charts(report: RunReport, pipeline: Pipeline) -> dict[str, layout.Chart]:
+def _charts(report: RunReport, pipeline: Pipeline) -> Charts:
     quality = pipeline.spec.quality
     if not (history := History.of(pipeline, Storage(pipeline, is_read_only=True))):
         return {}
     today = report.date or pipeline.date
-    stored = islice(history.dated(date.min, today), MAX_CHARTED_DAYS)
-    days = {day: {name: each.value for name, each in metrics.items()} for day, metrics in stored}
-    days[today.isoformat()] = report.metrics
+    days = {date.fromisoformat(day): own for day, own in islice(history.dated(date.min, today), MAX_CHARTED_DAYS)}
     limits: dict[str, list[float]] = {}
     for check in quality.checks:
         if check.type == "snapshot" and check.config.params.threshold is not None and not check.metric_ids[1:]:
             limits.setdefault(check.metric_ids[0], []).append(check.config.params.threshold)
-    for check in quality.checks:
-        if check.metric_ids and check.metric_ids[0] in quality.grouped:
-            limits.pop(check.metric_ids[0], None)
     usual = {check.subjects[0]: check for check in quality.checks if check.subtype == "USUAL"}
-    charts = {}
-    for name, value in report.metrics.items():
-        values = {date.fromisoformat(day): own for day in days if (own := days[day].get(name)) is not None}
-        bands = {}
+
+    def chart(name: str, group: str | None, value: float | None) -> layout.Chart | None:
+        past = {day: own[name] for day, own in days.items() if name in own and day != today}
         if name in usual:
-            past = history.at_this_hour(usual[name], pipeline.logical_time)
-            values = values_of(dict(islice(past, MAX_CHARTED_DAYS + LEARNT_DAYS)))
-            values |= {} if value is None else {today: value}
-        shown = sorted(values)[-MAX_CHARTED_DAYS - 1 :]
-        if name in usual:
-            bands = {day.toordinal(): band for day in shown if (band := band_for(day, values))}
-        if len(shown) > 1:
-            points = [(day.toordinal(), day.isoformat(), values[day]) for day in shown]
-            charts[name] = layout.chart(points, limits.get(name, []), bands)
+            past = dict(
+                islice(history.at_this_hour(usual[name], pipeline.logical_time), MAX_CHARTED_DAYS + LEARNT_DAYS)
+            )
+        values = values_of(past, group) | ({} if value is None else {today: value})
+        shown, is_judged = sorted(values)[-MAX_CHARTED_DAYS - 1 :], group is not None or name not in quality.grouped
+        groups = max((len(each.groups or ()) for each in islice(past.values(), 1)), default=0) or 1
+        bands = {
+            day.toordinal(): band
+            for day in shown
+            if is_judged and name in usual and (band := band_for(day, values, groups))
+        }
+        points = [(day.toordinal(), day.isoformat(), values[day]) for day in shown]
+        return layout.chart(points, limits.get(name, []) * is_judged, bands) if shown[1:] else None
+
+    charts: Charts = {(name, None): chart(name, None, value) for name, value in report.metrics.items()}
+    for check in (check for check in quality.checks if check.id in report.checks):
+        for group, value in report.checks[check.id].failed_groups.items():
+            charts[check.id, group] = chart(check.subjects[0], group, value)
     return charts

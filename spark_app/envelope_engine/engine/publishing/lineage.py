@@ -12,7 +12,7 @@ from envelope_engine.sdk.receipts import UNKNOWN, digest
 from envelope_engine.spec.formats.redaction import is_secret_key
 from envelope_engine.spec.formats.tree import flatten
 from envelope_engine.spec.model.foresight import foreseen_by_step
-from envelope_engine.spec.model.steps import CHANGES, DataStep
+from envelope_engine.spec.model.steps import CHANGES, ERRORED, DataStep
 
 
 class Lineage:
@@ -73,6 +73,18 @@ class Lineage:
             f"the step '{step}' has no rows, so delete.missing would delete every key of {location}; "
             "if that is right, set allow-empty: true in its input"
         )
+
+    def partial_snapshot(self, step: str, location: str) -> Blocked | None:
+        """Unless a step on the way takes those rows back in."""
+        upstream = self._upstream(step, {})
+        read = {view for node in upstream for view in node.views}
+        for view in (node.name + ERRORED for node in upstream):
+            if view in self.tables and view not in read and not self.tables[view].isEmpty():
+                return Blocked(
+                    f"rows were set aside in {view}, so delete.missing in '{step}' would delete their keys from "
+                    f"{location}; mend them or, if that is right, drop them in a query"
+                )
+        return None
 
     def emptied_by_an_input(self, step: str, location: str) -> Blocked | None:
         """For a step that would empty a table that has rows."""

@@ -115,6 +115,8 @@ class Publishing(Sinks):
         self._publisher.hold(context.step, staged, time.perf_counter_ns() - started)
         if step.planner.takes_snapshots and staged.rows and rows.isEmpty():
             self._emptied = self._emptied or self._lineage.empty_snapshot(context.step, staged.location)
+        if step.planner.takes_snapshots and staged.rows and staged.has_stored_rows():
+            self._emptied = self._emptied or self._lineage.partial_snapshot(context.step, staged.location)
         return staged
 
     def _note_staged(self, step: str, staged: Staged) -> None:

@@ -17,6 +17,7 @@ from envelope_engine.runtime.native.types import (
     DOUBLE,
     FLOAT,
     FLOATS,
+    INT,
     INTEGERS,
     LONG,
     MAX_PRECISION,
@@ -135,6 +136,12 @@ def _between_numbers(value: Value, to: T.DataType, node: Any) -> Value:
         return _as_double(value)
     if to == FLOAT and is_decimal(source):
         return plain_cast(f"CAST({value.sql} AS STRING)", to)
+    if to == FLOAT and source in (INT, LONG):
+        # Spark leaves this cast out if its plan brings it next to one to a double.
+        rounds = "CAST(CAST({0} AS FLOAT) AS HUGEINT) <> {0}"
+        return Value(
+            let(unless(rounds, "a whole number that a float rounds", "CAST({0} AS FLOAT)", to).format, value.sql), to
+        )
     if source in FLOATS and isinstance(to, T.DecimalType):
         return _double_as_decimal(cast(value, DOUBLE, node), to) if to.scale <= 8 else refuse(node)
     # DuckDB would round.
