@@ -45,7 +45,7 @@ def band_for(day: date, history: Mapping[date, float], groups: int = 1) -> Band 
         math.exp(min(each, 700)) if is_positive else each for each in (expected - margin, expected, expected + margin)
     )
     least = max(LEAST_SHARE * abs(middle), all(value == int(value) for value in earlier.values()))
-    low, high = min(low, middle - least), max(high, middle + least)
+    low, high = (float(f"{each:.12g}") for each in (min(low, middle - least), max(high, middle + least)))
     return Band(max(low, 0) if min(earlier.values()) >= 0 else low, high)
 
 
