@@ -208,3 +208,10 @@ def test_a_whole_number_on_its_way_through_a_float_to_a_double():
     query = "SELECT CAST(CAST(id AS FLOAT) AS DOUBLE) AS x FROM range(1699147800, 1699147801)"
     succeed(pipeline({"a": sql(query) | write()}))
     assert table().to_pylist() == [{"x": 1699147800.0}]
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_line_break_in_the_first_row_of_a_spreadsheets_csv(runtime, header):
+    Path("in.csv").write_bytes(b'a,"net\nprice"\r\nb,c\r\nd,\r\n')
+    succeed(copied("in.csv", header=header), runtime=runtime)
+    assert [tuple(row.values()) for row in table().to_pylist()][-2:] == [("b", "c"), ("d", None)]

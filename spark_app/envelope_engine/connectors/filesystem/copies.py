@@ -21,10 +21,13 @@ def readable(
     skipped: Mapping[Location, int],
     encoding: str = "UTF-8",
     in_nanoseconds: Collection[Location] = (),
+    on_top: Mapping[Location, str] | None = None,
 ) -> FileSet:
-    """Without the first lines that are `skipped`."""
+    """Without the first lines that are `skipped`, and with the text that goes `on_top`."""
     cures = {path: cure for path in files.paths if (cure := _cure(session, path, skipped.get(path, 0)))}
     cures |= dict.fromkeys(in_nanoseconds, nanoseconds.CURE)
+    on_top = on_top or {}
+    cures |= dict.fromkeys(on_top, "take the line break out of its first row")
     if not cures:
         return files
     if not session.files.is_local:
@@ -40,7 +43,7 @@ def readable(
             if path in in_nanoseconds:
                 nanoseconds.copy_in_microseconds(path, copy := place.path / name)
             else:
-                copy = _copy(session, path, place.path / name, skipped.get(path, 0), encoding)
+                copy = _copy(session, path, place.path / name, skipped.get(path, 0), encoding, on_top.get(path, ""))
             path = LocalLocation(copy)
         paths.append(path)
     return replace(files, paths=paths, base=files.base and folder)
@@ -55,10 +58,11 @@ def _cure(session: Session, path: Location, skipped: int) -> str | None:
     return "rename it without ':'" if ":" in path.name and session.runtime == "spark" else None
 
 
-def _copy(session: Session, path: Location, copy: Path, skipped: int, encoding: str) -> Path:
-    if skipped:
+def _copy(session: Session, path: Location, copy: Path, skipped: int, encoding: str, on_top: str) -> Path:
+    if skipped or on_top:
         copy = copy.with_suffix(".txt")
         with copy.open("w", encoding=encoding, errors="replace", newline="") as text:
+            text.write(on_top)
             text.writelines(islice(text_lines.lines(session, path, encoding, "replace"), skipped, None))
     elif path.local:
         copy.symlink_to(path.local)

@@ -52,7 +52,7 @@ def read_csv(
     # A row of data would have a value in a typed column. Envelope and DataQuality always rename by position.
     trusts_header = context.run.is_from_old_tool or any(field.dataType != T.StringType() for field in declared)
     layout = Survey(context.session, options, [field.name for field in declared], trusts_header).of(files.paths)
-    files = readable(context.session, files, layout.skipped, options.encoding)
+    files = readable(context.session, files, layout.skipped, options.encoding, on_top=layout.misleading)
     if not layout.width:
         raise EmptyInput(f"{options.path} is empty, so its columns are unknown; give the input a schema")
     names = [field.name for field in declared] or _column_names(layout)
@@ -91,7 +91,9 @@ def _merged(
         if declared and spelt.keys().isdisjoint(folded(own)):
             raise RunError(f"{paths[0]}: its header has none of the schema's names")
         names = [spelt.setdefault(key, name) for key, name in zip(folded(own), own, strict=True)]
-        group = readable(context.session, replace(files, paths=paths), layout.skipped, options.encoding)
+        group = readable(
+            context.session, replace(files, paths=paths), layout.skipped, options.encoding, on_top=layout.misleading
+        )
         parts.append(_read_text(context, options, group, layout, names, schema))
         separators.add(layout.separator)
     names = [field.name for field in declared] or list(spelt.values())

@@ -38,6 +38,8 @@ class CsvRecords:
         self.separator = separator
         self.options = options
         self.line_ends: set[str] = set()
+        # It may lie within a value.
+        self.first_line_end = ""
         self._line, self._first_line = skipped, 0
 
     def __iter__(self) -> Iterator[CsvRecord]:
@@ -72,6 +74,7 @@ class CsvRecords:
                     continue
                 self._first_line = self._line
             self._line_end = line[len(line.rstrip("\r\n")) :]
+            self.first_line_end = self.first_line_end or self._line_end
             if escaped:
                 line = escaped.sub(ESCAPED, line)
             if quote and self.options.ignore_trailing_ws:

@@ -46,6 +46,8 @@ class Layout:
     sample: list[list[str]] = field(default_factory=list)
     empty_rows: Counter[Location] = field(default_factory=Counter)
     mixed_line_ends: Location | None = None
+    # Spark takes a file's first line end for that of all rows. These need an empty line with theirs on top.
+    misleading: dict[Location, str] = field(default_factory=dict)
     # How many lines stand above each file's header or rows.
     skipped: Counter[Location] = field(default_factory=Counter)
 
@@ -209,8 +211,10 @@ class Survey:
                 layout.empty_rows[path] += 1
             elif len(record.fields) != layout.width and self.strict:
                 raise RunError(f"{path}, line {record.line}: {self._ragged(record)}")
-        if len(records.line_ends - {""}) > 1:
+        if len(ends := records.line_ends - {""}) > 1:
             layout.mixed_line_ends = path
+        elif ends and records.first_line_end not in ends:
+            layout.misleading[path] = ends.pop()
 
     def _ragged(self, record: CsvRecord) -> str:
         layout = self.layout
