@@ -259,3 +259,9 @@ def test_a_driver_uses_what_its_pod_has_requested(monkeypatch):
         monkeypatch.setenv(variable["name"], variable["value"])
     assert (machine.requested_cores(), machine.memory_bytes()) == (1, 1536 << 20)
     assert launching._local_defaults()["spark.master"] == "local[1]"
+
+
+def test_a_plain_path_in_spark_jars_is_one_of_the_drivers_pod():
+    application = {"spark.conf.spark.jars": "/drivers/a.jar, /drivers/b.jar,s3a://lake/c.jar"}
+    *_, made = rendered(pipeline({"a": ONE | PRINT}, application=application))
+    assert made["spec"]["sparkConf"]["spark.jars"] == "local:///drivers/a.jar,local:///drivers/b.jar,s3a://lake/c.jar"

@@ -14,13 +14,17 @@ import pytest
 
 from envelope_engine.connectors.jdbc.postgres import connection_info
 from envelope_engine.core.errors import ConfigError
+from envelope_engine.runtime.jvm import jars
 from envelope_engine.spec.options.stores.jdbc import JdbcConnection
 from support.invalid import ONE
 from support.parity import comparable, hostile_table
-from support.pipelines import fail, loaded, pipeline, read, rows, sql, succeed, table, write
+from support.pipelines import fail, loaded, pipeline, read, rows, save, sql, succeed, table, write
+from support.processes import envelope
 from support.stores import HISTORY, Store, records
 
 SQLITE = {"type": "jdbc", "url": "jdbc:sqlite:data.db"}
+
+H2 = "com.h2database:h2:2.3.232"
 
 
 def to(output, planner="append"):
@@ -217,3 +221,32 @@ def test_upsert_and_delete_with_a_staging_schema(postgres, runtime):
 def test_a_query_that_fails_after_many_rows_gives_none(postgres):
     source = postgres.options(query="SELECT 1 / (90000 - n) AS n FROM generate_series(1, 99999) n")
     assert "PostgreSQL: division by zero" in fail(pipeline({"a": {"input": source} | write()}), runtime="native")
+
+
+@pytest.mark.spark
+def test_a_driver_that_spark_lacks_comes_by_coordinates_or_path(tmp_path):
+    h2 = {"type": "jdbc", "url": f"jdbc:h2:{tmp_path}/shop", "tablename": "t"}
+    assert "set 'driver' to its jar" in fail(pipeline({"a": ONE | to(h2 | {"url": "jdbc:unknown:shop"})}))
+    for _ in range(2):
+        succeed(pipeline({"a": ONE | to(h2 | {"driver": H2})}))
+    file = save(pipeline({"a": {"input": h2 | {"driver": str(jars.named_by_user(H2))}} | write()}))
+    assert (envelope("run", file).returncode, rows()) == (0, [(1,), (1,)])
+
+
+@pytest.mark.spark
+@pytest.mark.soak
+def test_a_driver_in_spark_jars_is_found(tmp_path):
+    output = {"type": "jdbc", "url": f"jdbc:h2:{tmp_path}/shop", "tablename": "t"}
+    application = {"spark.conf.spark.jars": str(jars.named_by_user(H2))}
+    done = envelope("run", save(pipeline({"a": ONE | to(output)}, application=application)))
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("wanted", ["master", "preferPrimary", "preferSlave"])
+def test_postgres_takes_a_server_type_and_gets_no_options_at_startup(postgres, wanted):
+    """PgBouncer refuses those."""
+    url = f"{postgres.url}?targetServerType={wanted}&options=-c%20work_mem=5MB%20--application-name=a%5C%20b"
+    succeed(pipeline({"a": ONE | to(postgres.options(tablename="t") | {"url": url})}), runtime="native")
+    query = "SELECT setting, source FROM pg_settings WHERE name IN ('application_name', 'lock_timeout', 'work_mem')"
+    succeed(pipeline({"a": {"input": postgres.options(query=query) | {"url": url}} | write()}), runtime="native")
+    assert rows() == [("a b", "session"), ("600000", "session"), ("5120", "session")]

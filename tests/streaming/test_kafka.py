@@ -213,3 +213,15 @@ def test_serializers(kafka):
         topics["delimited"], {"type": "delimited"} | serializers["delimited"]
     )
     assert "a value of 'x' holds the delimiter" in fail(pipeline({"a": ambiguous}))
+
+
+def test_a_batch_with_no_readable_message_stops_before_its_offsets_move(kafka):
+    topic = kafka.topic(None, b"one", b"two")
+
+    def document(translator):
+        return draining({"a": kafka.input(topic, translator, **{"batch.max.records": 1}) | APPEND})
+
+    assert "no message of this batch can be read" in fail(document(NUMBERS))
+    shutil.rmtree("out")  # The tombstone's batch has left a file with no rows.
+    succeed(document({"type": "delimited", "delimiter": ",", "schema": flat(n="string")}))
+    assert numbers() == ["one", "two"]

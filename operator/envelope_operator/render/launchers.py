@@ -40,6 +40,8 @@ def spark_application(spec: PipelineSpec, attempt: Attempt, settings: Settings) 
         driver.setdefault("memoryOverhead", LONE_OVERHEAD)
     scaling = application.initial_executors and {"enabled": True, "initialExecutors": application.initial_executors}
     conf = {k: v for k, v in application.spark_conf.items() if k.startswith(SUBMIT_PROPERTIES) and "${" not in v}
+    if "spark.jars" in conf:  # A plain path would be one of the Spark operator's own.
+        conf["spark.jars"] = re.sub(r"(^|,) */", r"\1local:///", conf["spark.jars"])
     if pods.kerberos:
         conf |= {"spark.kerberos.principal": pods.kerberos.principal, "spark.kerberos.keytab": f"local://{KEYTAB}"}
     return present(

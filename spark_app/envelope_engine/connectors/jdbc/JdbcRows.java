@@ -11,6 +11,15 @@ import org.apache.spark.sql.jdbc.JdbcDialects;
 public class JdbcRows {
   private static final int ROWS_A_BATCH = 1000;
 
+  /** DriverManager knows only the drivers that the JVM started with. */
+  public static String driverFor(String url) throws SQLException {
+    for (Iterator drivers = java.util.ServiceLoader.load(Driver.class).iterator(); drivers.hasNext(); ) {
+      Driver driver = (Driver) drivers.next();
+      if (driver.acceptsURL(url)) return driver.getClass().getName();
+    }
+    return null;
+  }
+
   public static Connection connect(scala.collection.immutable.Map settings) {
     JDBCOptions options = new JDBCOptions(settings);
     return (Connection) JdbcDialects.get(options.url()).createConnectionFactory(options).apply(Integer.valueOf(-1));

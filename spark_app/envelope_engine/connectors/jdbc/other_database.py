@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame
 
 from envelope_engine.connectors.jdbc import spark_source
 from envelope_engine.connectors.jdbc.shared_connections import shared
+from envelope_engine.connectors.jdbc.spark_source import ROWS
 from envelope_engine.connectors.jdbc.sql_table import LEDGER, LEDGER_KEEPS, ledger_entry
 from envelope_engine.core.errors import RunError
 from envelope_engine.sdk.context import Context
@@ -19,7 +19,6 @@ from envelope_engine.sdk.receipts import Receipt
 from envelope_engine.sdk.schema_cast import table_field
 from envelope_engine.spec.options.stores.jdbc import JdbcOutputOptions
 
-ROWS = Path(__file__).with_name("JdbcRows.java")
 LEDGER_COLUMNS = (
     "writer VARCHAR(40) NOT NULL, table_name VARCHAR(255) NOT NULL, batch INTEGER NOT NULL, "
     "run_started VARCHAR(255) NOT NULL, format_version INTEGER NOT NULL, PRIMARY KEY (writer)"

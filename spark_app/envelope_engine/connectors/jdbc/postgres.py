@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import psycopg
 import pyarrow.csv
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.pq import ExecStatus
 from pyspark.sql import Column
 from pyspark.sql import types as T
@@ -18,7 +18,7 @@ from pyspark.sql import types as T
 from envelope_engine.core.errors import RunError
 from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column
-from envelope_engine.spec.options.stores.jdbc import LIBPQ_NAMES, JdbcConnection
+from envelope_engine.spec.options.stores.jdbc import LIBPQ_NAMES, SERVER_TYPES, JdbcConnection, JdbcInputOptions
 
 Connection = psycopg.Connection[Any]
 TYPES: dict[str, T.DataType] = {
@@ -49,6 +49,10 @@ def connection_info(database: JdbcConnection, is_read_only: bool = False) -> str
         settings["sslmode"] = "verify-full"
     settings |= {LIBPQ_NAMES[name]: value for name, value in given.items() if name in LIBPQ_NAMES}
     settings |= {name: value for name, value in (("user", database.username), ("password", database.password)) if value}
+    if wanted := given.get("targetServerType"):
+        # libpq cannot prefer a primary. Whoever only reads can do without one.
+        may_do_without = wanted == "preferPrimary" and isinstance(database, JdbcInputOptions)
+        settings["target_session_attrs"] = "any" if may_do_without else SERVER_TYPES.get(wanted, wanted)
     search_path = re.sub(r"[\\ ]", r"\\\g<0>", given.get("currentSchema", ""))
     settings["options"] = " ".join(
         [SESSION, *[f"-c search_path={search_path}"] * bool(search_path), given.get("options", "")]
@@ -63,8 +67,22 @@ def connection_info(database: JdbcConnection, is_read_only: bool = False) -> str
 
 
 def connect(info: str) -> Connection:
+    """The `options` are set after connecting, since a pool such as PgBouncer refuses them at the start."""
+    given = conninfo_to_dict(info)
+    settings = re.findall(r"(?:-c *|--)([\w.-]+)=((?:\\.|\S)*)", str(given.pop("options", "")))
     # A raw cursor takes $1, and leaves a % in a name alone.
-    return psycopg.connect(info, autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None)
+    connection = psycopg.connect(
+        make_conninfo("", **given), autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None
+    )
+    names, values = [name.replace("-", "_") for name, _ in settings], [re.sub(r"\\(.)", r"\1", v) for _, v in settings]
+    try:
+        connection.execute(
+            "SELECT set_config(n, v, false) FROM unnest($1::text[], $2::text[]) t(n, v)", [names, values]
+        )
+    except BaseException:
+        connection.close()
+        raise
+    return connection
 
 
 @contextmanager

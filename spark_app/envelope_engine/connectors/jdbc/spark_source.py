@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from pyspark.sql import DataFrame
 
@@ -9,6 +10,7 @@ from envelope_engine.core.errors import RunError
 from envelope_engine.sdk.context import Context
 from envelope_engine.spec.options.stores.jdbc import JdbcConnection
 
+ROWS = Path(__file__).with_name("JdbcRows.java")
 FOREIGN_PART = r'[\w$#]+|"[^"]+"|`[^`]+`|\[[^\]]+\]'
 
 
@@ -19,7 +21,18 @@ def spark_options(context: Context, database: JdbcConnection) -> dict[str, str]:
         context.session.load_connector("postgresql")
         # Spark would shift a timestamp without a zone by the JVM's own.
         options |= {"driver": "org.postgresql.Driver", "preferTimestampNTZ": "true"}
+    else:
+        options["driver"] = _driver_class(context, database)
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _driver_class(context: Context, database: JdbcConnection) -> str:
+    if database.driver:
+        context.session.jvm.load_users_jar(database.driver)
+    if not (found := context.session.jvm.own_class(None, ROWS).driverFor(database.url)):
+        cure = f"{database.driver} holds none" if database.driver else "set 'driver' to its jar or Maven coordinates"
+        raise RunError(f"there is no JDBC driver for this {database.dialect} URL; {cure}")
+    return str(found)
 
 
 def read(context: Context, database: JdbcConnection, options: Mapping[str, str]) -> DataFrame:

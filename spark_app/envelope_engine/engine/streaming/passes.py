@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 
+from envelope_engine.core.errors import RunError
 from envelope_engine.engine.graph.caching import RunCaching, pin_and_count_failures
 from envelope_engine.engine.graph.execution import Execution
 from envelope_engine.engine.graph.live_graph import Node
@@ -12,9 +13,11 @@ from envelope_engine.engine.graph.readers import count_readers
 from envelope_engine.engine.graph.roles import Selection, Sinks, Treatment
 from envelope_engine.engine.graph.sources import OwnSources, checked
 from envelope_engine.engine.graph.state import GraphState
+from envelope_engine.sdk.columns import column
 from envelope_engine.sdk.context import Context, Translated
-from envelope_engine.spec.model.steps import DataStep, TaskStep
+from envelope_engine.spec.model.steps import ERRORED, DataStep, TaskStep
 from envelope_engine.spec.model.streams import fed_by_streams
+from envelope_engine.transforms.translators.applying import NULL_MESSAGE, REASON
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,29 @@ class PassSelection(Selection):
 class MessageSources:
     def __init__(self, state: GraphState, graph_pass: GraphPass) -> None:
         self._others, self._gate, self._messages = OwnSources(state), state.gate, graph_pass.messages
+        self._read = {view for step in state.pipeline.spec.steps.values() for view in step.dependencies}
 
     def read(self, node: Node, step: DataStep, context: Context) -> DataFrame | Translated:
         if node.name not in self._messages:
             return self._others.read(node, step, context)
         self._gate.check_files(context)
-        return checked(self._messages[node.name](context), context)
+        made = checked(self._messages[node.name](context), context)
+        if isinstance(made, Translated) and step.input and step.input.stops_if_all_errored:
+            self._refuse_unreadable(node.name, made)
+        return made
+
+    def _refuse_unreadable(self, name: str, made: Translated) -> None:
+        """A wrong schema would otherwise drain the topic into nothing."""
+        if not made.can_fail or made.failures == 0 or name + ERRORED in self._read:
+            return
+        if made.rows.where(~made.failed).isEmpty():
+            for [reason] in (
+                made.rows.select(*made.errored).select(REASON).where(column(REASON) != NULL_MESSAGE).take(1)
+            ):
+                raise RunError(
+                    f"no message of this batch can be read, and its offsets have not moved: {reason}. Mend the "
+                    f"translator, write {name}{ERRORED} to an output, or set allow-all-errored"
+                )
 
 
 class StreamCaching:

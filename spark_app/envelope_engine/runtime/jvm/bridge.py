@@ -38,6 +38,9 @@ class Jvm:
             if path not in self._on_class_path:
                 self._add_jar(path)
 
+    def load_users_jar(self, name: str) -> None:
+        self._add_jar(jars.named_by_user(name))
+
     def _add_jar(self, path: Path) -> None:
         """Repeating it is not idle: it also sets the class loader of the calling thread."""
         self.session.sessionState().resourceLoader().addJar(str(path))

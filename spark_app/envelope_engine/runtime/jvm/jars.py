@@ -26,7 +26,8 @@ class Jar:
     group: str
     artifact: str
     version: str
-    sha256: str
+    # None for a jar that the user names.
+    sha256: str | None
 
     @property
     def file_name(self) -> str:
@@ -54,6 +55,17 @@ def provide(connectors: Iterable[str]) -> list[Path]:
     return fetch(_outside_spark(connectors), cache_folder())
 
 
+def named_by_user(name: str) -> Path:
+    """A path, or Maven's coordinates."""
+    if found := re.fullmatch(r"(\w[\w.-]*):(\w[\w.-]*):(\w[\w.+-]*)", name):
+        [path] = fetch([Jar(found[1], found[2], found[3], None)], cache_folder() / "named" / found[1])
+    else:
+        path = Path(name).expanduser().absolute()
+    if not zipfile.is_zipfile(path):
+        raise RunError(f"there is no jar at {path}")
+    return path
+
+
 def cached() -> list[Path]:
     return [path for jar in _outside_spark(pinned()) if (path := cache_folder() / jar.file_name).exists()]
 
@@ -72,7 +84,7 @@ def fetch(wanted: Sequence[Jar], folder: Path) -> list[Path]:
     for jar in wanted:
         if not (path := folder / jar.file_name).exists():
             content = _download(jar, folder)
-            if hashlib.sha256(content).hexdigest() != jar.sha256:
+            if jar.sha256 and hashlib.sha256(content).hexdigest() != jar.sha256:
                 raise RunError(f"the download of {jar.file_name} does not have the expected checksum")
             LocalLocation(path).write_whole(content)
     return [folder / jar.file_name for jar in wanted]

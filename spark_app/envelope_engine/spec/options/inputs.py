@@ -69,6 +69,11 @@ class InputOptions(Options):
         return False
 
     @property
+    def stops_if_all_errored(self) -> bool:
+        """Whether a micro-batch with no readable message ends the stream, unless a step takes `<step>_errored`."""
+        return False
+
+    @property
     def window_millis(self) -> int | None:
         return None
 

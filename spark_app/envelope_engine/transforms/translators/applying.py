@@ -9,7 +9,7 @@ from envelope_engine.sdk.columns import column, find_field, refuse_clashes
 from envelope_engine.sdk.context import Context, Translated
 from envelope_engine.spec.options.translators import TranslatorOptions
 
-REASON = "_error"
+REASON, NULL_MESSAGE = "_error", "the message is null"
 # Private-use characters keep these apart from any column of the user's.
 PARSED, ERROR, RAW = "\ue000parsed", "\ue000error", "\ue000raw"
 
@@ -47,7 +47,7 @@ def apply_translator(
     if is_text:
         error = F.when(~F.is_valid_utf8(message.cast("string")), "the message is not UTF-8 text").otherwise(error)
     if can_fail:
-        error = F.when(message.isNull(), "the message is null").otherwise(error)
+        error = F.when(message.isNull(), NULL_MESSAGE).otherwise(error)
     fields = [value.alias(name) for name, value in translation.fields.items()]
     both = parsed.select(*map(column, others), *fields, raw.alias(RAW), column(PARSED))
     both = both.withColumn(ERROR, error.cast("string")).drop(PARSED)

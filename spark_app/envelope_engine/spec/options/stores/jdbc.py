@@ -27,6 +27,11 @@ LIBPQ_NAMES = {
     "kerberosServerName": "krbsrvname",
     "targetServerType": "target_session_attrs",
 }
+SERVER_TYPES = {
+    **dict.fromkeys(("primary", "master", "preferPrimary"), "primary"),
+    **dict.fromkeys(("secondary", "slave"), "standby"),
+    **dict.fromkeys(("preferSecondary", "preferSlave"), "prefer-standby"),
+}
 # The parameters that need more than another name, and those that only tune the JDBC driver.
 TRANSLATED = ("ssl", "currentSchema")
 TUNING = ("reWriteBatchedInserts", "prepareThreshold", "stringtype", "defaultRowFetchSize", "tcpKeepAlive")
@@ -48,6 +53,9 @@ class JdbcConnection(Model):
     url: Annotated[str, AfterValidator(_url)] = key(None, "The JDBC URL.")
     username: Text | None = key(None, "The user.", None)
     password: Text | None = key(None, "The password. Write `${NAME}`, to take it from the environment.", None)
+    driver: Name | None = key(
+        None, "For another database: its driver's jar, as a path or as Maven's `group:artifact:version`.", None
+    )
 
     @property
     def dialect(self) -> str:
@@ -72,7 +80,7 @@ class JdbcConnection(Model):
     native=any_value("url", "username", "password", "table", "query", "incremental", "partition_column", "partitions"),
 )
 class JdbcInputOptions(JdbcConnection, IncrementalOptions):
-    """Reads a table or a query. For databases other than PostgreSQL and SQLite, put the driver in `spark.jars`."""
+    """Reads a table or a query."""
 
     table: Name | None = key("tablename", "The table, as `name` or `schema.name`. Set this or `query`.", None)
     query: Name | None = key(None, "A query in the database's own SQL.", None)

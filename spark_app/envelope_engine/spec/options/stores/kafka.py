@@ -45,6 +45,7 @@ class KafkaInputOptions(Brokers, InputOptions):
     manages_offsets: bool = key("offsets.manage", "Start from the group's offsets, and keep them up to date.", True)
     offsets_output: OutputOptions | None = key("offsets.output", "A table for those offsets, in place of Kafka.", None)
     max_records: Count = key("batch.max.records", "The most messages in one micro-batch.", 500_000)
+    allows_all_errored: bool = key("allow-all-errored", "Go on past a batch in which no message can be read.", False)
     is_windowed: bool = key("window.enabled", "Give each micro-batch all that arrived within the window.", False)
     window_length: Count | None = key("window.milliseconds", "The window's length.", None)
     slide: Count | None = key("window.slide.milliseconds", "How often it moves. It replaces the batch's length.", None)
@@ -56,6 +57,10 @@ class KafkaInputOptions(Brokers, InputOptions):
     @property
     def has_errored(self) -> bool:
         return self.translator is not None
+
+    @property
+    def stops_if_all_errored(self) -> bool:
+        return not self.allows_all_errored
 
     @property
     def window_millis(self) -> int | None:
