@@ -54,6 +54,17 @@ def test_hostile_values_come_back_from_sqlite_whole(runtime):
 
 
 @pytest.mark.spark
+def test_an_infinite_time_is_named(postgres):
+    postgres("""CREATE TABLE prices (valid_from timestamp, valid_to timestamp);
+        INSERT INTO prices VALUES ('2020-01-01', '2021-01-01'), ('2021-01-01', 'infinity')""")
+    steps = {"a": {"input": postgres.options(tablename="prices")}, "b": sql("SELECT * FROM a", "a") | write()}
+    assert "step 'a': the column \"valid_to\" holds 'infinity'" in fail(pipeline(steps))
+    query = "SELECT nullif(valid_to, 'infinity') AS valid_to FROM prices"
+    succeed(pipeline({"a": {"input": postgres.options(query=query)} | write()}))
+    assert {str(time) for [time] in rows()} == {"2021-01-01 00:00:00", "None"}
+
+
+@pytest.mark.spark
 def test_a_table_with_postgres_own_types_keys_and_defaults(postgres):
     postgres("""CREATE SCHEMA shop; CREATE TYPE mood AS ENUM ('ok', 'sad');
         CREATE TABLE shop.orders (id uuid PRIMARY KEY, n serial, doc jsonb, mood mood, tags text[], raw bytea,
@@ -231,6 +242,21 @@ def test_a_driver_that_spark_lacks_comes_by_coordinates_or_path(tmp_path):
         succeed(pipeline({"a": ONE | to(h2 | {"driver": H2})}))
     file = save(pipeline({"a": {"input": h2 | {"driver": str(jars.named_by_user(H2))}} | write()}))
     assert (envelope("run", file).returncode, rows()) == (0, [(1,), (1,)])
+
+
+def test_a_url_whose_names_spark_would_misquote_is_refused():
+    source = {"type": "jdbc", "url": "jdbc:mariadb://127.0.0.1/shop", "tablename": "t"}
+    with pytest.raises(ConfigError, match="start the URL with jdbc:mysql:"):
+        loaded(pipeline({"a": {"input": source}}))
+
+
+@pytest.mark.spark
+def test_a_time_with_no_zone_is_not_shifted_by_the_machines(monkeypatch):
+    monkeypatch.setenv("TZ", "America/New_York")
+    query = "SELECT TIMESTAMP '2020-03-08 02:30:00' AS skipped_there"
+    source = {"type": "jdbc", "url": "jdbc:h2:mem:", "driver": H2, "query": query}
+    assert envelope("run", save(pipeline({"a": {"input": source} | write()}))).returncode == 0
+    assert rows() == [(datetime(2020, 3, 8, 2, 30, tzinfo=UTC),)]
 
 
 @pytest.mark.spark

@@ -110,6 +110,41 @@ def test_lost_messages_are_an_error(kafka, known_by):
     assert numbers() == [0]
 
 
+def test_topics_join_leave_and_come_back(kafka):
+    first, second = kafka.topic(b"1"), kafka.topic(b"0", b"10")
+    kafka.delete_before(second, 1)
+
+    def take(*topics):
+        succeed(draining({"a": kafka.input(first, NUMBERS, topics=topics) | APPEND}))
+        return numbers()
+
+    assert (take(first), take(first, second)) == ([1], [1, 10])
+    kafka.send(first, [b"2"])
+    kafka.send(second, [b"20"])
+    assert (take(first), take(first, second)) == ([1, 2, 10], [1, 2, 10, 20])
+
+
+@pytest.mark.parametrize("earlier_batches", [0, 2])
+@pytest.mark.spark_cases(1)
+def test_topics_change_while_a_batch_is_blocked(kafka, earlier_batches):
+    first, second, third = kafka.topic(), kafka.topic(), kafka.topic(b"0", b"3")
+    kafka.delete_before(third, 1)
+
+    def take(*topics, limit=10):
+        step = kafka.input(first, NUMBERS, topics=topics) | APPEND | {"checks": [{"every_row": f"n < {limit}"}]}
+        return run(draining({"a": step}))["status"]
+
+    for _ in range(earlier_batches):
+        kafka.send(second, [b"0"])
+        take(first, second)
+    kafka.send(first, [b"1"])
+    kafka.send(second, [b"50"])
+    assert (take(first, second), take(first, third)) == ("Blocked", "Succeeded")
+    assert numbers() == [0] * earlier_batches + [1, 3]
+    take(first, second, third, limit=100)
+    assert numbers() == [0] * earlier_batches + [1, 3, 50]
+
+
 def test_messages_of_an_aborted_transaction_are_not_seen(kafka):
     topic, producer = kafka.topic(), Producer(kafka.settings | {"transactional.id": "tests"})
     producer.init_transactions()

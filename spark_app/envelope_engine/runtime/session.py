@@ -2,6 +2,7 @@
 
 import tempfile
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -30,6 +31,8 @@ class Session(ABC):
 
     def __init__(self, storage: Storage) -> None:
         self.storage, self._held = storage, ExitStack()
+        # By step: given a failure's cause, an input may know a better one.
+        self.diagnoses: dict[str, Callable[[str], str | None]] = {}
         # Only this user can read it.
         self._scratch = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="envelope-")))
 

@@ -27,6 +27,9 @@ def failure_from(error: Exception, step: str | None, session: Session) -> RunErr
     if (cause := session.explain(error)) is not None:
         if len(marked := cause.split(MARK)) > 3:
             return RunError(marked[2], marked[1])
+        for owner, diagnose in list(session.diagnoses.items()):
+            if better := diagnose(cause):
+                return RunError(better, owner)
         return RuntimeFailure(cause, step)
     if cause := session.storage.s3.explain(error):
         return RunError(cause, step)

@@ -80,6 +80,9 @@ class SourceProgress:
     sparks_folder: Location
     # Whether Spark has planned a batch that it has not recorded as done.
     is_last_pending: bool
+    # Spark's records of where the last two batches end, the older first. Each has a line for each source.
+    last_batches: list[Location]
+    source: int
 
 
 class StreamInput(Input[OptionsT], ABC):

@@ -2,8 +2,9 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,8 @@ class JdbcInput(Input[JdbcInputOptions]):
             return bound.narrow(rows) if bound else rows
 
         rows = read({"dbtable": source})
+        if options.dialect == "postgresql":
+            context.session.diagnoses[context.step] = partial(self._infinite_time, context, rows.schema)
         if not options.partition_column:
             return rows
         field = _partition_field(rows, options.partition_column)
@@ -68,6 +71,20 @@ class JdbcInput(Input[JdbcInputOptions]):
         if not options.shares_a_snapshot:
             return read(split)
         return self._from_one_snapshot(context, lambda joining: read(split | joining))
+
+    def _infinite_time(self, context: Context, schema: T.StructType, cause: str) -> str | None:
+        """Spark's message for one names neither the column nor the table."""
+        if "long overflow" not in cause or "[ARITHMETIC_OVERFLOW]" in cause:
+            return None
+        for name in (quote(field.name) for field in schema if isinstance(field.dataType, T.TimestampNTZType)):
+            query = f"SELECT {name}::text FROM {self._source()} WHERE NOT isfinite({name}) LIMIT 1"
+            with suppress(Exception):  # The first failure then stands.
+                for [value] in spark_source.read(context, self.options, {"query": query}).collect():
+                    return (
+                        f"the column {name} holds '{value}', which is no time that Spark has; "
+                        f"read it with a 'query' that selects nullif({name}, '{value}')"
+                    )
+        return None
 
     def _from_one_snapshot(self, context: Context, read: Callable[[dict[str, str]], DataFrame]) -> DataFrame:
         """Otherwise a row that moves from one part to another would be read twice, or not at all."""

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from envelope_engine.connectors.jdbc import spark_source
 from envelope_engine.connectors.jdbc.shared_connections import shared
@@ -108,12 +109,20 @@ class StagedInserts(Staged):
                         f"the table {self._ledger}, which keeps a retry from appending twice, cannot be created: "
                         f"{session.explain(error)}; have it created with the columns {LEDGER_COLUMNS}"
                     ) from error
-        if not self.joint.has(self.name):
-            target = spark_source.spark_options(context, self.options) | {"dbtable": self.name}
-            self._rows.limit(0).write.format("jdbc").mode("append").options(**target).save()
-        stored = spark_source.read(context, self.options, {"dbtable": self.name}).schema
         dialect: Any = session.jvm.java_class("org.apache.spark.sql.jdbc.JdbcDialects").get(self.options.url)
+        if not self.joint.has(self.name):
+            columns = (f"{dialect.quoteIdentifier(f.name)} {self._type_of(f, dialect)}" for f in self._rows.schema)
+            self.joint.execute(f"CREATE TABLE {self.name} ({', '.join(columns)})")
+        stored = spark_source.read(context, self.options, {"dbtable": self.name}).schema
         self._columns = ", ".join(dialect.quoteIdentifier(table_field(stored, n).name) for n in self._rows.columns)
+
+    def _type_of(self, field: T.StructField, dialect: Any) -> str:
+        """Spark's choice, but for MySQL's times, where that has whole seconds and ends in 2038."""
+        if self.options.dialect == "mysql" and isinstance(field.dataType, T.TimestampType | T.TimestampNTZType):
+            return "DATETIME(6)"
+        types = self.context.session.jvm.java_class("org.apache.spark.sql.execution.datasources.jdbc.JdbcUtils")
+        kind = self._rows._jdf.schema().apply(field.name).dataType()
+        return str(types.getJdbcType(kind, dialect).databaseTypeDefinition())
 
     def publish(self) -> None:
         if not self._columns:

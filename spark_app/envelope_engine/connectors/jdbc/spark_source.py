@@ -12,6 +12,8 @@ from envelope_engine.spec.options.stores.jdbc import JdbcConnection
 
 ROWS = Path(__file__).with_name("JdbcRows.java")
 FOREIGN_PART = r'[\w$#]+|"[^"]+"|`[^`]+`|\[[^\]]+\]'
+# The server would spell a TIMESTAMP in its own zone, and the driver read that in another.
+MYSQL_IN_UTC = {"connectionTimeZone": "+00:00", "forceConnectionTimeZoneToSession": "true"}
 
 
 def spark_options(context: Context, database: JdbcConnection) -> dict[str, str]:
@@ -23,6 +25,8 @@ def spark_options(context: Context, database: JdbcConnection) -> dict[str, str]:
         options |= {"driver": "org.postgresql.Driver", "preferTimestampNTZ": "true"}
     else:
         options["driver"] = _driver_class(context, database)
+    if database.dialect == "mysql" and not database.parameters.keys() & {*MYSQL_IN_UTC, "serverTimezone"}:
+        options |= MYSQL_IN_UTC
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -36,12 +40,11 @@ def _driver_class(context: Context, database: JdbcConnection) -> str:
 
 
 def read(context: Context, database: JdbcConnection, options: Mapping[str, str]) -> DataFrame:
-    # PostgreSQL's driver would hold a whole result in memory.
-    return (
-        context.spark.read.format("jdbc")
-        .options(**spark_options(context, database), fetchsize=10_000, **options)
-        .load()
-    )
+    # PostgreSQL's and MySQL's drivers would hold a whole result in memory.
+    streaming = {"fetchsize": "10000"}
+    if database.dialect == "mysql" and "useCursorFetch" not in database.parameters:
+        streaming["useCursorFetch"] = "true"
+    return context.spark.read.format("jdbc").options(**spark_options(context, database), **streaming, **options).load()
 
 
 def foreign_name(name: str) -> str:

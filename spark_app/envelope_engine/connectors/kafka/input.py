@@ -1,8 +1,8 @@
 """The `kafka` input."""
 
-import json
-from collections import defaultdict
+from collections.abc import Collection
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,11 +10,12 @@ from pyspark.sql import DataFrame
 
 from envelope_engine.connectors.kafka import client
 from envelope_engine.connectors.kafka.client import Offsets
+from envelope_engine.connectors.kafka.positions import as_json, follow_topics, from_json
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.suggestions import suggest
 from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.context import Context, Translated
-from envelope_engine.sdk.inputs import StreamInput
+from envelope_engine.sdk.inputs import SourceProgress, StreamInput
 from envelope_engine.sdk.planners import Change
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.stores.kafka import KafkaInputOptions
@@ -48,8 +49,12 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
             maxOffsetsPerTrigger=options.max_records,
             failOnDataLoss=True,
         )
-        rows = (reader.option("startingOffsets", _as_json(self._start(context))) if is_new else reader).load()
-        return _messages(rows)
+        if is_new:
+            reader = reader.option("startingOffsets", as_json(self._start(context, options.topics)))
+        return _messages(reader.load())
+
+    def resume(self, context: Context, progress: SourceProgress) -> None:
+        follow_topics(progress, self.options.topics, partial(self._start, context))
 
     def read(self, context: Context) -> DataFrame | Translated:
         """The oldest messages, for a preview. It joins no group."""
@@ -68,9 +73,9 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
                     f"Kafka at {options.brokers} has no topic '{topic}' that this user may see{suggest(topic, known)}"
                 )
 
-    def _start(self, context: Context) -> Offsets:
+    def _start(self, context: Context, topics: Collection[str]) -> Offsets:
         """Spark knows nothing of a group's offsets, so a pipeline that moves here would skip or repeat messages."""
-        partitions = self.admin.partitions(self.options.topics)
+        partitions = self.admin.partitions(topics)
         ends = {which: self.admin.ends(partitions, which) for which in ("earliest", "latest")}
         stored = {place: offset for place, offset in self._stored(context).items() if place in partitions}
         for (topic, partition), offset in stored.items():
@@ -99,12 +104,12 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
         return apply_translator(context, self.options.translator, messages, "value", is_message=True)
 
     def acknowledge(self, context: Context, end: Any, latest: Any) -> int | None:
-        offsets = _from_json(end)
+        offsets = from_json(end)
         if self.group and offsets != self._acknowledged:
             self._store(context, self.group, offsets)
             self._acknowledged = offsets
         return (
-            sum(max(0, last - offsets.get(place, 0)) for place, last in _from_json(latest).items()) if latest else None
+            sum(max(0, last - offsets.get(place, 0)) for place, last in from_json(latest).items()) if latest else None
         )
 
     def _store(self, context: Context, group: str, offsets: Offsets) -> None:
@@ -129,14 +134,3 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
 
 def _messages(rows: DataFrame) -> DataFrame:
     return rows.select("key", "value", F.unix_millis("timestamp").alias("timestamp"), "topic", "partition", "offset")
-
-
-def _as_json(offsets: Offsets) -> str:
-    by_topic: dict[str, dict[int, int]] = defaultdict(dict)
-    for (topic, partition), offset in offsets.items():
-        by_topic[topic][partition] = offset
-    return json.dumps(by_topic)
-
-
-def _from_json(by_topic: Any) -> Offsets:
-    return {(topic, int(partition)): offset for topic, found in by_topic.items() for partition, offset in found.items()}

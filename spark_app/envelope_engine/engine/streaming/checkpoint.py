@@ -4,6 +4,7 @@ stream.json   the stream's id, which keys every publish, and its sources in the 
 spark/        Structured Streaming's own checkpoint
 windows/      the messages that are still within a window: <source>/<batch>-<milliseconds>/
 files/        the size, time and digest of each file that was read: <source>/<number>.json
+              and where each topic stood when it was taken off the list: <source>/topics.json
 lock          held by the one driver that may use it
 """
 
@@ -90,7 +91,9 @@ class Checkpoint:
             return max((int(name) for name in names if name.isdecimal()), default=-1)
 
         own, sparks = self.folder / "files" / str(source), self.spark_folder / "sources" / str(source)
-        return SourceProgress(own, sparks, is_last_pending=latest("offsets") > latest("commits"))
+        last = latest("offsets")
+        batches = [self.spark_folder / "offsets" / str(number) for number in (last - 1, last) if number >= 0]
+        return SourceProgress(own, sparks, last > latest("commits"), batches, source)
 
     def window(
         self, session: Session, source: int, messages: DataFrame | None, batch: int, millis: int, length: int

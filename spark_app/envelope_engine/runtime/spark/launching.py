@@ -84,7 +84,8 @@ def spark_context(name: str, settings: Mapping[str, str]) -> SparkContext:
     archive = ClassArchive(machine.cache_folder() / "classes", machine.java() or "java", searched)
     # Kerberos' own tools read this variable, and Java does not.
     realms = [f"-Djava.security.krb5.conf={path}"] if (path := os.environ.get("KRB5_CONFIG")) else []
-    options = map(shlex.quote, [*archive.options(), *realms])
+    # JDBC drivers take a time with no zone to be in the JVM's, which in a pod is UTC.
+    options = map(shlex.quote, [*archive.options(), *realms, "-Duser.timezone=UTC"])
     conf.set(
         "spark.driver.defaultJavaOptions", " ".join([*options, settings.get("spark.driver.defaultJavaOptions", "")])
     )

@@ -44,6 +44,11 @@ def _url(url: str) -> str:
         raise ValueError("expected jdbc:sqlite: and then a file's path, with no parameters")
     if url.startswith("jdbc:postgresql:") and LOGIN.search(url):
         raise ValueError("PostgreSQL's JDBC URLs take no user:password@; set username and password instead")
+    if url.startswith("jdbc:mariadb:"):
+        raise ValueError(
+            "Spark would read each column's name in place of its values; start the URL with jdbc:mysql: "
+            "and, for MariaDB's own driver, give it the parameter permitMysqlScheme"
+        )
     return url
 
 
