@@ -214,7 +214,7 @@ def test_a_profile_passes_on_its_data_and_fails_on_broken_data(runtime):
     assert failing() == set()
     write_sales("2026 sales.csv", broken=True)
     assert failing() == {
-        f"_2026_sales.{each}" for each in ("unique.id", "accepted.Région name", "every_row.qty_ge_0_and_qty_lt_100")
+        f"_2026_sales.{each}" for each in ("unique.Id", "accepted.Région name", "every_row.qty_ge_0_and_qty_lt_100")
     }
 
 

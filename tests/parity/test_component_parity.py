@@ -29,6 +29,7 @@ from support.pipelines import derive, flat, loaded, pipeline, read, sql, succeed
 from support.stores import BITEMPORAL, DELETE, HISTORY, LATEST, UPSERT, delta_rows
 
 DELTA = {"type": "delta", "path": "table"}
+ICEBERG = {"type": "iceberg", "path": "lake"}
 SQLITE = {"type": "jdbc", "url": "jdbc:sqlite:data.db"}
 IN_TIMESTAMPS = {"type": "timestamp"}
 STAMPED = {"field.surrogate.key": "id", "field.last.updated": "at", "time.model.last.updated": IN_TIMESTAMPS}
@@ -37,6 +38,7 @@ VERSIONED = {"current.flag.value.yes": "yes", "current.flag.value.no": "no", "ca
 BY_MOMENT = {"fields.timestamp": ["moment"], "time.model.event": IN_TIMESTAMPS}
 FEED = {"delete.when": "value IS NULL", "fields.sequence": ["moment"]}
 KEPT, BY_KEY = {"memory.retention": "1d"}, {"incremental": {"column": "key"}}
+DIALECT = {"header": True, "quote": "'", "escape": "\\", "comment": "#"}
 # Late, repeated, corrected and null records, in three loads.
 LOADS = [
     [(1, 20, "b"), (2, 10, "x"), (3, 10, None)],
@@ -94,6 +96,8 @@ def cases(postgres):
     typed = "SELECT 1 AS key, 1.5::real AS r, 2.5::numeric AS n, 'a\nb'::varchar(5) AS v, '' AS e, NULL::date AS d, "
     typed += "'{}'::jsonb AS j, true AS b, timestamp '2024-03-31 02:30:00.5' AS t, 'NaN'::float8 AS f, 7::int2 AS s"
     source = {key: value for key, value in postgres.items() if key not in IN_POSTGRES}
+    trimmed = read("../spaced.csv", "csv", **{"header": True, "ignore-leading-ws": True, "ignore-trailing-ws": True})
+    checked = read("../2.parquet") | {"checks": [{"unique": "key"}, {"not_null": "value", "quarantine": True}]}
     in_parts = {"tablename": "t", "partition.column": "key", "partition.count": 2}
     return {
         **component_cases.cases(),
@@ -127,11 +131,17 @@ def cases(postgres):
             },
         ],
         **{f"csv {each}": files("csv", each) for each in ",;\t|"},
+        "checks": [component_cases.shown({"a": checked, "b": sql("SELECT * FROM a_errored", "a_errored")})],
+        "csv dialect": [component_cases.shown({"a": read("../dialect.csv", "csv", **DIALECT), "b": trimmed})],
         **{each: files(each, None) for each in ("json", "parquet")},
         "queries": [{"a": read("../1.parquet"), "b": query | printed, "c": sql("SELECT * FROM b", "b") | to_log}],
         "delta": [
             *loads(DELTA, "append", UPSERT, DELETE),
             {"a": {"input": DELTA | {"version": 1}} | write("out", "json")},
+        ],
+        "iceberg": [
+            *loads(ICEBERG | evolving | {"partition.by": ["key"]}, "append")[:2],
+            {"a": {"input": ICEBERG | BY_KEY} | write("out", "json", "append")},
         ],
         "sqlite": [
             *loads(sqlite, "overwrite", UPSERT, "append"),
@@ -202,6 +212,8 @@ def test_both_runtimes_give_the_same(name, postgres, tmp_path, monkeypatch, caps
         moment = moments(*(f"2024-03-31 01:{minute:02}:00.5" for minute in time))
         pq.write_table(pa.table({"key": key, "time": time, "value": value, "moment": moment}), f"{number}.parquet")
     Path("query.sql").write_text("SELECT * FROM a WHERE key >= ${least} ORDER BY key DESC")
+    Path("dialect.csv").write_text("key,value\n# a remark\n1,'a, \\'b\\''\n2,c\n")
+    Path("spaced.csv").write_text("key,value\n 1 ,  a b \n")
     component_cases.write_inputs()
     postgres("CREATE SCHEMA work")
     monkeypatch.setattr(logging.getLogger("envelope"), "handlers", [caplog.handler])

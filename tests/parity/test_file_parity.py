@@ -245,7 +245,7 @@ def test_other_json_is_left_to_spark(text):
 
 
 @pytest.mark.timeout(400)
-@short_and_long("cases", 25, 180)
+@short_and_long("cases", 40, 180)
 def test_generated_files_agree(tmp_path, cases):
     found = file_cases.compare(cases, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)

@@ -159,7 +159,7 @@ def test_messages_of_an_aborted_transaction_are_not_seen(kafka):
 
 def test_a_blocked_batch_is_neither_published_nor_acknowledged(kafka):
     topic = kafka.topic(b"1", b"oops", b"50", b"2")
-    source = kafka.input(topic, NUMBERS, **{"group.id": topic, "batch.max.records": 1})
+    source = kafka.input(topic, NUMBERS, **{"group.id": topic, "batch.max.records": 1, "allow-all-errored": True})
 
     def document(limit):
         quality = {

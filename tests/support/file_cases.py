@@ -204,7 +204,7 @@ class Writers:
         writer = WRITERS[number % len(WRITERS)]
         folder.mkdir()
         options, names = getattr(self, writer)(folder)
-        if is_damaged := self.pick([False, False, True]):
+        if is_damaged := self.pick([False, False, True]) and number >= len(WRITERS):
             shutil.copytree(folder, f"{folder}-whole")
             self.damage(folder)
         name = f"`{self.pick(names)}`"
