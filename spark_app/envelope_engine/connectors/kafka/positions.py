@@ -28,8 +28,7 @@ class _Position:
 
     def replace(self, offsets: Offsets) -> None:
         self.lines[self.line] = as_json(offsets).encode()
-        if (checksum := self.file.with_name(f".{self.file.name}.crc")).exists():
-            checksum.remove()
+        self.file.with_name(f".{self.file.name}.crc").remove()
         self.file.write_whole(b"\n".join(self.lines))
 
 

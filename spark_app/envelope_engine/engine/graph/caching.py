@@ -62,8 +62,8 @@ class RunCaching:
         """Translates once: rows with several uses are pinned, and with a single use failures are counted on the way."""
         needs_counting = made.can_fail and made.failures is None
         has_one_use = self._uses(node) <= 1 and not self._written_early
-        if needs_counting and has_one_use and not may_differ(self.state, node, made.rows):
-            return self.pinning.count_in_passing(made.rows, made.failed)
         if may_differ(self.state, node, made.rows):
             self.state.unrepeatable.add(node.name)
+        elif needs_counting and has_one_use:
+            return self.pinning.count_in_passing(made.rows, made.failed)
         return pin_and_count_failures(self.state, made)
