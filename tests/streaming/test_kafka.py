@@ -145,6 +145,21 @@ def test_topics_change_while_a_batch_is_blocked(kafka, earlier_batches):
     assert numbers() == [0] * earlier_batches + [1, 3, 50]
 
 
+def test_a_topic_cannot_leave_a_batch_that_began_to_publish(kafka):
+    first, second = kafka.topic(b"1"), kafka.topic(b"2")
+    both, one = (
+        draining({"a": kafka.input(first, NUMBERS, topics=topics) | APPEND}) for topics in ([first, second], [first])
+    )
+    succeed(both)
+    # As after a kill between the publish and Spark's record of it.
+    [commits] = Path(".envelope").rglob("commits")
+    shutil.rmtree(commits)
+    assert f"has messages of {second} that only some outputs may have" in fail(one)
+    for document in (both, one, both):
+        succeed(document)
+    assert numbers() == [1, 2]
+
+
 def test_messages_of_an_aborted_transaction_are_not_seen(kafka):
     topic, producer = kafka.topic(), Producer(kafka.settings | {"transactional.id": "tests"})
     producer.init_transactions()

@@ -80,6 +80,8 @@ class SourceProgress:
     sparks_folder: Location
     # Whether Spark has planned a batch that it has not recorded as done.
     is_last_pending: bool
+    # Whether that batch had begun to publish.
+    may_be_partly_published: bool
     # Spark's records of where the last two batches end, the older first. Each has a line for each source.
     last_batches: list[Location]
     source: int

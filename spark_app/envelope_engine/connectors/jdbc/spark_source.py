@@ -14,6 +14,8 @@ ROWS = Path(__file__).with_name("JdbcRows.java")
 FOREIGN_PART = r'[\w$#]+|"[^"]+"|`[^`]+`|\[[^\]]+\]'
 # The server would spell a TIMESTAMP in its own zone, and the driver read that in another.
 MYSQL_IN_UTC = {"connectionTimeZone": "+00:00", "forceConnectionTimeZoneToSession": "true"}
+# MySQL's driver would hold a whole result in memory, and read a 5 in a TINYINT(1) as true.
+MYSQL_READING = {"useCursorFetch": "true", "tinyInt1isBit": "false"}
 
 
 def spark_options(context: Context, database: JdbcConnection) -> dict[str, str]:
@@ -40,11 +42,11 @@ def _driver_class(context: Context, database: JdbcConnection) -> str:
 
 
 def read(context: Context, database: JdbcConnection, options: Mapping[str, str]) -> DataFrame:
-    # PostgreSQL's and MySQL's drivers would hold a whole result in memory.
-    streaming = {"fetchsize": "10000"}
-    if database.dialect == "mysql" and "useCursorFetch" not in database.parameters:
-        streaming["useCursorFetch"] = "true"
-    return context.spark.read.format("jdbc").options(**spark_options(context, database), **streaming, **options).load()
+    # PostgreSQL's driver would hold a whole result in memory.
+    reading = {"fetchsize": "10000"}
+    if database.dialect == "mysql":
+        reading |= {name: value for name, value in MYSQL_READING.items() if name not in database.parameters}
+    return context.spark.read.format("jdbc").options(**spark_options(context, database), **reading, **options).load()
 
 
 def foreign_name(name: str) -> str:

@@ -42,6 +42,12 @@ def follow_topics(
     joining = set(topics) - {topic for topic, _ in start}
     if not joining and all(topic in topics for topic, _ in start | end):
         return
+    unfinished = {topic for (topic, part), at in end.items() if at != start.get((topic, part)) and topic not in topics}
+    if unfinished and progress.may_be_partly_published:
+        raise RunError(
+            f"the last batch has messages of {', '.join(sorted(unfinished))} that only some outputs may have; "
+            "keep that in 'topics' until one more batch is complete"
+        )
     former = _remember(progress.own_folder, {place: at for place, at in start.items() if place[0] not in topics})
     joined = {place: at for place, at in former.items() if place[0] in joining}
     if new := joining - {topic for topic, _ in joined}:

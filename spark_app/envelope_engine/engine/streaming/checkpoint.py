@@ -5,6 +5,7 @@ spark/        Structured Streaming's own checkpoint
 windows/      the messages that are still within a window: <source>/<batch>-<milliseconds>/
 files/        the size, time and digest of each file that was read: <source>/<number>.json
               and where each topic stood when it was taken off the list: <source>/topics.json
+publishing    the number of the latest batch that began to publish
 lock          held by the one driver that may use it
 """
 
@@ -43,7 +44,8 @@ class Checkpoint:
 
     def __init__(self, folder: Location) -> None:
         self.folder = folder
-        self.spark_folder = self.folder / "spark"
+        self.spark_folder, self._publishing = self.folder / "spark", self.folder / "publishing"
+        self._noted_batch: int | None = None
 
     @contextmanager
     def opened(self, streams: Mapping[str, InputOptions]) -> Iterator[None]:
@@ -68,6 +70,7 @@ class Checkpoint:
         if not self.spark_folder.is_dir():
             (self.folder / "windows").remove_tree()
             (self.folder / "files").remove_tree()
+            self._publishing.remove()
             file.write_whole(
                 StreamState(format_version=1, id=secrets.token_hex(16), sources=sources, ticks=ticks)
                 .model_dump_json()
@@ -85,6 +88,13 @@ class Checkpoint:
             )
         return state
 
+    def confirm_publishing(self, batch: int) -> None:
+        """Called before each commit of a batch."""
+        self.confirm()
+        if batch != self._noted_batch:
+            self._publishing.write_whole(str(batch).encode())
+            self._noted_batch = batch
+
     def progress_of(self, source: int) -> SourceProgress:
         def latest(part: str) -> int:
             names = (file.name for file in (self.spark_folder / part).sizes_under())
@@ -93,7 +103,9 @@ class Checkpoint:
         own, sparks = self.folder / "files" / str(source), self.spark_folder / "sources" / str(source)
         last = latest("offsets")
         batches = [self.spark_folder / "offsets" / str(number) for number in (last - 1, last) if number >= 0]
-        return SourceProgress(own, sparks, last > latest("commits"), batches, source)
+        is_pending = last > latest("commits")
+        has_begun = is_pending and self._publishing.exists() and self._publishing.read_bytes() == str(last).encode()
+        return SourceProgress(own, sparks, is_pending, has_begun, batches, source)
 
     def window(
         self, session: Session, source: int, messages: DataFrame | None, batch: int, millis: int, length: int

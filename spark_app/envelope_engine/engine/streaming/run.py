@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from envelope_engine.core.errors import ConfigError, RunError
@@ -117,9 +118,8 @@ class StreamingRun:
                 with blaming(self._blamed, self.session):
                     taken = take(context, batch, self.inputs, self.checkpoint, self.interval)
                 if len(taken.idle) < len(self.inputs):
-                    one = GraphPass(
-                        self._static.tables, self._static.done, taken.rows, taken.idle, self.checkpoint.confirm
-                    )
+                    confirm = partial(self.checkpoint.confirm_publishing, batch.number)
+                    one = GraphPass(self._static.tables, self._static.done, taken.rows, taken.idle, confirm)
                     self.run_pass(self.pipeline, context, one)
                     self.recorder.is_repeating = True
             for each in self.inputs.values():
