@@ -73,9 +73,14 @@ class SparkOperatorStandIn:
 
     def _watch(self):
         while not self._stop.wait(0.1):
-            with suppress(client.ApiException, urllib3.exceptions.HTTPError):  # The API server may be restarting.
-                self._take_up_applications()
-                self._take_up_pods()
+            for take_up in (self._take_up_applications, self._take_up_pods):
+                try:
+                    take_up()
+                except (client.ApiException, urllib3.exceptions.HTTPError):
+                    pass  # The API server may be restarting.
+                except Exception:
+                    # As a real controller does, it goes on. Every later test needs it.
+                    traceback.print_exc()
 
     def _take_up_pods(self):
         self.pods()
