@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 IN_PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run test soak test-hadoop e2e quick differential lint format generate bench constraints
+.PHONY: run test soak test-hadoop test-mariadb e2e quick differential lint format generate bench constraints
 
 run: $(READY)  ## Run the example
 	$(BIN)/envelope run examples/orders
@@ -19,6 +19,10 @@ soak: $(READY)  ## The long forms of the tests that kill processes or generate c
 test-hadoop: $(READY)  ## Against a real KDC, HDFS, Kudu, HBase and ZooKeeper
 	$(BIN)/python tests/support/tools.py hbase
 	$(BIN)/pytest -m hadoop tests/hadoop
+
+test-mariadb: $(READY)  ## The tests of MySQL against MariaDB, whose server must be installed
+	$(BIN)/python tests/support/tools.py
+	TEST_MARIADB=1 $(BIN)/pytest -k mysql -m "not hadoop"
 
 e2e: $(READY)  ## Both images and the chart on a real node, as root
 	$(BIN)/python tests/support/tools.py

@@ -17,7 +17,7 @@ from whole_process import example, many_steps
 from cluster import operator, pods
 from components import components
 from quality import quality
-from stores import history, history_growth, upsert
+from stores import history, history_growth, mysql_upsert, upsert
 from warehouse import feed, increment, partition
 
 SUITES = {
@@ -33,6 +33,7 @@ SUITES = {
     "history-growth": history_growth,
     "spilling": spilling,
     "upsert": upsert,
+    "mysql-upsert": mysql_upsert,
     "increment": increment,
     "partition": partition,
     "feed": feed,

@@ -1,4 +1,4 @@
-"""The `history` planner on Delta, and `upsert` on PostgreSQL, whole process, against hand-written PySpark."""
+"""The `history` planner on Delta, and `upsert` on databases, whole process, against hand-written PySpark."""
 
 import json
 import shutil
@@ -12,6 +12,7 @@ from whole_process import ENVELOPE, ROOT
 
 sys.path.append(str(ROOT / "tests"))
 
+from support.mysql import MySql
 from support.postgres import Postgres
 
 BY_HAND = (sys.executable, Path(__file__).with_name("stores_by_hand.py"))
@@ -107,37 +108,59 @@ def history_growth(folder: Path) -> None:
 
 
 def upsert(folder: Path) -> None:
-    """Half of the million rows have a key among the table's million."""
-    keys = "SELECT 500000 + i * 7919 % 1000000 AS id FROM range(1000000) t(i)"
-    query = f"SELECT id, 2::BIGINT AS time, {values('2')} FROM ({keys})"
-    duckdb.sql(query).write_parquet(str(folder / "arriving.parquet"))
     with Postgres(durable=True) as server, server.database() as database:
-        results = set()
 
-        def prepare() -> None:
-            if "customers" in database.tables():
-                results.add(database("SELECT count(*), sum(hashtext(c::text)) FROM customers c")[0])
-            database("""DROP TABLE IF EXISTS customers;
-                CREATE TABLE customers AS SELECT id::bigint, 1::bigint AS time, 'customer ' || id AS name,
+        def fill() -> None:
+            database("""CREATE TABLE customers AS SELECT id::bigint, 1::bigint AS time, 'customer ' || id AS name,
                     'city' AS city, 0::bigint AS balance FROM generate_series(0, 999999) id;
                 ALTER TABLE customers ADD PRIMARY KEY (id)""")
             database("VACUUM ANALYZE customers")
             database("CHECKPOINT")
 
-        output = database.options(tablename="customers", password=server.password)
-        rivals = {
-            "Batched `INSERT ... ON CONFLICT`": Process(
-                folder, *BY_HAND, "upsert", "arriving.parquet", database.info, prepare=prepare
-            ),
-            **{
-                f"`{runtime}`": ours(folder, {"type": "upsert"}, output, runtime, prepare)
-                for runtime in ("auto", "spark")
-            },
-        }
-        seconds = race(rivals, rounds=3)
-        prepare()
+        script = ("upsert", "arriving.parquet", database.info)
+        race_upserts(folder, "PostgreSQL", database, server.password, fill, "hashtext(c::text)", script)
+
+
+def mysql_upsert(folder: Path) -> None:
+    with MySql(folder, durable=True) as server, server.database() as database:
+
+        def fill() -> None:
+            database("""SET cte_max_recursion_depth = 1000;
+                CREATE TABLE customers (id bigint PRIMARY KEY, time bigint, name varchar(40), city varchar(40),
+                    balance bigint)
+                WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 999)
+                SELECT a.i * 1000 + b.i AS id, 1 AS time, concat('customer ', b.i) AS name, 'city' AS city,
+                    0 AS balance FROM n a, n b ORDER BY 1""")
+
+        login = {"port": server.port, "database": database.name, "user": "loader", "password": server.password}
+        script = ("mysql-upsert", "arriving.parquet", json.dumps(login))
+        digest = "crc32(concat_ws(',', id, time, name, city, balance))"
+        race_upserts(folder, "MySQL", database, server.password, fill, digest, script)
+
+
+def race_upserts(folder: Path, store: str, database, password: str, fill, digest: str, script: tuple) -> None:
+    """Half of the million rows have a key among the table's million."""
+    keys = "SELECT 500000 + i * 7919 % 1000000 AS id FROM range(1000000) t(i)"
+    query = f"SELECT id, 2::BIGINT AS time, {values('2')} FROM ({keys})"
+    duckdb.sql(query).write_parquet(str(folder / "arriving.parquet"))
+    results = set()
+
+    def take_result() -> None:
+        if "customers" in database.tables():
+            results.add(database(f"SELECT count(*), sum({digest}) FROM customers c")[0])
+            database("DROP TABLE customers")
+
+    def prepare() -> None:
+        take_result()
+        fill()
+
+    output = database.options(tablename="customers", password=password)
+    rivals = {"Batched statements": Process(folder, *BY_HAND, *script, prepare=prepare)}
+    rivals |= {f"`{name}`": ours(folder, {"type": "upsert"}, output, name, prepare) for name in ("auto", "spark")}
+    seconds = race(rivals, rounds=3)
+    take_result()
     if len(results) > 1:
         raise SystemExit("the tables differ")
-    print_heading("Upsert of 1 million rows into PostgreSQL", "Time", "Faster by")
+    print_heading(f"Upsert of 1 million rows into {store}", "Time", "Faster by")
     for name, each in seconds.items():
         print_row(name, median(each), ratio(next(iter(seconds.values())), each))

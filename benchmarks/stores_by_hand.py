@@ -1,4 +1,4 @@
-"""Competent hand-written PySpark jobs: `history|feed ARRIVING TABLE` on Delta, `upsert ARRIVING DSN` on PostgreSQL."""
+"""Competent hand-written PySpark jobs: `history|feed ARRIVING TABLE` on Delta, `[mysql-]upsert ARRIVING LOGIN`."""
 
 import os
 import sys
@@ -71,6 +71,22 @@ def upsert_partition(rows) -> None:
             connection.cursor().executemany(statement, batch)
 
 
+def mysql_upsert_partition(rows) -> None:
+    import json
+    from itertools import islice
+
+    import pymysql
+
+    login = json.loads(destination)
+    settings = ", ".join(f"{name} = VALUES({name})" for name in ["time", *VALUES])
+    statement = f"INSERT INTO customers VALUES (%s, %s, %s, %s, %s) ON DUPLICATE KEY UPDATE {settings}"
+    with pymysql.connect(host="127.0.0.1", **login | {"password": login["password"].encode()}) as connection:
+        # PyMySQL sends each batch as one statement.
+        while batch := list(map(tuple, islice(rows, 5000))):
+            connection.cursor().executemany(statement, batch)
+        connection.commit()
+
+
 if job == "history":
     history(on_spark())
 elif job == "feed":
@@ -85,4 +101,5 @@ elif job == "history-on-sail":
     sail.stop()
 else:
     os.environ["PYSPARK_PYTHON"] = sys.executable
-    builder.getOrCreate().read.parquet(source).foreachPartition(upsert_partition)
+    write = upsert_partition if job == "upsert" else mysql_upsert_partition
+    builder.getOrCreate().read.parquet(source).foreachPartition(write)

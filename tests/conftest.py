@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from support import seaweed, tools
 from support.kafka import Kafka
 from support.mailpit import Mailpit
+from support.mysql import MySql
 from support.postgres import Postgres
 from support.stores import SPARK_WRITE_PATHS
 from support.webhook_receiver import WebhookReceiver
@@ -52,7 +53,7 @@ def _is_another_tests_store(item):
 def isolated(request, tmp_path, monkeypatch, refusing_port):
     """Each test has its own working directory, and none can reach the developer's mail server, cloud or cluster."""
     monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith(("ENVELOPE_", "AWS_", "PG"))]:
+    for name in [name for name in os.environ if name.startswith(("ENVELOPE_", "AWS_", "PG", "OPENLINEAGE"))]:
         monkeypatch.delenv(name)
     for name, value in seaweed.environment(f"http://127.0.0.1:{refusing_port}").items():
         monkeypatch.setenv(name, value)
@@ -82,6 +83,20 @@ def postgres(postgres_server, monkeypatch):
     """An empty database, with its password in DB_PASSWORD."""
     monkeypatch.setenv("DB_PASSWORD", postgres_server.password)
     with postgres_server.database() as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def mysql_server(tmp_path_factory):
+    with MySql(tmp_path_factory.mktemp("mysql")) as server:
+        yield server
+
+
+@pytest.fixture
+def mysql(mysql_server, monkeypatch):
+    """An empty database, with its password in DB_PASSWORD."""
+    monkeypatch.setenv("DB_PASSWORD", mysql_server.password)
+    with mysql_server.database() as database:
         yield database
 
 

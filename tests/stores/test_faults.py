@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from envelope_engine.engine.publishing.publisher import Publisher
 from envelope_engine.fs import leases
 from support.dying import run_until
 from support.pipelines import check, fail, metric, pipeline, read, rows, run, save, sql, succeed, write
@@ -17,9 +16,14 @@ from support.stores import HISTORY, UPSERT, Store, iceberg_table, records
 from support.streams import Driver
 
 SQL = [
-    "connectors.jdbc.sql_table:SqlTable._claim",
+    "connectors.jdbc.sql_table:SqlTable.claim",
     "connectors.jdbc.sql_table:SqlTable._apply",
     "engine.publishing.publisher:Publisher._announce",
+]
+MYSQL = [
+    "connectors.jdbc.mysql.table:MySqlTable.load",
+    "connectors.jdbc.mysql.table:MySqlTable.claim",
+    *SQL[1:],
 ]
 DELTA = [f"connectors.delta.by_file:DeltaFiles.{name}" for name in ("_write", "_commit")]
 MERGE = ["sdk.merging:MergedTable.apply"]
@@ -28,7 +32,7 @@ ICEBERG_COMMIT = "connectors.iceberg.through_spark:IcebergMerge._commit"
 
 def leftovers(store):
     if store.database:
-        return set(store.database.tables()) - {"t", "envelope_publishes"}
+        return set(store.database.tables()) - {"t", "envelope_publishes", "envelope_unfinished_v1"}
     if store.kind == "iceberg":
         return set(iceberg_table(store.path).refs()) - {"main"}
     if store.kind != "delta":
@@ -51,6 +55,7 @@ def leftovers(store):
         pytest.param("s3-delta native", DELTA, marks=pytest.mark.soak),
         ("sqlite native", SQL),
         pytest.param("postgres native", ["connectors.jdbc.postgres:copy_in", *SQL], marks=pytest.mark.soak),
+        pytest.param("mysql native", MYSQL, marks=pytest.mark.soak),
         pytest.param("iceberg spark", [ICEBERG_COMMIT], marks=[pytest.mark.spark, pytest.mark.soak]),
         pytest.param("partitioned-delta spark", MERGE, marks=[pytest.mark.spark, pytest.mark.soak]),
     ],
@@ -110,23 +115,6 @@ def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_read
     assert outcomes == {0, 1}
 
 
-@pytest.fixture
-def meanwhile(monkeypatch):
-    """Runs a function between the next run's staging and its first publish."""
-
-    def arrange(function):
-        original = Publisher.publish
-
-        def publish(*arguments):
-            monkeypatch.setattr(Publisher, "publish", original)
-            function()
-            original(*arguments)
-
-        monkeypatch.setattr(Publisher, "publish", publish)
-
-    return arrange
-
-
 def in_another_process(store, planner, batch, name="other"):
     """Under Spark it is another run in this one, which spares a JVM."""
     document = pipeline({"load": store.step(planner, batch, f"{name}.parquet")})
@@ -157,7 +145,7 @@ def race(store, planner, batches):
     assert [writer.returncode for writer in writers] == [0] * len(files), said
 
 
-@pytest.mark.parametrize("name", ["delta native", "sqlite native"])
+@pytest.mark.parametrize("name", ["delta native", "sqlite native", "mysql native"])
 @pytest.mark.soak
 def test_racing_processes_forget_no_delete(request, name):
     store, planner = Store(request, name), HISTORY | {"delete.when": "value = 'gone'"}
@@ -167,10 +155,12 @@ def test_racing_processes_forget_no_delete(request, name):
     assert store.rows("key", "end") == [(0, NEVER), (1, 19), (2, 19), (3, 19)]
 
 
-@pytest.mark.parametrize("name", ["delta native", "s3-delta native", "sqlite native", "postgres native"])
+@pytest.mark.parametrize(
+    "name", ["delta native", "s3-delta native", "sqlite native", "postgres native", "mysql native"]
+)
 def test_racing_processes_lose_no_update(request, name):
     store = Store(request, name)
-    planner = UPSERT if store.database else HISTORY
+    planner = UPSERT if store.kind == "postgres" else HISTORY
     race(store, planner, [records((0, n, f"v{n}"), (n, 1, "own")) for n in range(1, 5)])
     assert {key for [key] in store.rows("key")} == set(range(5))
     if planner is HISTORY:

@@ -54,6 +54,13 @@ def test_hostile_values_come_back_from_sqlite_whole(runtime):
 
 
 @pytest.mark.spark
+def test_a_decimal_of_over_38_digits_keeps_its_fraction(postgres):
+    source = postgres.options(query='SELECT 1.25::numeric(50,2) AS "a b", 2.5::numeric AS c')
+    succeed(pipeline({"a": {"input": source} | write()}))
+    assert rows() == [(Decimal("1.25"), Decimal("2.5"))]
+
+
+@pytest.mark.spark
 def test_an_infinite_time_is_named(postgres):
     postgres("""CREATE TABLE prices (valid_from timestamp, valid_to timestamp);
         INSERT INTO prices VALUES ('2020-01-01', '2021-01-01'), ('2021-01-01', 'infinity')""")
@@ -242,12 +249,6 @@ def test_a_driver_that_spark_lacks_comes_by_coordinates_or_path(tmp_path):
         succeed(pipeline({"a": ONE | to(h2 | {"driver": H2})}))
     file = save(pipeline({"a": {"input": h2 | {"driver": str(jars.named_by_user(H2))}} | write()}))
     assert (envelope("run", file).returncode, rows()) == (0, [(1,), (1,)])
-
-
-def test_a_url_whose_names_spark_would_misquote_is_refused():
-    source = {"type": "jdbc", "url": "jdbc:mariadb://127.0.0.1/shop", "tablename": "t"}
-    with pytest.raises(ConfigError, match="start the URL with jdbc:mysql:"):
-        loaded(pipeline({"a": {"input": source}}))
 
 
 @pytest.mark.spark

@@ -14,13 +14,13 @@ from pyiceberg.table import StaticTable
 
 from support.pipelines import pipeline, read, run
 
-ON_SPARK = ["postgres", "sqlite", "delta", "partitioned-delta", "iceberg"]
-NATIVE = [f"{name} native" for name in ("delta", "sqlite", "postgres", "partitioned-delta")]
+ON_SPARK = ["postgres", "mysql", "sqlite", "delta", "partitioned-delta", "iceberg"]
+NATIVE = [f"{name} native" for name in ("delta", "sqlite", "postgres", "mysql", "partitioned-delta")]
 EVERY_STORE = [
     *NATIVE,
     *(pytest.param(f"{name} spark", marks=pytest.mark.spark) for name in ON_SPARK),
 ]
-# One for each way in which rows are read and written. Spark writes SQLite and plain Delta as the native runtime does.
+# One for each way in which rows are read and written. Spark writes the others as the native runtime does.
 SPARK_WRITE_PATHS = [f"{name} spark" for name in ("postgres", "partitioned-delta", "iceberg")]
 WRITE_PATHS = [
     *NATIVE,
@@ -63,7 +63,7 @@ def iceberg_table(path="table"):
 class Store:
     def __init__(self, request, name):
         self.kind, self.runtime = name.split()
-        self.database = request.getfixturevalue("postgres") if self.kind == "postgres" else None
+        self.database = request.getfixturevalue(self.kind) if self.kind in ("postgres", "mysql") else None
         self.path, self.evolves = "table", False
         if self.kind.startswith("s3-"):
             self.s3 = request.getfixturevalue("s3")
@@ -120,6 +120,8 @@ class Store:
             return connection.execute(query).fetchall()
 
     def records(self):
+        if self.kind == "mysql":
+            return self.database.records("t")
         if self.database:
             with self.database.connect() as connection:
                 return connection.cursor(row_factory=dict_row).execute("SELECT * FROM t").fetchall()
@@ -132,7 +134,10 @@ class Store:
         return [{name: v for name, v in row.items() if name != "part"} for row in delta_rows(self.path)]
 
     def remembered(self, name):
-        """A column of the memory of a plain Delta or a SQLite table, or None if there is no memory."""
+        """A column of the memory of a plain Delta, a MySQL or a SQLite table, or None if there is no memory."""
+        if self.kind == "mysql":
+            exists = "envelope_memory_v1_t" in self.database.tables()
+            return sorted(self.query(f"SELECT `{name}` FROM envelope_memory_v1_t")) if exists else None
         if self.kind == "sqlite":
             exists = self.query("SELECT 1 FROM sqlite_schema WHERE name = 'envelope_memory_v1_t'")
             return sorted(self.query(f"SELECT {name} FROM envelope_memory_v1_t")) if exists else None

@@ -18,6 +18,7 @@ ARTIFACTS = {
 PACKAGES = {
     "cluster": ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm=4", "etcd"],
     "mail": ["mailpit=1"],
+    "mysql": ["mysql-server=9"],
     "postgres": ["postgresql=18"],
     "prometheus": ["prometheus"],
     "s3": ["seaweedfs=4"],

@@ -8,7 +8,7 @@ def store(request):
     return Store(request, request.param)
 
 
-@pytest.fixture(params=["delta native", "sqlite native"])
+@pytest.fixture(params=["delta native", "sqlite native", "mysql native"])
 def native(request):
     return Store(request, request.param)
 

@@ -128,7 +128,7 @@ def test_nothing_destructive_is_done(native):
 
 
 @pytest.mark.parametrize(
-    "name", ["delta native", "postgres native", pytest.param("sqlite native", marks=pytest.mark.soak)]
+    "name", ["delta native", "postgres native", "mysql native", pytest.param("sqlite native", marks=pytest.mark.soak)]
 )
 def test_the_difference_is_shown_beforehand(request, name):
     store = Store(request, name)

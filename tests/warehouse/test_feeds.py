@@ -111,6 +111,7 @@ def test_a_shuffled_feed_converges_on_spark(request, name, kind, monkeypatch):
     ("name", "functions"),
     [
         ("delta native", ["connectors.delta.by_file:DeltaFiles._commit"]),
+        pytest.param("mysql native", ["connectors.jdbc.sql_table:SqlTable.publish"], marks=pytest.mark.soak),
         pytest.param("sqlite native", ["connectors.jdbc.sql_table:SqlTable.publish"], marks=pytest.mark.soak),
         *(
             pytest.param(

@@ -39,7 +39,7 @@ def test_a_row_outside_it_is_an_error_and_so_is_an_empty_input(native):
     assert native.rows("n") == [(1,), (2,)]
 
 
-@pytest.mark.parametrize("name", ["delta native", "sqlite native", "postgres native"])
+@pytest.mark.parametrize("name", ["delta native", "sqlite native", "postgres native", "mysql native"])
 @pytest.mark.parametrize(
     ("condition", "left"),
     [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql.types import StructField
+from pyspark.sql.types import StructField, StructType
 
 from envelope_engine.core.errors import MARK, RunError
 from envelope_engine.core.quoting import quoted
@@ -19,13 +19,14 @@ def column(name: str) -> Column:
     return F.col(quoted(name))
 
 
-def find_field(rows: DataFrame, name: str) -> StructField:
+def find_field(rows: DataFrame | StructType, name: str) -> StructField:
     """As in Spark SQL, letter case does not matter."""
-    fields = [field for field in rows.schema.fields if field.name.lower() == name.lower()]
+    schema = rows if isinstance(rows, StructType) else rows.schema
+    fields = [field for field in schema.fields if field.name.lower() == name.lower()]
     if len(fields) > 1:
         raise RunError(f"{len(fields)} columns are named '{name}'; rename all but one")
     if not fields:
-        raise RunError(f"there is no column '{name}'{suggest(name, rows.columns)}")
+        raise RunError(f"there is no column '{name}'{suggest(name, schema.names)}")
     return fields[0]
 
 

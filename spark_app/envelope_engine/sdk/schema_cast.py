@@ -97,7 +97,6 @@ def fit_value(context: Context, given: T.StructField, wanted: T.StructField) -> 
         value = reshaped(original, source, kind)
     elif source.simpleString() != kind.simpleString() or digits is not None:
         _check_alike(context, given.name, source, kind)
-        context.session.needs_spark(f"writing {source.simpleString()} to a column of {kind.simpleString()}")
         converted = original.try_cast(kind)
         survives = converted.try_cast(source).eqNullSafe(original)
         if digits is not None:

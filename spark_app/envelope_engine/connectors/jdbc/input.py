@@ -12,13 +12,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from envelope_engine.connectors.jdbc import spark_source, sqlite
-from envelope_engine.connectors.jdbc.table_names import name_parts
+from envelope_engine.connectors.jdbc.partitioning import partition_field
+from envelope_engine.connectors.jdbc.table_names import mysql_name_parts, name_parts
 from envelope_engine.core.errors import RunError
-from envelope_engine.core.quoting import quote
-from envelope_engine.sdk.columns import find_field
+from envelope_engine.core.quoting import quote, quoted
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.inputs import Input, LowerBound
 from envelope_engine.spec.options.stores.jdbc import LIBPQ_NAMES, JdbcInputOptions
+
+ONE_CONNECTION = (
+    "it is read over one connection, since several would not share a snapshot; "
+    "if nothing writes to the table meanwhile, set partition.unchanging to true"
+)
 
 
 class JdbcInput(Input[JdbcInputOptions]):
@@ -29,17 +34,35 @@ class JdbcInput(Input[JdbcInputOptions]):
         options, source = self.options, self._source()
         if options.sqlite_file:
             return _read_sqlite(context, options.sqlite_file, source, bound)
-        if options.dialect == "postgresql" and context.session.runtime == "native":
-            from envelope_engine.connectors.jdbc import postgres, postgres_copy  # Slow to import.
+        if options.dialect == "mysql":
+            rows = self._from_mysql(context, source, bound)
+        elif options.dialect == "postgresql" and context.session.runtime == "native":
+            rows = self._by_copy(context, source, bound)
+        else:
+            return self._through_jdbc(context, source, bound)
+        return bound.narrow(rows) if bound else rows
 
-            if options.parameters.keys() - LIBPQ_NAMES.keys() - {"ssl", "currentSchema", "options"}:
-                context.session.needs_spark("a parameter of PostgreSQL's Java driver")
-            rows = postgres_copy.read(
-                context.session, postgres.connection_info(options, context.storage.is_read_only), source, bound
-            )
-            if options.partition_column:
-                _partition_field(rows, options.partition_column)
-            return bound.narrow(rows) if bound else rows
+    def _from_mysql(self, context: Context, source: str, bound: LowerBound | None) -> DataFrame:
+        from envelope_engine.connectors.jdbc.mysql import reading  # Slow to import.
+
+        if self.options.partition_column and not self.options.is_unchanging and context.session.runtime == "spark":
+            context.warn(f"step '{context.step}': {ONE_CONNECTION}")
+        return reading.read(context, self.options, source, bound)
+
+    def _by_copy(self, context: Context, source: str, bound: LowerBound | None) -> DataFrame:
+        from envelope_engine.connectors.jdbc import postgres, postgres_copy  # Slow to import.
+
+        options = self.options
+        if options.parameters.keys() - LIBPQ_NAMES.keys() - {"ssl", "currentSchema", "options"}:
+            context.session.needs_spark("a parameter of PostgreSQL's Java driver")
+        info = postgres.connection_info(options, context.storage.is_read_only)
+        rows = postgres_copy.read(context.session, info, source, bound)
+        if options.partition_column:
+            partition_field(rows.schema, options.partition_column)
+        return rows
+
+    def _through_jdbc(self, context: Context, source: str, bound: LowerBound | None) -> DataFrame:
+        options = self.options
 
         def read(settings: dict[str, str]) -> DataFrame:
             rows = spark_source.read(context, options, settings)
@@ -50,12 +73,9 @@ class JdbcInput(Input[JdbcInputOptions]):
             context.session.diagnoses[context.step] = partial(self._infinite_time, context, rows.schema)
         if not options.partition_column:
             return rows
-        field = _partition_field(rows, options.partition_column)
+        field = partition_field(rows.schema, options.partition_column)
         if options.dialect != "postgresql" and not options.is_unchanging:
-            context.warn(
-                f"step '{context.step}': it is read over one connection, since several would not share a snapshot; "
-                "if nothing writes to the table meanwhile, set partition.unchanging to true"
-            )
+            context.warn(f"step '{context.step}': {ONE_CONNECTION}")
             return rows
         name = quote(field.name) if options.dialect == "postgresql" else spark_source.foreign_name(field.name)
         ends = spark_source.read(
@@ -106,14 +126,9 @@ class JdbcInput(Input[JdbcInputOptions]):
             return table  # A query with its alias, as Envelope and Spark take one.
         if options.dialect in ("postgresql", "sqlite"):
             return ".".join(map(quote, name_parts(table, fold=True)))
+        if options.dialect == "mysql":
+            return ".".join(map(quoted, mysql_name_parts(table)))
         return spark_source.foreign_name(table)
-
-
-def _partition_field(rows: DataFrame, name: str) -> T.StructField:
-    field = find_field(rows, name)
-    if not isinstance(field.dataType, T.NumericType | T.DateType | T.TimestampType | T.TimestampNTZType):
-        raise RunError(f"partition.column: '{field.name}' holds {field.dataType.simpleString()}, not numbers or times")
-    return field
 
 
 def _read_sqlite(context: Context, file: str, source: str, bound: LowerBound | None) -> DataFrame:

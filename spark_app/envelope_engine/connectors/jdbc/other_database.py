@@ -1,4 +1,4 @@
-"""Appending to a database other than PostgreSQL and SQLite, through its JDBC driver and in plain SQL."""
+"""Appending to a database other than PostgreSQL, MySQL and SQLite, through its JDBC driver and in plain SQL."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -117,9 +117,6 @@ class StagedInserts(Staged):
         self._columns = ", ".join(dialect.quoteIdentifier(table_field(stored, n).name) for n in self._rows.columns)
 
     def _type_of(self, field: T.StructField, dialect: Any) -> str:
-        """Spark's choice, but for MySQL's times, where that has whole seconds and ends in 2038."""
-        if self.options.dialect == "mysql" and isinstance(field.dataType, T.TimestampType | T.TimestampNTZType):
-            return "DATETIME(6)"
         types = self.context.session.jvm.java_class("org.apache.spark.sql.execution.datasources.jdbc.JdbcUtils")
         kind = self._rows._jdf.schema().apply(field.name).dataType()
         return str(types.getJdbcType(kind, dialect).databaseTypeDefinition())

@@ -7,7 +7,7 @@ holds while it lives, which is how a later run knows what a killed one left.
 import itertools
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -16,9 +16,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from envelope_engine.connectors.jdbc import postgres, postgres_copy, spark_source
+from envelope_engine.connectors.jdbc.copying_table import CopyingTable
 from envelope_engine.connectors.jdbc.foreign_keys import ForeignKey
 from envelope_engine.connectors.jdbc.shared_connections import shared
-from envelope_engine.connectors.jdbc.sql_table import LEDGER, SqlCommit, SqlTable, StagingTable
+from envelope_engine.connectors.jdbc.sql_table import LEDGER, SqlCommit, StagingTable
 from envelope_engine.connectors.jdbc.table_names import name_parts
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import listed, quote
@@ -92,14 +93,7 @@ class PostgresDatabase(SqlCommit):
         self.connection.close()
 
 
-def drop_abandoned(options: JdbcOutputOptions) -> None:
-    with postgres.explained(), postgres.connect(postgres.connection_info(options)) as connection:
-        for name, owner in connection.execute(STAGING).fetchall():
-            if connection.execute("SELECT pg_try_advisory_lock($1::bigint)", [owner]).fetchall()[0][0]:
-                connection.execute(f"DROP TABLE IF EXISTS {name}")
-
-
-class PostgresTable(SqlTable):
+class PostgresTable(CopyingTable):
     parameter = "$"
     joint: PostgresDatabase
     # For a memory: the table whose writers alone may use it.
@@ -121,6 +115,13 @@ class PostgresTable(SqlTable):
                 self.ledger = f"{self._work}.{LEDGER}"
                 self.schema = self.describe()
             self._opening, self._held = None, held.pop_all()
+
+    @classmethod
+    def repair(cls, context: Context, options: JdbcOutputOptions) -> None:
+        with postgres.explained(), postgres.connect(postgres.connection_info(options)) as connection:
+            for name, owner in connection.execute(STAGING).fetchall():
+                if connection.execute("SELECT pg_try_advisory_lock($1::bigint)", [owner]).fetchall()[0][0]:
+                    connection.execute(f"DROP TABLE IF EXISTS {name}")
 
     def _find(self) -> tuple[str, str]:
         if self.joint.is_open:
@@ -225,7 +226,7 @@ class PostgresTable(SqlTable):
                 connection.execute(f"REVOKE ALL ON {name} FROM {grantee}".encode())
         return name
 
-    def load(self, rows: DataFrame) -> StagingTable:
+    def load(self, rows: DataFrame, key: Sequence[str] = ()) -> StagingTable:
         name = self._new_staging([*self.definitions(rows.schema), f"{quote(TASK)} bigint"])
         copy = partial(postgres.copy_in, self._info, name, listed([*rows.columns, TASK]))
         texts = rows.select(*(postgres.for_copy(field).alias(f"c{n}") for n, field in enumerate(rows.schema)))

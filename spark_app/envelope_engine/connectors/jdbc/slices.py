@@ -1,10 +1,10 @@
 """An overwrite's `where`, as a condition that picks the same rows in a database as it does in Spark.
 
 Only comparisons of columns with constants are taken. The runtime computes each constant in its column's type, and they
-reach the database as one staged row. So no database parses a user's text, or reads a time in a zone of its own.
+reach the database as rows' values do. So no database parses a user's text, or reads a time in a zone of its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -83,16 +83,16 @@ class SqlSlice:
 
     def condition(
         self,
-        constants: str,
+        constants: Sequence[str],
         selected: Callable[[T.StructField], str],
         comparable: Callable[[T.StructField, str, bool], str],
     ) -> str:
-        """On the table `t`. `constants` is where they are staged, and the functions are those of `SqlTable`."""
+        """On the table `t`. The arguments come from the `SqlTable`."""
 
         def test(field: T.StructField, operator: str, number: int | None) -> str:
             if number is None:
                 return f"{selected(field)} {operator}"
-            sides = (selected(field), f"(SELECT envelope_{number} FROM {constants} AS c)")
+            sides = (selected(field), constants[number])
             return f" {operator} ".join(comparable(field, side, operator in MIRRORED) for side in sides)
 
         return self._template.format(*(test(*each) for each in self._tests))

@@ -5,17 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pyspark.sql import DataFrame
+from pyspark.sql.types import DecimalType
 
 from envelope_engine.core.errors import RunError
+from envelope_engine.core.quoting import quoted
 from envelope_engine.sdk.context import Context
 from envelope_engine.spec.options.stores.jdbc import JdbcConnection
 
 ROWS = Path(__file__).with_name("JdbcRows.java")
 FOREIGN_PART = r'[\w$#]+|"[^"]+"|`[^`]+`|\[[^\]]+\]'
-# The server would spell a TIMESTAMP in its own zone, and the driver read that in another.
-MYSQL_IN_UTC = {"connectionTimeZone": "+00:00", "forceConnectionTimeZoneToSession": "true"}
-# MySQL's driver would hold a whole result in memory, and read a 5 in a TINYINT(1) as true.
-MYSQL_READING = {"useCursorFetch": "true", "tinyInt1isBit": "false"}
 
 
 def spark_options(context: Context, database: JdbcConnection) -> dict[str, str]:
@@ -27,8 +25,6 @@ def spark_options(context: Context, database: JdbcConnection) -> dict[str, str]:
         options |= {"driver": "org.postgresql.Driver", "preferTimestampNTZ": "true"}
     else:
         options["driver"] = _driver_class(context, database)
-    if database.dialect == "mysql" and not database.parameters.keys() & {*MYSQL_IN_UTC, "serverTimezone"}:
-        options |= MYSQL_IN_UTC
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -44,9 +40,19 @@ def _driver_class(context: Context, database: JdbcConnection) -> str:
 def read(context: Context, database: JdbcConnection, options: Mapping[str, str]) -> DataFrame:
     # PostgreSQL's driver would hold a whole result in memory.
     reading = {"fetchsize": "10000"}
-    if database.dialect == "mysql":
-        reading |= {name: value for name, value in MYSQL_READING.items() if name not in database.parameters}
-    return context.spark.read.format("jdbc").options(**spark_options(context, database), **reading, **options).load()
+    return load(context, spark_options(context, database) | reading | dict(options))
+
+
+def load(context: Context, options: Mapping[str, str]) -> DataFrame:
+    """Spark would round a decimal of over 38 digits, to make room before the point. Too large a value now fails."""
+    reader = context.spark.read.format("jdbc").options(**options)
+    rows = reader.load()
+    whole = [
+        f"{quoted(field.name)} DECIMAL(38, {field.metadata['scale']})"
+        for field in rows.schema
+        if isinstance(field.dataType, DecimalType) and field.dataType.scale < field.metadata.get("scale", 0) <= 38
+    ]
+    return reader.load(customSchema=", ".join(whole)) if whole else rows
 
 
 def foreign_name(name: str) -> str:

@@ -6,7 +6,7 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -16,9 +16,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from envelope_engine.connectors.jdbc import sqlite
+from envelope_engine.connectors.jdbc.copying_table import CopyingTable
 from envelope_engine.connectors.jdbc.foreign_keys import ForeignKey
 from envelope_engine.connectors.jdbc.shared_connections import shared
-from envelope_engine.connectors.jdbc.sql_table import LEDGER, SqlCommit, SqlTable, StagingTable
+from envelope_engine.connectors.jdbc.sql_table import LEDGER, SqlCommit, StagingTable
 from envelope_engine.connectors.jdbc.table_names import name_parts
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quote
@@ -78,7 +79,7 @@ class SqliteFile(SqlCommit):
         self.connection.close()
 
 
-class SqliteTable(SqlTable):
+class SqliteTable(CopyingTable):
     parameter = "?"
     ledger = f"main.{LEDGER}"
     joint: SqliteFile
@@ -163,7 +164,7 @@ class SqliteTable(SqlTable):
         name = quote(f"{MEMORY}_{self._table}")
         return SqliteTable(self.context, self.options.model_copy(update={"table": name}))
 
-    def load(self, rows: DataFrame) -> StagingTable:
+    def load(self, rows: DataFrame, key: Sequence[str] = ()) -> StagingTable:
         name, count = f"temp.staging{next(self.joint.numbers)}", 0
         self.execute(f"CREATE TABLE {name} ({', '.join(self.definitions(rows.schema))})")
         insert = f"INSERT INTO {name} VALUES ({', '.join('?' * len(rows.columns))})"

@@ -3,6 +3,7 @@
 import re
 
 from envelope_engine.core.errors import RunError
+from envelope_engine.core.quoting import quote
 
 PART = r'"(?:[^"]|"")+"|[^".]+'
 
@@ -19,3 +20,8 @@ def name_parts(table: str, fold: bool) -> list[str]:
         return part.lower() if fold and re.fullmatch(r"\w+", part, re.ASCII) else part
 
     return [plain(part) for part in found.groups() if part]
+
+
+def mysql_name_parts(table: str) -> list[str]:
+    """Its own quotes are backticks."""
+    return name_parts(re.sub(r"`((?:[^`]|``)+)`", lambda found: quote(found[1].replace("``", "`")), table), fold=False)

@@ -45,7 +45,7 @@ class Column:
     __eq__, __ne__, eqNullSafe = _binary(exp.EQ), _binary(exp.NEQ), _binary(exp.NullSafeEQ)  # type: ignore[assignment]
     __lt__, __le__, __gt__, __ge__ = _binary(exp.LT), _binary(exp.LTE), _binary(exp.GT), _binary(exp.GTE)
     __add__, __sub__, __mul__, __truediv__ = _binary(exp.Add), _binary(exp.Sub), _binary(exp.Mul), _binary(exp.Div)
-    __and__, __or__, rlike = _binary(exp.And), _binary(exp.Or), _binary(exp.RegexpLike)
+    __mod__, __and__, __or__, rlike = _binary(exp.Mod), _binary(exp.And), _binary(exp.Or), _binary(exp.RegexpLike)
 
     def __invert__(self) -> "Column":
         return _grouped(exp.Not(this=self.node))
@@ -210,7 +210,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         for names in (
             "abs ascii coalesce concat floor length md5 nullif replace split_part substring timestamp_micros trim",
             "array explode get greatest hex inline levenshtein lower size timestamp_millis to_json",
-            "try_to_timestamp unix_millis upper",
+            "date_from_unix_date try_to_timestamp unix_millis upper",
             "unix_micros avg bit_and count count_if max min sum lag lead row_number",
         )
         for name in names.split()

@@ -12,6 +12,7 @@ from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, create_model,
 from envelope_engine.core.suggestions import nearest, suggest
 from envelope_engine.spec.options import plugins, unsupported
 from envelope_engine.spec.options.base import Model, Reading, is_deferred, key, reading_of
+from envelope_engine.spec.options.datasets import DatasetName, named_by
 
 # Envelope also takes its own components by class name. Our classes have the same names.
 ENVELOPE_PACKAGE = "com.cloudera.labs.envelope."
@@ -44,6 +45,15 @@ class Options(Model):
     def addresses(self) -> list[str]:
         """What it reads or writes, as paths that are equal or nested where the data is the same."""
         return list(self.files().values())
+
+    def datasets(self) -> list[DatasetName]:
+        """The same, for lineage."""
+        return list(map(named_by, self.addresses()))
+
+    @property
+    def gives_its_dataset(self) -> bool:
+        """False for an input that runs a query on them."""
+        return True
 
     def connectors(self) -> set[str]:
         """The connectors, with their jars, that it needs on Spark from the start, besides that of its paths."""

@@ -1,6 +1,7 @@
 """Options of the `jdbc` input and output."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Self
 from urllib.parse import parse_qsl
 
@@ -9,10 +10,12 @@ from pydantic import AfterValidator, model_validator
 from envelope_engine.core.suggestions import suggest
 from envelope_engine.spec.formats.redaction import LOGIN, passwords_in
 from envelope_engine.spec.options.base import Count, Model, Name, Text, is_deferred, key
+from envelope_engine.spec.options.datasets import DatasetName, tables_in
 from envelope_engine.spec.options.inputs import Consistency, IncrementalOptions
 from envelope_engine.spec.options.outputs import WarehouseOptions
 from envelope_engine.spec.options.planners import Ability, Mutation
 from envelope_engine.spec.options.registry import any_value, built_in
+from envelope_engine.spec.options.stores import jdbc_datasets, mysql_urls
 from envelope_engine.spec.options.values import from_home
 
 # The parameters of PostgreSQL's JDBC driver, as libpq names them.
@@ -44,11 +47,6 @@ def _url(url: str) -> str:
         raise ValueError("expected jdbc:sqlite: and then a file's path, with no parameters")
     if url.startswith("jdbc:postgresql:") and LOGIN.search(url):
         raise ValueError("PostgreSQL's JDBC URLs take no user:password@; set username and password instead")
-    if url.startswith("jdbc:mariadb:"):
-        raise ValueError(
-            "Spark would read each column's name in place of its values; start the URL with jdbc:mysql: "
-            "and, for MariaDB's own driver, give it the parameter permitMysqlScheme"
-        )
     return url
 
 
@@ -64,7 +62,12 @@ class JdbcConnection(Model):
 
     @property
     def dialect(self) -> str:
-        return "" if self.url.startswith("$") else self.url.split(":")[1]
+        """MariaDB counts as `mysql`."""
+        return "" if self.url.startswith("$") else self.url.split(":")[1].replace("mariadb", "mysql")
+
+    @property
+    def login(self) -> tuple[str | None, str | None]:
+        return self.username or self.parameters.get("user"), self.password or self.parameters.get("password")
 
     @property
     def sqlite_file(self) -> str | None:
@@ -76,7 +79,34 @@ class JdbcConnection(Model):
 
     def address_of(self, table: str) -> str:
         """The same for each usual spelling of one table, and free of passwords."""
-        return f"{re.split('[?;]', self.url)[0]}/{table.replace(chr(34), '').lower().removeprefix('public.')}"
+        database, table = re.split("[?;]", self.url)[0], table.replace('"', "").lower()
+        if self.dialect != "mysql":
+            return f"{database}/{table.removeprefix('public.')}"
+        server, _, name = database.partition("//")[2].lower().partition("/")
+        *schema, table = table.replace("`", "").split(".", 1)
+        return f"jdbc:mysql://{server.removesuffix(':3306')}/{schema[0] if schema else name}/{table}"
+
+    def datasets_in(self, query: str) -> list[DatasetName]:
+        tables = tables_in(query, self.dialect)
+        return list(dict.fromkeys(jdbc_datasets.dataset_of(self.url, self.dialect, self.parameters, t) for t in tables))
+
+    def refuse_other_parameters(self, known: Sequence[str], where: str = "") -> None:
+        for name in self.parameters:
+            if name not in known and not is_deferred(name):
+                if any(name in password for password in passwords_in(self.url)):
+                    raise ValueError(
+                        "the URL has an unknown parameter after its password; write an & in a password as %26"
+                    )
+                raise ValueError(f"the URL's parameter '{name}' is not supported{where}{suggest(name, known)}")
+
+    @model_validator(mode="after")
+    def _mysql_url_is_understood(self) -> Self:
+        if self.dialect == "mysql":
+            self.forbid("with MySQL and MariaDB, whose drivers are built in", "driver")
+            self.refuse_other_parameters([*mysql_urls.UNDERSTOOD, *mysql_urls.TUNING])
+            if "${" not in self.url:
+                mysql_urls.MySqlUrl.read(self.url)
+        return self
 
 
 @built_in(
@@ -98,6 +128,13 @@ class JdbcInputOptions(JdbcConnection, IncrementalOptions):
     def addresses(self) -> list[str]:
         return [self.address_of(self.table or "")]
 
+    def datasets(self) -> list[DatasetName]:
+        return self.datasets_in(self.query or f"SELECT * FROM {self.table}")
+
+    @property
+    def gives_its_dataset(self) -> bool:
+        return not (self.query or str(self.table).lstrip().startswith("("))
+
     @property
     def shares_a_snapshot(self) -> bool:
         return self.dialect == "postgresql" and bool(self.partition_column) and not self.is_unchanging
@@ -108,7 +145,7 @@ class JdbcInputOptions(JdbcConnection, IncrementalOptions):
         return "snapshot" if self.dialect == "sqlite" or self.shares_a_snapshot else "live"
 
     def connectors(self) -> set[str]:
-        return {"postgresql"} & {self.dialect}
+        return {"postgresql", "mysql"} & {self.dialect}
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -126,18 +163,18 @@ class JdbcInputOptions(JdbcConnection, IncrementalOptions):
     native=any_value("url", "username", "password", "table", "staging_schema", "evolves"),
 )
 class JdbcOutputOptions(JdbcConnection, WarehouseOptions):
-    """Changes a table of PostgreSQL or SQLite in one transaction. Other databases take only `append`."""
+    """Changes a table of PostgreSQL, MySQL, MariaDB or SQLite in one transaction. Others take only `append`."""
 
     table: Name = key("tablename", "The table, as `name` or `schema.name`. The first run creates it.")
     staging_schema: Name | None = key(
         "staging.schema",
-        "The schema for the ledger and, in PostgreSQL, staging tables. Unset, the table's there, and else the user's.",
+        "The schema for the ledger and staging tables. Unset, the table's, or in another database the user's.",
         None,
     )
 
     @property
     def only_appends(self) -> bool:
-        return self.dialect not in ("postgresql", "sqlite", "")
+        return self.dialect not in ("postgresql", "mysql", "sqlite", "")
 
     @property
     def mutations(self) -> frozenset[Mutation]:
@@ -153,22 +190,16 @@ class JdbcOutputOptions(JdbcConnection, WarehouseOptions):
     def addresses(self) -> list[str]:
         return [self.address_of(self.table)]
 
+    def datasets(self) -> list[DatasetName]:
+        return self.datasets_in(f"SELECT * FROM {self.table}") or self.datasets_in(f'SELECT * FROM "{self.table}"')
+
     def connectors(self) -> set[str]:
         return {"postgresql"} & {self.dialect}
 
     @model_validator(mode="after")
     def _parameters_are_known(self) -> Self:
         if self.dialect == "postgresql":
-            known = [*LIBPQ_NAMES, *TRANSLATED, *TUNING]
-            for name in self.parameters:
-                if name not in known and not is_deferred(name):
-                    if any(name in password for password in passwords_in(self.url)):
-                        raise ValueError(
-                            "the URL has an unknown parameter after its password; write an & in a password as %26"
-                        )
-                    raise ValueError(
-                        f"the URL's parameter '{name}' is not supported in an output{suggest(name, known)}"
-                    )
+            self.refuse_other_parameters([*LIBPQ_NAMES, *TRANSLATED, *TUNING], " in an output")
         elif self.dialect == "sqlite":
             self.forbid(f"with {self.dialect}", "staging_schema")
         elif self.only_appends:
