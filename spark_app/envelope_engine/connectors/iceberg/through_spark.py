@@ -5,8 +5,8 @@ What depends on the table's rows is written to a branch that starts at the snaps
 """
 
 import secrets
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -122,8 +122,21 @@ class IcebergMerge(MergedTable, IcebergTableBase):
             if self.changes_nothing:
                 return
             notes = {f"spark.sql.iceberg.snapshot-property.{k}": v for k, v in self.snapshot_notes().items()}
-            with context.session.jvm.settings(notes):
+            with context.session.jvm.settings(notes), self._yielding_to_other_writers():
                 self._commit(now)
+
+    @contextmanager
+    def _yielding_to_other_writers(self) -> Iterator[None]:
+        """A catalog refuses a commit that another has overtaken since the last look, in words of its own."""
+        try:
+            yield
+        except Exception as error:
+            now = iceberg.load(self.context, self.name)
+            has_moved = (bool(now), iceberg.snapshot_of(now)) != (bool(self.table), self.snapshot)
+            depends_on_it = self.table is None or self.was_read or self.overwrites
+            if has_moved and depends_on_it and not self.is_published_among(publishes(self.context, self.name, now)):
+                raise Conflict from error
+            raise
 
     def _evolve(self, table: Any, schema: StructType) -> None:
         java_class = self.context.session.jvm.java_class

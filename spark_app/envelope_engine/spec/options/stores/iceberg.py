@@ -13,7 +13,9 @@ from envelope_engine.spec.options.registry import any_value, built_in
 from envelope_engine.spec.options.values import AnyPath
 
 CONNECTORS["iceberg"] = Connector(
-    words_in_conf=("iceberg.spark", "sql.iceberg"), table_marks={"metadata/version-hint.text": "an Iceberg table"}
+    "connectors.iceberg.spark_setup:IcebergSetup",
+    words_in_conf=("iceberg.spark", "sql.iceberg"),
+    table_marks={"metadata/version-hint.text": "an Iceberg table"},
 )
 
 
