@@ -1,6 +1,5 @@
 """DuckDB, in memory and in this process: its settings, its limits, and stopping its queries."""
 
-import hashlib
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -72,7 +71,6 @@ class Database:
         self._open: dict[duckdb.DuckDBPyConnection, bool] = {}
         self._lock, self._turn = threading.Lock(), threading.Lock()
         self._has_client = False
-        self._connection.create_function("sha512", _sha512, ["VARCHAR"], "VARCHAR")
         self._connection.create_function("java_digits", java_digits, ["DOUBLE"], "VARCHAR")
 
     def address(self, path: Location) -> str:
@@ -153,11 +151,6 @@ class Database:
     def close(self) -> None:
         self._connection.close()
         pa.default_memory_pool().release_unused()
-
-
-def _sha512(text: str) -> str:
-    """DuckDB has none of its own."""
-    return hashlib.sha512(text.encode()).hexdigest()
 
 
 def _cause(error: Exception) -> str:

@@ -199,11 +199,11 @@ def _part(of: Expressions, node: Any) -> Value:
     return refuse(node) if may_overlap and name_of(node) != "SPLIT_PART" and count != 1 else Value(sql, STRING)
 
 
-@rule(*OF_BYTES, "SHA2", forms=["{MD5|SHA1|SHA}({0})", "SHA2({0}, {0|256|512})"])
+@rule(*OF_BYTES, "SHA2", forms=["{MD5|SHA1|SHA}({0})", "SHA2({0}, {0|256})"])
 def _digest(of: Expressions, node: Any) -> Value:
     given, *size = arguments(node, 2 if name_of(node) == "SHA2" else 1)
     value, bits = of.typed(given, STRING, BINARY), of.constant(size[0], 0, 512) or 256 if size else None
-    if bits not in (None, 256) and (bits, value.type) != (512, STRING):
+    if bits not in (None, 256):
         refuse(node)
     return Value(f"{f'sha{bits}' if bits else OF_BYTES[name_of(node) or '']}({value.sql})", STRING)
 
