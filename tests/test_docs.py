@@ -23,7 +23,11 @@ def test_the_reference_follows_the_models():
 
 @pytest.mark.spark
 @pytest.mark.parametrize("snippet", SNIPPETS, ids=lambda text: " ".join(text.split()[:2]))
-def test_each_snippet_runs(snippet, tmp_path):
+def test_each_snippet_runs(snippet, tmp_path, request, monkeypatch, webhook):
+    monkeypatch.setenv("LINEAGE_TOKEN", "dummy-token")
+    snippet = re.sub(r"https://(lineage|catalog)\.example\.com", webhook.url, snippet)
+    if "jdbc:mysql" in snippet:
+        snippet = snippet.replace("jdbc:mysql://db.example.com/shop", request.getfixturevalue("mysql").url)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     documents = list(yaml.safe_load_all(snippet))
     whole = documents if "kind" in documents[0] else [pipeline(**{"steps": {"a": ONE | PRINT}} | documents[0])]

@@ -42,6 +42,13 @@ runs:
   accountAnnotations: {}
   # False, each attempt has an account of its own. True, all use driver.serviceAccount, and may write each other's reports.
   sharedAccount: false
+  # With a url, every run reports its lineage there.
+  openLineage:
+    url: ""
+    # Of the jobs. Empty, each pipeline's own.
+    namespace: ""
+    # A Secret in the pipeline's namespace, whose key `apiKey` holds the token.
+    secretName: ""
 
 # The validating webhook, with which kubectl refuses an invalid manifest. While the operator is down, all pass.
 admission:

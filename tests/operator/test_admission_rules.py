@@ -251,6 +251,21 @@ def test_the_charts_defaults_yield_to_the_pipeline_and_threads_follow_the_reques
         RunDefaults.from_json('{"driver": {"core": 1}}')
 
 
+def test_the_chart_turns_lineage_on_for_a_pipeline_that_may_choose_its_own_namespace():
+    defaults = {"openLineage": {"url": "http://lineage.example.com", "secretName": "lineage"}}
+    for own, namespace in [([], "default"), ([{"name": "OPENLINEAGE_NAMESPACE", "value": "mine"}], "mine")]:
+        file = save(pipeline({"a": ONE | PRINT}, launcher="job", spark={"env": own}))
+        done = envelope("render", file, "--run-defaults", json.dumps(defaults), program="envelope-operator")
+        [job] = (each for each in yaml.safe_load_all(done.stdout) if each["kind"] == "Job")
+        given = job["spec"]["template"]["spec"]["containers"][0]["env"]
+        assert sorted((each["name"], each.get("value")) for each in given if "LINEAGE" in each["name"]) == [
+            ("ENVELOPE_OPENLINEAGE", "on"),
+            ("OPENLINEAGE_API_KEY", None),
+            ("OPENLINEAGE_NAMESPACE", namespace),
+            ("OPENLINEAGE_URL", "http://lineage.example.com"),
+        ]
+
+
 def test_a_driver_uses_what_its_pod_has_requested(monkeypatch):
     container = {"name": "spark-kubernetes-driver", "resources": {"requests": {"cpu": "500m", "memory": "1.5Gi"}}}
     spark = {"driver": {"template": {"spec": {"containers": [container]}}}}

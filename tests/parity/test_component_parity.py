@@ -179,6 +179,9 @@ def test_everything_on_the_allow_list_has_a_case():
             used.update(entries_used(model))
     # The separator's default is written too, and no other value stands for it.
     used.add((("output", "filesystem"), "separator", repr(",")))
+    # Its own tests hold both runtimes to the same events.
+    lineage = BUILT_IN["event handler"]["openlineage"].native
+    used |= {(("event handler", "openlineage"), *name) for name in [(), *zip(lineage)]}
     # Validation refuses these.
     used |= {(("rule", name), "quarantine") for name in ("count", "checkschema")}
     declared = {(kind, name): entry.native for kind in BUILT_IN for name, entry in BUILT_IN[kind].items()}

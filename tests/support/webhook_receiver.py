@@ -1,4 +1,4 @@
-"""A stand-in for Slack, Teams or a token endpoint: an HTTP server on loopback that keeps what it accepts."""
+"""A stand-in for Slack, Teams, a token endpoint or a lineage server. It keeps what it accepts."""
 
 import json
 import threading
@@ -16,6 +16,7 @@ class WebhookReceiver(ThreadingHTTPServer):
 
     def reset(self):
         self.received, self.status, self.answer, self.retry_after, self.calls = [], 200, {}, None, []
+        self.logins = set()
 
     def __exit__(self, *_):
         self.shutdown()
@@ -27,6 +28,7 @@ class _Handler(BaseHTTPRequestHandler):
         text = self.rfile.read(int(self.headers["Content-Length"])).decode()
         body = json.loads(text) if "json" in self.headers["Content-Type"] else dict(parse_qsl(text))
         self.server.calls.append(time.monotonic())
+        self.server.logins.add(self.headers["Authorization"])
         if self.server.status == 200:
             self.server.received.append(body)
         self.send_response(self.server.status)

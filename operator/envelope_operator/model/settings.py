@@ -13,6 +13,12 @@ DEFAULT_IMAGE = "envelope-engine:0.1.0"
 DEFAULT_SERVICE_ACCOUNT = "envelope-driver"
 
 
+class Lineage(Model):
+    url: Text = key(None, "The OpenLineage server. Empty, runs report to none.", "")
+    namespace: Text = key(None, "Of the jobs. Empty, each pipeline's own.", "")
+    secret: Text = key("secretName", "A Secret in the pipeline's namespace whose key `apiKey` is the token.", "")
+
+
 class RunDefaults(Model):
     """The chart's `runs`. What a pipeline sets comes first."""
 
@@ -24,6 +30,7 @@ class RunDefaults(Model):
     executor: Pod = key(None, "The executors' size and template.", Pod())
     account_annotations: dict[str, Text] = key("accountAnnotations", "Of the drivers' accounts.", {})
     shares_account: bool = key("sharedAccount", "Drivers run under the shared account, not each under its own.", False)
+    lineage: Lineage = key("openLineage", "Where every run reports its lineage.", Lineage())
 
     @classmethod
     def from_json(cls, text: str) -> Self:

@@ -75,7 +75,7 @@ def render_run(resource: Object, admitted: Admitted, run: RunStatus, settings: S
         run.publish_id,
         run.parameters or {},
     )
-    pods = with_defaults(admitted.spec, settings.defaults)
+    pods = with_defaults(admitted.spec, settings.defaults, attempt.namespace)
     pods = pods.model_copy(update={"service_account": run.account})
     whole = admitted.spec.model_copy(update={"spark": pods})
     kind, report = LAUNCHERS[admitted.spec.launcher], resources.report_name(name)

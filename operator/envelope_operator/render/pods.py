@@ -7,11 +7,12 @@ from datetime import datetime
 from typing import Any
 
 from envelope_engine.spec.model.pipeline import PipelineSpec
-from envelope_engine.spec.model.pods import KEYTAB, Pod, SparkPods
+from envelope_engine.spec.model.pods import KEYTAB, EnvVar, Pod, SparkPods
 from envelope_engine.spec.model.run_policy import FIRST_ATTEMPT, PUBLISH_ID
 from envelope_engine.spec.options.base import Model
+from envelope_engine.spec.options.handlers import LINEAGE_SWITCH
 from envelope_operator.model.resources import Object, report_name
-from envelope_operator.model.settings import RunDefaults
+from envelope_operator.model.settings import Lineage, RunDefaults
 
 SPEC_FOLDER, SPEC_KEY = "/etc/envelope/run", "pipeline.yaml"
 SPEC_VOLUME = "envelope-run"
@@ -48,7 +49,7 @@ class Attempt:
         ]
 
 
-def with_defaults(spec: PipelineSpec, defaults: RunDefaults) -> SparkPods:
+def with_defaults(spec: PipelineSpec, defaults: RunDefaults, namespace: str) -> SparkPods:
     pods, application = spec.spark, spec.application
 
     def completed(pod: Pod, given: Pod, cores: int | None, memory: str | None) -> Pod:
@@ -61,8 +62,10 @@ def with_defaults(spec: PipelineSpec, defaults: RunDefaults) -> SparkPods:
         }
         return pod.model_copy(update=values)
 
+    own = {variable.name for variable in pods.env}
     return pods.model_copy(
         update={
+            "env": [*(each for each in _lineage_env(defaults.lineage, namespace) if each.name not in own), *pods.env],
             "image_pull_secrets": list(dict.fromkeys([*pods.image_pull_secrets, *defaults.pull_secrets])),
             "labels": defaults.labels | pods.labels,
             "annotations": defaults.annotations | pods.annotations,
@@ -72,6 +75,20 @@ def with_defaults(spec: PipelineSpec, defaults: RunDefaults) -> SparkPods:
             ),
         }
     )
+
+
+def _lineage_env(lineage: Lineage, namespace: str) -> list[EnvVar]:
+    values = {
+        LINEAGE_SWITCH: "on",
+        "OPENLINEAGE_URL": lineage.url,
+        "OPENLINEAGE_NAMESPACE": lineage.namespace or namespace,
+    }
+    variables: list[Object] = [{"name": name, "value": value} for name, value in values.items()]
+    if lineage.secret:
+        # A namespace that lacks it still runs its pipelines.
+        source = {"name": lineage.secret, "key": "apiKey", "optional": True}
+        variables.append({"name": "OPENLINEAGE_API_KEY", "valueFrom": {"secretKeyRef": source}})
+    return [EnvVar.read(each) for each in variables] if lineage.url else []
 
 
 def _over(own: Any, default: Any) -> Any:

@@ -99,7 +99,7 @@ class Run:
 
     def _announce(self) -> None:
         pipeline, emit = self.pipeline, self.recorder.emit
-        self.recorder.register(pipeline.spec.application.event_handlers)
+        self.recorder.register(pipeline)
         emit(EventType.PIPELINE_STARTED, f"Pipeline '{pipeline.name}' started, as the run {self.recorder.run_id}")
         emit(
             EventType.STEPS_EXTRACTED,

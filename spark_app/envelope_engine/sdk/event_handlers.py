@@ -1,20 +1,48 @@
 """What an event handler implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from envelope_engine.core.events import FREE_EVENT_TYPES, Event, EventType
+from envelope_engine.core.report import RunReport
+from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.options.handlers import HandlerOptions
-from envelope_engine.spec.options.registry import Component
+from envelope_engine.spec.options.registry import Component, Options
 
 if TYPE_CHECKING:
+    from pyspark.sql.types import StructType
+
     from envelope_engine.sdk.context import Context
 
 OptionsT = TypeVar("OptionsT", bound=HandlerOptions)
 
 
+@dataclass(frozen=True)
+class Transfer:
+    """An input that was read, or an output that was published."""
+
+    options: Options
+    schema: "StructType | None"
+    # Of an output. In a stream, those of the latest batch.
+    rows: int | None = None
+    replaces_all: bool = False
+
+
+@dataclass(frozen=True)
+class RunSoFar:
+    pipeline: Pipeline
+    report: RunReport
+    # By step.
+    inputs: Mapping[str, Transfer]
+    outputs: Mapping[str, Transfer]
+
+
 class EventHandler(Component[OptionsT], ABC):
+    # Set before the first event.
+    run: Callable[[], RunSoFar]
+
     @property
     def event_types(self) -> Collection[EventType]:
         """The types that this handler takes."""

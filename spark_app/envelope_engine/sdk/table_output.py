@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.report import RowChanges
@@ -92,6 +93,10 @@ class TablePlan(Staged):
     @property
     def creates_table(self) -> bool:
         return self.table.schema is None and bool(self.changes)
+
+    @property
+    def schema_after(self) -> StructType | None:
+        return self.planned.view.schema or next((change.rows.schema for change in self.changes), None)
 
     def check_after(self, creator: "TablePlan") -> None:
         """It will be planned again once `creator` has made the table, and then it is too late to fail."""

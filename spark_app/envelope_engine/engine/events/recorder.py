@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +10,10 @@ from envelope_engine.core.debugging import log_traceback
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.core.events import Event, EventType
 from envelope_engine.core.report import ReportedEvent, RunReport
-from envelope_engine.sdk.event_handlers import EventHandler
+from envelope_engine.sdk.event_handlers import EventHandler, RunSoFar, Transfer
 from envelope_engine.spec.formats.redaction import Redactor
-from envelope_engine.spec.options.handlers import HandlerOptions, LogHandlerOptions
+from envelope_engine.spec.model.pipeline import Pipeline
+from envelope_engine.spec.options.handlers import HandlerOptions, with_implied
 
 if TYPE_CHECKING:
     from envelope_engine.sdk.context import Context
@@ -33,6 +34,9 @@ class Recorder:
         self.is_repeating = False
         # For a page, which shows every step's rows.
         self.counts_rows = False
+        # By step.
+        self.inputs: dict[str, Transfer] = {}
+        self.outputs: dict[str, Transfer] = {}
         self._report = RunReport(run_id=run_id)
         self._handlers: list[EventHandler[Any]] = []
         self._lock = threading.RLock()
@@ -57,12 +61,11 @@ class Recorder:
         with self._lock:
             return self._report.model_copy(deep=True)
 
-    def register(self, handlers: Sequence[HandlerOptions]) -> None:
-        if not any(isinstance(options, LogHandlerOptions) for options in handlers):
-            handlers = [LogHandlerOptions(type="log"), *handlers]
-        for options in handlers:
+    def register(self, pipeline: Pipeline) -> None:
+        for options in with_implied(pipeline.spec.application.event_handlers):
             with self._shielded(options):
-                self._handlers.append(options.create())
+                self._handlers.append(handler := options.create())
+                handler.run = lambda: RunSoFar(pipeline, self.snapshot(), dict(self.inputs), dict(self.outputs))
 
     def wants(self, event_type: EventType) -> bool:
         return any(event_type in handler.event_types for handler in self._handlers)

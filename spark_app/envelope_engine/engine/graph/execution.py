@@ -20,6 +20,7 @@ from envelope_engine.engine.graph.roles import Caching, Selection, Sinks, Source
 from envelope_engine.engine.graph.scheduler import Job, run_graph
 from envelope_engine.engine.graph.state import GraphState
 from envelope_engine.sdk.context import Context, Translated
+from envelope_engine.sdk.event_handlers import Transfer
 from envelope_engine.sdk.failures import blaming
 from envelope_engine.spec.model.steps import ERRORED, DataStep, DecisionStep, LoopStep, TaskStep
 from envelope_engine.spec.options.derivers import SqlDeriverOptions
@@ -171,6 +172,8 @@ class Execution:
             self._register(node.name + ERRORED, made.errored)
             made = made.rows
         rows = self.caching.kept(node, step, partition(step, made))
+        if step.input:
+            self.state.recorder.inputs[node.name] = Transfer(step.input, rows.schema)
         self._register(node.name, rows.hint("broadcast") if step.small else rows)
         return rows
 

@@ -12,9 +12,11 @@ from envelope_engine.engine.events.recorder import Recorder
 from envelope_engine.engine.graph import places
 from envelope_engine.engine.graph.live_graph import LiveGraph, Node
 from envelope_engine.sdk.context import Context
+from envelope_engine.sdk.event_handlers import Transfer
 from envelope_engine.sdk.failures import blaming
 from envelope_engine.sdk.outputs import JointCommit, Staged
 from envelope_engine.sdk.table_output import TablePlan
+from envelope_engine.spec.model.steps import DataStep
 
 
 @dataclass
@@ -140,6 +142,7 @@ class Publisher:
             report.already_published += [step] * (is_repeat and not report.stream)
             if (own := report.steps.get(step)) and not report.stream and (is_repeat or staged.rows is not None):
                 own.rows, own.changes = (None, None) if is_repeat else (staged.rows, staged.counts)
+        self._note_output(step, staged, is_repeat)
         self._pending.pop(step).staged.close()
         rows = "its rows" if staged.rows is None else f"{staged.rows:,} row(s)"
         self.recorder.emit(
@@ -151,6 +154,13 @@ class Publisher:
             time_taken_ns=pending.nanoseconds,
             **({"already_published": True} if is_repeat else {}),
         )
+
+    def _note_output(self, step: str, staged: Staged, is_repeat: bool) -> None:
+        own = self.graph.nodes[step].step if step in self.graph.nodes else None
+        if isinstance(own, DataStep) and own.output:
+            schema = staged.schema_after if isinstance(staged, TablePlan) else self.context.steps[step].schema
+            rows = None if is_repeat else staged.rows
+            self.recorder.outputs[step] = Transfer(own.output, schema, rows, staged.replaces == "all" and not is_repeat)
 
     def discard(self) -> None:
         while self._pending:

@@ -1,13 +1,18 @@
 """Options of event handlers."""
 
+import os
+from collections.abc import Sequence
 from typing import Self
 
 from pydantic import model_validator
 
-from envelope_engine.spec.options.base import key
+from envelope_engine.spec.options.base import Name, Text, key
 from envelope_engine.spec.options.outputs import OutputOptions
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.registry import EVERY_OPTION, Options, any_value, built_in
+
+# Set to `on`, it gives every run the `openlineage` handler.
+LINEAGE_SWITCH = "ENVELOPE_OPENLINEAGE"
 
 
 class HandlerOptions(Options):
@@ -34,3 +39,19 @@ class OutputHandlerOptions(HandlerOptions):
         if Mutation.INSERT not in self.output.accepts:
             raise ValueError(f"the {self.output.type} output does not take inserts")
         return self
+
+
+@built_in("openlineage", "engine.events.openlineage_handler:OpenLineageEventHandler", native=EVERY_OPTION)
+class OpenLineageOptions(HandlerOptions):
+    """Tells an OpenLineage server of the run's inputs, outputs, schemas, row counts and checks."""
+
+    url: Name | None = key(None, "The server. Unset, `OPENLINEAGE_URL` or the client's own settings.", None)
+    endpoint: Name | None = key(None, "The path under the URL. Unset, `api/v1/lineage`.", None)
+    api_key: Text | None = key("api-key", "The bearer token. Write `${NAME}`, to take it from the environment.", None)
+    namespace: Name | None = key(None, "The job's namespace. Unset, `OPENLINEAGE_NAMESPACE` or `default`.", None)
+
+
+def with_implied(handlers: Sequence[HandlerOptions]) -> list[HandlerOptions]:
+    implied: list[HandlerOptions] = [LogHandlerOptions(type="log")]
+    implied += [OpenLineageOptions(type="openlineage")] * (os.environ.get(LINEAGE_SWITCH) == "on")
+    return [*(each for each in implied if all(own.type != each.type for own in handlers)), *handlers]

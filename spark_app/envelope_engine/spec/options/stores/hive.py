@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from envelope_engine.spec.options.base import Name, TextMap, key
 from envelope_engine.spec.options.connectors import CONNECTORS, Connector
+from envelope_engine.spec.options.datasets import DatasetName, tables_in
 from envelope_engine.spec.options.inputs import Consistency, InputOptions
 from envelope_engine.spec.options.outputs import OutputOptions, Partitioning
 from envelope_engine.spec.options.planners import Mutation
@@ -37,6 +38,14 @@ class HiveInputOptions(InputOptions):
 
     def addresses(self) -> list[str]:
         return [hive_address(self.table or "")]
+
+    def datasets(self) -> list[DatasetName]:
+        tables = tables_in(self.query or f"SELECT * FROM {self.table}", "hive")
+        return [DatasetName("hive", ".".join(["default", *parts][-2:]).lower()) for parts in tables]
+
+    @property
+    def gives_its_dataset(self) -> bool:
+        return not self.query
 
     def connectors(self) -> set[str]:
         return {"hive"}
@@ -69,6 +78,9 @@ class HiveOutputOptions(Partitioning, OutputOptions):
 
     def addresses(self) -> list[str]:
         return [hive_address(self.table)]
+
+    def datasets(self) -> list[DatasetName]:
+        return HiveInputOptions(type="hive", table=self.table).datasets()
 
     def connectors(self) -> set[str]:
         return {"hive"}
