@@ -59,6 +59,7 @@ def typesafe(java):
 
 
 SAME = [
+    '{"a.b": 1.10, "c": [true, null, -0, 1E+3, "${x}\\u00e9"], "d": {"e": 1}, "d": {"f": {}}, "g": 1, "g": null, "": []}',
     "a = 512m, b = 10s, c = 1 day sales, d = 5 minutes\ne = 4G",
     r'a = "\u0001", b = "a\/b", c = "\t\n\\\"", d = "\ud83d\ude00é"',
     "a = 007, b = 1.10, c = 1e3, d = 1E+3, e = -0, f = 1.2.3, g = 2017-05-01, h = x${a}y${b}, i = 12345678901234567890",

@@ -1,5 +1,6 @@
 """HOCON, JSON and Java properties as one resolved tree, with their includes."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from envelope_engine.spec.formats.hocon_resolution import Resolver, Unknowable, 
 from envelope_engine.spec.formats.hocon_syntax import Include, KeyPath, Parser, Section
 from envelope_engine.spec.formats.substitution import Layers
 from envelope_engine.spec.formats.text_files import ConfigFormat, format_of, read_text
-from envelope_engine.spec.formats.tree import Tree, flatten
+from envelope_engine.spec.formats.tree import Tree, as_text, flatten
 
 # Lowest first, as Typesafe Config merges them for an include with no extension.
 EXTENSIONS = (".properties", ".json", ".conf")
@@ -39,7 +40,7 @@ class _Files:
             raise ConfigError(f"with its includes, the configuration is larger than {limits.MAX_CONFIG_BYTES:,} bytes")
         if file_format == "properties":
             return _properties(text)
-        return Parser(name, scope, lambda include: self._include(include, folder)).parse(text)
+        return _plain_json(text) or Parser(name, scope, lambda include: self._include(include, folder)).parse(text)
 
     def _include(self, include: Include, folder: Path) -> Section:
         if include.kind in ("url", "classpath") or re.match(r"\w+://", include.name):
@@ -73,6 +74,23 @@ class _Files:
         section = self.parse(text, format_of(path.name), path.parent, str(path), include.scope)
         self.open.pop()
         return section
+
+
+def _plain_json(text: str) -> Section | None:
+    """What the parser of HOCON would give, in a hundredth of its time. That one words all errors."""
+
+    def converted(value: Any, depth: int) -> Any:
+        if depth > limits.MAX_DEPTH:
+            raise RecursionError
+        if isinstance(value, tuple):
+            return Section([(name, converted(child, depth + 1)) for name, child in value])
+        return [converted(item, depth + 1) for item in value] if isinstance(value, list) else as_text(value)
+
+    try:
+        tree = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str, parse_constant=str)
+        return converted(tree, 1) if isinstance(tree, tuple) else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def _properties(text: str) -> Section:

@@ -12,10 +12,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pyhocon import ConfigException, ConfigFactory
-from pyhocon.config_tree import ConfigSubstitution, ConfigValues
-from pyparsing import ParseBaseException
-
 from envelope_engine.core.errors import ConfigError
 from envelope_engine.spec.formats import limits
 
@@ -122,6 +118,9 @@ class Parser:
         self._within: list[str] = []
 
     def parse(self, text: str) -> Section:
+        from pyhocon import ConfigException, ConfigFactory  # Slow to import, and JSON does without.
+        from pyparsing import ParseBaseException
+
         masked = self._mask(text)
         try:
             with PARSER:
@@ -215,6 +214,8 @@ class Parser:
         return definition
 
     def _definition(self, value: Any, path: KeyPath, line: int) -> Definition:
+        from pyhocon.config_tree import ConfigSubstitution, ConfigValues
+
         if isinstance(value, dict):
             return self._section(value, path)
         if isinstance(value, list):

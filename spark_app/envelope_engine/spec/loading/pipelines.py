@@ -195,7 +195,7 @@ def _gather(manifest: Manifest) -> Tree:
 def _read_config(today: date, manifest: Manifest, written: Tree, layers: Layers, warnings: list[str]) -> Tree | None:
     """None where only the driver can read it."""
     from envelope_engine.spec.formats.hocon_resolution import Unknowable
-    from envelope_engine.spec.loading.envelope_files import read_file  # pyparsing is slow to import.
+    from envelope_engine.spec.loading.envelope_files import read_file  # Manifests with steps do without.
 
     if "steps" in written:
         raise ConfigError("set only one of 'steps', 'config' and 'configFrom'")

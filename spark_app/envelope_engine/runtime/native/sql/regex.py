@@ -56,7 +56,10 @@ def _matches(of: Expressions, node: Any) -> Value:
         text, pattern, _ = _operands(of, node, 2, 2)
     else:
         text, pattern = taken_as(subject(of, node), STRING, node), portable(of.text(node.expression))
-    return _applied(text, pattern, "regexp_matches({text}, {pattern})", BOOLEAN)
+    if pattern.may_be_empty:
+        return _applied(text, pattern, "regexp_matches({text}, {pattern})", BOOLEAN)
+    # DuckDB computes this once for each entry of a Parquet dictionary, but the other for each row.
+    return _applied(text, pattern, "(regexp_extract({text}, {pattern}) <> '')", BOOLEAN)
 
 
 @rule("REGEXP_REPLACE", forms=[f"REGEXP_REPLACE({{0}}, '{PATTERNS}', '{{|_|<$0>|$1}}')"])
