@@ -13,15 +13,12 @@ spec:
     orders:
       input: {type: filesystem, format: csv, header: true, infer-schema: true, path: "${data}"}
     revenue:
-      dependencies: [orders]
-      deriver:
-        type: sql
-        query.literal: |
-          SELECT region, COUNT(*) AS orders, ROUND(SUM(quantity * unit_price), 2) AS revenue
-          FROM orders
-          WHERE ordered_on >= '${since}'
-          GROUP BY region
-          ORDER BY revenue DESC
+      sql: |
+        SELECT region, COUNT(*) AS orders, ROUND(SUM(quantity * unit_price), 2) AS revenue
+        FROM orders
+        WHERE ordered_on >= '${since}'
+        GROUP BY region
+        ORDER BY revenue DESC
       print.data.enabled: true
       planner: {type: overwrite}
       output: {type: filesystem, format: parquet, path: out/revenue}

@@ -28,21 +28,15 @@ spec:
 
     # Each sale, with the customer as they were then. Running a day again replaces that day.
     facts:
-      dependencies: [sales, customers_result]
-      deriver:
-        type: sql
-        query.literal: |
-          SELECT s.*, to_date(s.sold_at) AS day, c.customer_key, c.city
-          FROM sales s LEFT JOIN customers_result c
-            ON c.id = s.customer AND s.sold_at BETWEEN c.valid_from AND c.valid_to
+      sql: |
+        SELECT s.*, to_date(s.sold_at) AS day, c.customer_key, c.city
+        FROM sales s LEFT JOIN customers_result c
+          ON c.id = s.customer AND s.sold_at BETWEEN c.valid_from AND c.valid_to
       planner: {type: overwrite, where: "day = '${logical_date}'"}
       output: {type: delta, path: out/lake/facts, partition.by: [day], evolve: true}
 
     revenue:
-      dependencies: [facts]
-      deriver:
-        type: sql
-        query.literal: SELECT day, city, sum(cents) AS cents FROM facts GROUP BY day, city
+      sql: SELECT day, city, sum(cents) AS cents FROM facts GROUP BY day, city
       planner: {type: overwrite, where: "day = '${logical_date}'"}
       output: {type: jdbc, url: "${SHOP_URL}", tablename: revenue}
 

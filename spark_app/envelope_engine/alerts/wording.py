@@ -94,7 +94,8 @@ def _outcome(report: RunReport, has_failures: bool) -> str:
         return "these checks are not blocking, so its outputs were published." if has_failures else "it succeeded."
     published = f"Published: {', '.join(report.published)}." if report.published else "No output was published."
     # A driver that was killed could not say what it had published.
-    return f"it stopped: {report.error}. {published if report.exit_code is not None else ''}".strip()
+    cause = f"it was {report.error}" if f"{report.error}".startswith("stopped by") else f"it stopped: {report.error}"
+    return f"{cause}. {published if report.exit_code is not None else ''}".strip()
 
 
 def _one_line(text: str) -> str:
