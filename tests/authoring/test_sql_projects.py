@@ -93,6 +93,8 @@ def test_a_bundle_runs_as_its_folder_does_with_its_environments_parameters():
     Path("bundle.yaml").write_text(command("bundle", "project", "-p", "@prod.yaml", "-p", "who=${x}").stdout)
     succeed("bundle.yaml", runtime="native")
     assert rows() == [("${X}",)]
+    Path("prod.yaml").write_text("who:")
+    assert "prod.yaml: 'who' has no value" in command("validate", "project", "-p", "@prod.yaml").stderr
     assert "take it from a Secret" in command("bundle", "project", "-p", "db_password=x").stderr
     Path("project/last.sql").write_text("\nSELECT s, FROM base")
     assert "project/last.sql:2: a stray comma" in command("validate", "project").stderr

@@ -224,4 +224,6 @@ def _parameters_in(path: Path) -> dict[str, str]:
         documents = read_documents(read_text(path))
         if len(documents) > 1 or any(not isinstance(each, dict) or "apiVersion" in each for each in documents):
             raise ConfigError("expected names and their values, as in 'lake: s3://lake/prod'")
+        for name in (name for each in documents for name, value in each.items() if value is None):
+            raise ConfigError(f"'{name}' has no value; write \"\" for empty text, or remove the line")
         return PipelineSpec.read({"parameters": documents[0] if documents else {}}).parameters

@@ -39,7 +39,7 @@ def explained() -> Iterator[None]:
 
 @cache
 def _tls_context(mode: str, authority_file: str | None) -> ssl.SSLContext:
-    if mode in ("trust", "preferred"):
+    if mode == "trust":
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         return context
