@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 __all__ = ["PipelineFailed", "RunReport", "run"]
-# The choice of runtime and the S3 settings belong to the whole process.
+# The choice of runtime and Spark's context belong to the whole process.
 _one_at_a_time = threading.Lock()
 
 

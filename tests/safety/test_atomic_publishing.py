@@ -191,7 +191,7 @@ def test_a_buckets_own_kms_key_comes_first():
     keys = {"encryption.algorithm": "SSE-KMS", "encryption.key": "all", "bucket.lake.encryption.key": "own"}
     conf = {f"spark.hadoop.fs.s3a.{key}": value for key, value in keys.items()}
     storage = Storage(loaded(pipeline({"a": sql("SELECT 1") | write()}, application={"spark.conf": conf})))
-    found = [storage.locate(f"s3a://{bucket}/x").client().s3_additional_kwargs for bucket in ("lake", "other")]
+    found = [storage.locate(f"s3a://{bucket}/x").bucket.encryption for bucket in ("lake", "other")]
     assert found == [{"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key} for key in ("own", "all")]
 
 
@@ -223,7 +223,7 @@ def test_a_lease_that_is_held_for_long_is_renewed_seldom_and_still_respected(s3,
         for _ in range(5):
             confirm()
         assert "PUT" not in [method for method, _, _ in proxy.requests]
-        assert leases.S3Lease(path, path._call)._look()[1] < -80
+        assert leases.ObjectLease(path.bucket, path.key)._look()[1] < -80
 
 
 @pytest.mark.spark

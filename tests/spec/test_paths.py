@@ -31,7 +31,7 @@ def test_where_a_path_leads(base, written, meant):
 
 @pytest.mark.parametrize(
     ("base", "written", "words"),
-    [("data", "a", "paths.base: expected an hdfs:// or s3:// path"), (None, "hdfs://nn/a:b", "allows no ':'")],
+    [("data", "a", "paths.base: expected a path in s3://"), (None, "hdfs://nn/a:b", "allows no ':'")],
 )
 def test_a_wrong_one_is_explained(base, written, words):
     with pytest.raises(ConfigError, match=words):

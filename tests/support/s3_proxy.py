@@ -1,7 +1,8 @@
-"""Stands between a client and the S3 server, to watch requests and to disturb them."""
+"""Stands between a client and an object store's server, to watch requests and to disturb them."""
 
 import http.client
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -12,6 +13,12 @@ class S3Proxy:
         # Gets the method, the path and a function that passes the request on. It may give a status and an error code.
         self.meddle = lambda *_: None
 
+    def answer(self, method, path, headers, body):
+        with closing(http.client.HTTPConnection(self.upstream)) as connection:
+            connection.request(method, path, body, dict(headers))
+            found = connection.getresponse()
+            return found.status, found.getheaders(), found.read()
+
     def __enter__(self):
         proxy = self
 
@@ -19,16 +26,21 @@ class S3Proxy:
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
 
+            def content(self):
+                if self.headers.get("Transfer-Encoding") != "chunked":
+                    return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                del self.headers["Transfer-Encoding"]
+                chunks = []
+                while not chunks or chunks[-1]:
+                    chunks.append(self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2])
+                return b"".join(chunks)
+
             def relay(self):
-                body, answers = self.rfile.read(int(self.headers.get("Content-Length", 0))), []
+                body, answers = self.content(), []
                 proxy.requests.append((self.command, self.path, {k.lower(): v for k, v in self.headers.items()}))
 
                 def forward():
-                    connection = http.client.HTTPConnection(proxy.upstream)
-                    connection.request(self.command, self.path, body, dict(self.headers))
-                    answer = connection.getresponse()
-                    answers.append((answer.status, answer.getheaders(), answer.read()))
-                    connection.close()
+                    answers.append(proxy.answer(self.command, self.path, self.headers, body))
 
                 if error := proxy.meddle(self.command, self.path, forward):
                     answers.append((error[0], [], f"<Error><Code>{error[1]}</Code></Error>".encode()))
@@ -48,6 +60,7 @@ class S3Proxy:
                 pass
 
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.server.socket.listen(128)
         self.endpoint = f"http://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
         return self

@@ -1,13 +1,13 @@
 """A real S3 server on loopback: SeaweedFS."""
 
-import itertools
 import json
 import os
 
 import botocore.session
 
 from support import tools
-from support.processes import eventually, free_port, kill, start
+from support.object_server import ObjectServer
+from support.processes import eventually, free_port, start
 
 KEY, SECRET, BUCKET = "dummy-access-key", "dummy-secret-key", "lake"
 
@@ -24,28 +24,11 @@ def environment(endpoint):
     }
 
 
-class Prefix:
-    def __init__(self, server, name):
-        self.client, self.endpoint, self.name = server.client, server.endpoint, name
+class Seaweed(ObjectServer):
+    root = f"s3://{BUCKET}"
 
-    def __truediv__(self, path):
-        return f"s3://{BUCKET}/{self.name}/{path}"
-
-    def put(self, path, content):
-        self.client.put_object(Bucket=BUCKET, Key=f"{self.name}/{path}", Body=content)
-
-    def get(self, path):
-        return self.client.get_object(Bucket=BUCKET, Key=f"{self.name}/{path}")["Body"].read()
-
-    def files(self, under=""):
-        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=f"{self.name}/{under}")
-        keys = (entry["Key"] for page in pages for entry in page.get("Contents", []))
-        return sorted(key.removeprefix(f"{self.name}/") for key in keys if not key.endswith("/"))
-
-
-class Seaweed:
     def __init__(self, folder, host="127.0.0.1"):
-        self.folder, self.host, self.numbers = folder, host, itertools.count()
+        self.folder, self.host = folder, host
 
     def __enter__(self):
         rights = {KEY: [f"{action}:{BUCKET}" for action in ("Read", "Write", "List")], "admin": ["Admin"]}
@@ -75,8 +58,15 @@ class Seaweed:
         eventually(lambda: self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"x" * 4096))
         return self
 
-    def __exit__(self, *_):
-        kill(self.process)
+    def environment(self, endpoint=None):
+        return environment(endpoint or self.endpoint)
 
-    def new_prefix(self):
-        return Prefix(self, f"test{next(self.numbers)}")
+    def put(self, key, content):
+        self.client.put_object(Bucket=BUCKET, Key=key, Body=content)
+
+    def get(self, key):
+        return self.client.get_object(Bucket=BUCKET, Key=key)["Body"].read()
+
+    def objects(self, prefix):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix)
+        return {entry["Key"]: entry["Key"].endswith("/") for page in pages for entry in page.get("Contents", [])}

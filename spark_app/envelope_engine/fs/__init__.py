@@ -1,1 +1,1 @@
-"""Local files, S3 and HDFS behind one interface, with locks and atomic writes."""
+"""Local files, object storage and HDFS behind one interface, with locks and atomic writes."""

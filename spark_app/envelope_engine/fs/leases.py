@@ -6,11 +6,10 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
-from typing import Any
 from uuid import uuid4
 
 from envelope_engine.fs.location import Location
+from envelope_engine.fs.objects.bucket import Bucket, StoreFailure
 
 RENEW_SECONDS = 2.0
 # How long a lock outlives a killed holder.
@@ -19,7 +18,7 @@ POLL_SECONDS = 0.2
 # Each renewal is a version of an object. So a lock that is held for long, as a stream's is, is renewed more slowly.
 HELD_A_RENEWAL, MAX_RENEW_SECONDS, MISSED_RENEWALS = 30, 30.0, 3
 TRIES = 3
-LOST_THE_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+LOST_THE_RACE = (409, 412)
 
 
 class Lease(ABC):
@@ -86,36 +85,40 @@ class Lease(ABC):
         """Even without `wait`, it takes a moment to tell a live holder from a dead one."""
         first_seen = None
         while not self._put(None):
+            # Waiting is looking, since Google allows an object only one write a second.
             with suppress(FileNotFoundError):
-                tag, overdue = self._look()
-                if overdue > 0 and self._put(tag):
-                    return
-                first_seen = first_seen or tag
-                if not wait and tag != first_seen:
-                    raise BlockingIOError
-            time.sleep(POLL_SECONDS)
+                while True:
+                    tag, overdue = self._look()
+                    if overdue > 0 and self._put(tag):
+                        return
+                    first_seen = first_seen or tag
+                    if not wait and tag != first_seen:
+                        raise BlockingIOError
+                    time.sleep(POLL_SECONDS)
+                    if not tag:  # A folder in HDFS that is being removed.
+                        break
 
 
-class S3Lease(Lease):
-    """An object, and its ETag. It holds its holder's name, the seconds until the next renewal, and a random part."""
+class ObjectLease(Lease):
+    """An object, and its tag. It holds its holder's name, the seconds until the next renewal, and a random part."""
 
-    def __init__(self, path: Location, call: Callable[..., Any]) -> None:
-        """`call` makes a request of S3's API about that object."""
-        super().__init__(str(path))
-        self.path, self._call, self._holder = path, call, uuid4().hex.encode()
+    def __init__(self, bucket: Bucket, key: str) -> None:
+        super().__init__(bucket.root + key)
+        self._bucket, self._key, self._holder = bucket, key, uuid4().hex.encode()
 
     def _pause_after(self, seconds_held: float) -> float:
         return max(RENEW_SECONDS, min(MAX_RENEW_SECONDS, seconds_held / HELD_A_RENEWAL))
 
     def _swap(self, tag: str | None) -> str | None:
         for _ in range(TRIES):
-            body = b"%s %d %s" % (self._holder, self._pause, uuid4().hex.encode())
+            content = b"%s %d %s" % (self._holder, self._pause, uuid4().hex.encode())
             try:
-                return str(
-                    self._call("put_object", Body=body, **{"IfMatch": tag} if tag else {"IfNoneMatch": "*"})["ETag"]
-                )
-            except OSError as error:
-                if getattr(error.__cause__, "response", {}).get("Error", {}).get("Code") not in LOST_THE_RACE:
+                return self._bucket.write_if(self._key, content, tag)
+            except FileNotFoundError:
+                if tag is None:
+                    raise
+            except StoreFailure as error:
+                if error.answer.status not in LOST_THE_RACE:
                     raise
             # A write whose answer was lost, or one that only met another request, leaves the lock with this holder.
             if (tag := self._own_tag()) is None:
@@ -124,25 +127,24 @@ class S3Lease(Lease):
 
     def _own_tag(self) -> str | None:
         with suppress(FileNotFoundError):
-            tag = str(self._call("head_object")["ETag"])
-            return tag if self.path.read_bytes().startswith(self._holder) else None
+            content, tag = self._bucket.read(self._key)
+            return tag if content.startswith(self._holder) else None
         return None
 
     def _is_own(self) -> bool:
         return self._own_tag() is not None
 
     def _look(self) -> tuple[str, float]:
-        head = self._call("head_object")
-        promise = re.fullmatch(rb"\w+ ([0-9]+) \w+", self.path.read_bytes())
+        status = self._bucket.head(self._key).status
+        promise = re.fullmatch(rb"\w+ ([0-9]+) \w+", self._bucket.read(self._key)[0])
         expiry = max(
             EXPIRY_SECONDS, MISSED_RENEWALS * int(promise[1]) if promise and int(promise[1]) > RENEW_SECONDS else 0
         )
         # Both times are the server's.
-        age = parsedate_to_datetime(head["ResponseMetadata"]["HTTPHeaders"]["date"]) - head["LastModified"]
-        return head["ETag"], age.total_seconds() - expiry
+        return str(status.tag), self._bucket.server_time() - status.modified - expiry
 
     def _remove(self) -> None:
-        self.path.remove()
+        self._bucket.delete_if_there(self._key)
 
 
 class HdfsLease(Lease):

@@ -23,7 +23,7 @@ class FileStatus(NamedTuple):
 
 
 class Location(ABC):
-    """A path on this machine, in S3 or in HDFS. `str` gives it as Spark takes it, and `Storage` makes one."""
+    """A path on a disk, in object storage or in HDFS. `str` gives it as Spark takes it, and `Storage` makes one."""
 
     # Whether only Spark's JVM has the configuration and the login that reach it.
     needs_jvm: ClassVar[bool] = False
@@ -72,8 +72,12 @@ class Location(ABC):
         """For DuckDB: what makes a client with no cache, if it needs one, and the address under that client."""
         return None, str(self)
 
-    def object_store_options(self) -> dict[str, str]:
+    @property
+    def object_store_address(self) -> str:
         """For a library such as delta-rs, which has a client of its own."""
+        return str(self)
+
+    def object_store_options(self) -> dict[str, str]:
         return {}
 
     def explain(self, error: BaseException) -> str | None:

@@ -5,17 +5,17 @@ from pathlib import Path, PurePosixPath
 from envelope_engine.fs.hdfs import HdfsLocation
 from envelope_engine.fs.local import LocalLocation
 from envelope_engine.fs.location import Location
-from envelope_engine.fs.s3 import S3Location
-from envelope_engine.fs.s3_settings import S3Settings
+from envelope_engine.fs.objects.location import ObjectLocation
+from envelope_engine.fs.objects.stores import ObjectStores, root_and_key
 from envelope_engine.spec.model.pipeline import Pipeline
-from envelope_engine.spec.options.values import HDFS, S3
+from envelope_engine.spec.options.values import HDFS, REMOTE
 
 
 class Storage:
     """The file systems as one pipeline reaches them. Nothing can be changed through a read-only one."""
 
     def __init__(self, pipeline: Pipeline | None = None, is_read_only: bool = False) -> None:
-        self.s3 = S3Settings.of(pipeline.spec.application.spark_conf if pipeline else {})
+        self.objects = ObjectStores(pipeline.spec.application.spark_conf if pipeline else {})
         self.is_read_only = is_read_only
 
     def locate(self, path: str) -> Location:
@@ -23,9 +23,8 @@ class Storage:
         if path.startswith(HDFS):
             authority, _, within = path.removeprefix(HDFS).partition("/")
             return HdfsLocation(authority, PurePosixPath("/", within), self.is_read_only)
-        if path.startswith(S3):
-            bucket, _, key = path.removeprefix(S3).partition("/")
-            return S3Location(bucket, key.rstrip("/"), self.s3, self.is_read_only)
+        if path.startswith(REMOTE):
+            return ObjectLocation(*root_and_key(path), self.objects, self.is_read_only)
         return LocalLocation(Path(path), self.is_read_only)
 
     def absolute(self, path: str) -> Location:

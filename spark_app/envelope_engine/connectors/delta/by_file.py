@@ -282,7 +282,7 @@ class DeltaFiles(DeltaTableBase):
             now.table.alter.add_columns(Schema.from_json(fields.json()).fields, commit_properties=once)
         except DeltaError as error:
             raise RunError(f"Delta refused the new columns of {self.location}: {error}") from None
-        return Snapshot(self.folder, now.table)
+        return Snapshot(self.folder, now.table, now.login)
 
     def _still_fits(self, now: Snapshot | None) -> bool:
         if now is None or self.snapshot is None:
@@ -303,7 +303,7 @@ class DeltaFiles(DeltaTableBase):
         if now is None:
             options = self.folder.object_store_options()
             create_table_with_add_actions(
-                str(self.folder),
+                self.folder.object_store_address,
                 schema,
                 self._added,
                 partition_by=self._partition_by,

@@ -82,8 +82,8 @@ class _InHdfs(TableVersion):
 class Snapshot(TableVersion):
     """A table's version as delta-rs reads it."""
 
-    def __init__(self, folder: Location, table: DeltaTable) -> None:
-        self.folder, self.table = folder, table
+    def __init__(self, folder: Location, table: DeltaTable, login: Mapping[str, str]) -> None:
+        self.folder, self.table, self.login = folder, table, login
         self.version = table.version()
         self.schema = StructType.fromJson(json.loads(table.schema().to_json()))
         self.partition_columns, self.properties = table.metadata().partition_columns, table.metadata().configuration
@@ -93,7 +93,8 @@ class Snapshot(TableVersion):
         if not (folder / "_delta_log").is_dir():
             return None
         try:
-            return cls(folder, DeltaTable(str(folder), version, folder.object_store_options()))
+            login = folder.object_store_options()
+            return cls(folder, DeltaTable(folder.object_store_address, version, login), login)
         except TableNotFoundError:
             return None
         except DeltaError as error:
@@ -178,12 +179,18 @@ class Snapshot(TableVersion):
         )
         return zip(*(each.to_pylist() for each in plain), strict=True)
 
+    def _log(self) -> DeltaTable:
+        """A run may last longer than the token with which the table was opened."""
+        if (login := self.folder.object_store_options()) != self.login:
+            self.table, self.login = DeltaTable(self.folder.object_store_address, self.version, login), login
+        return self.table
+
     def has_published(self, writer: str, batch: int) -> bool:
-        latest = self.table.transaction_version(app_id(writer))
+        latest = self._log().transaction_version(app_id(writer))
         return latest is not None and latest >= batch
 
     def commit_notes(self) -> list[str]:
-        return [commit.get("userMetadata") or "" for commit in self.table.history()]
+        return [commit.get("userMetadata") or "" for commit in self._log().history()]
 
     def read(self, session: Session) -> DataFrame:
         if not self.goes_by_file(session):

@@ -7,7 +7,7 @@ from pyiceberg.io import FileIO, InputFile, OutputFile
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs.location import Location
 from envelope_engine.fs.storage import Storage
-from envelope_engine.spec.options.values import S3
+from envelope_engine.spec.options.values import SPELLINGS
 
 
 class StorageIO(FileIO):
@@ -18,9 +18,9 @@ class StorageIO(FileIO):
     def locate(self, address: str) -> Location:
         """Hadoop takes the path in an address as it stands, with no escapes."""
         scheme, _, path = address.partition(":") if not address.startswith("/") else ("file", "", address)
-        if scheme not in ("file", "s3", "s3a"):
+        if scheme not in ("file", *SPELLINGS):
             raise NeedsSpark(f"an Iceberg table with files at {scheme}:")
-        return self._storage.locate(("/" if scheme == "file" else S3) + path.lstrip("/"))
+        return self._storage.locate(SPELLINGS.get(scheme, "/") + path.lstrip("/"))
 
     def new_input(self, location: str) -> "_File":
         return _File(location, self.locate(location))

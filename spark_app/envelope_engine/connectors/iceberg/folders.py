@@ -56,7 +56,11 @@ class TableFolder:
     @classmethod
     def of(cls, context: Context, options: IcebergLocation) -> "TableFolder | None":
         """None where Iceberg's Spark connector is to do the work."""
-        return cls(context, options.path) if options.path and context.session.files.has_field_ids else None
+        if options.path and not context.session.files.has_field_ids:
+            # The driver's own client names a store that cannot be used, where Hadoop's would keep trying.
+            context.storage.locate(options.path).is_dir()
+            return None
+        return cls(context, options.path) if options.path else None
 
     def _versions(self) -> dict[int, str]:
         names = self._metadata.entries() if self._metadata.is_dir() else ()

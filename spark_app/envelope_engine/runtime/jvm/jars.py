@@ -28,10 +28,11 @@ class Jar:
     version: str
     # None for a jar that the user names.
     sha256: str | None
+    classifier: str = ""
 
     @property
     def file_name(self) -> str:
-        return f"{self.artifact}-{self.version}.jar"
+        return f"{self.artifact}-{'-'.join(filter(None, [self.version, self.classifier]))}.jar"
 
 
 @cache
@@ -40,10 +41,15 @@ def pinned() -> dict[str, list[Jar]]:
     engine = Path(__file__).parents[2]
     files = sorted([*engine.glob("*/jars.toml"), *engine.glob("*/*/jars.toml")])
     return {
-        name: [Jar(*coordinates.split(":"), sha256=sha256) for coordinates, sha256 in pins.items()]  # type: ignore[misc]
+        name: [_pin(coordinates, sha256) for coordinates, sha256 in pins.items()]
         for file in files
         for name, pins in tomllib.loads(file.read_text()).items()
     }
+
+
+def _pin(coordinates: str, sha256: str) -> Jar:
+    group, artifact, version, *classifier = coordinates.split(":")
+    return Jar(group, artifact, version, sha256, *classifier)
 
 
 def cache_folder() -> Path:

@@ -31,6 +31,7 @@ class NativeSession(Session):
         self._tables: dict[str, Relation] = {}
         self.database = Database(self._scratch, memory_limit(memory))
         self._held.callback(self.database.close)
+        self._held.enter_context(storage.objects.reader.remembering())
         self._held.enter_context(built_by(FUNCTIONS))
         self.files, self.pinning = NativeFileAccess(self.database, overwrites_dynamically), NativePinning(self.database)
         self.transfer = NativeTransfer(self.files, self.database)

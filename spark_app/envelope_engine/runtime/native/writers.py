@@ -12,6 +12,7 @@ from envelope_engine.core.quoting import quote
 from envelope_engine.core.spellings import NULL_PARTITION
 from envelope_engine.fs.local import LocalLocation
 from envelope_engine.fs.location import Location
+from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.runtime.file_access import FieldIds, FileOptions
 from envelope_engine.runtime.native.database import Database
 from envelope_engine.runtime.native.partitions import WRITTEN_TYPES, folder_name
@@ -109,9 +110,8 @@ def _copy(
         )
         if keys:
             _rename_partitions(local / name, partition_by, writing.ending)
-        for file in local.sizes_under() if local is not folder else ():
-            assert file.local
-            (folder / file.within(local)).upload(file.local)
+        if local is not folder:
+            in_parallel(lambda file: (folder / file.within(local)).upload(Path(str(file))), local.sizes_under())
     return int(count)
 
 

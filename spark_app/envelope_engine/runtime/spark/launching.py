@@ -20,7 +20,6 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from envelope_engine.core.errors import RunError
-from envelope_engine.fs.s3_settings import S3Settings
 from envelope_engine.runtime import machine
 from envelope_engine.runtime.jvm import jars
 from envelope_engine.runtime.jvm.setup import SparkSetup
@@ -36,13 +35,8 @@ NO_JAVA = (
 )
 # Spark's own log repeats every failure with a stack trace, and is not redacted.
 QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
-CREDENTIAL_PROVIDERS = (
-    "org.apache.hadoop.fs.s3a.TemporaryAWSCredentialsProvider,org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider,"
-    "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
-)
 JAVA_OPTIONS = ("spark.driver.defaultJavaOptions", "spark.driver.extraJavaOptions")
 SUBMIT_ARGUMENTS = "PYSPARK_SUBMIT_ARGS"
-S3_KEYS = "spark.hadoop.fs.s3"
 MAX_INITIAL_HEAP = 3 << 30
 # The connector jars that the JVM started with.
 class_path: list[Path] = []
@@ -173,27 +167,6 @@ def kerberos_settings(pipeline: Pipeline) -> dict[str, str]:
     if (login := pipeline.spec.spark.kerberos) and Path(KEYTAB).exists():
         settings |= {"spark.kerberos.principal": login.principal, "spark.kerberos.keytab": KEYTAB}
     return settings
-
-
-def s3_settings(context: SparkContext, s3: S3Settings, spark_conf: Mapping[str, str]) -> dict[str, str]:
-    """Session settings with which Spark reaches the same store, as the same user, as the driver's own client."""
-    hadoop: Any = context._jsc.hadoopConfiguration()
-    defaults = {
-        "fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem",
-        "fs.s3a.aws.credentials.provider": CREDENTIAL_PROVIDERS,
-        "fs.s3a.endpoint": s3.endpoint,
-        "fs.s3a.endpoint.region": s3.region,
-        "fs.s3a.path.style.access": s3.endpoint and "true",
-        # It spares the requests that look before each write.
-        "fs.s3a.performance.flags": "create",
-    }
-
-    def is_configured(key: str) -> bool:
-        return any("-site" in source for source in hadoop.getPropertySources(key) or ())
-
-    return {key: value for key, value in defaults.items() if value and not is_configured(key)} | {
-        key.removeprefix("spark.hadoop."): value for key, value in spark_conf.items() if key.startswith(S3_KEYS)
-    }
 
 
 def local_sql_settings(context: SparkContext) -> dict[str, str]:

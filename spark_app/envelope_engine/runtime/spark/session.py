@@ -19,7 +19,7 @@ from envelope_engine.runtime.jvm import jars
 from envelope_engine.runtime.jvm.bridge import Jvm
 from envelope_engine.runtime.jvm.setup import SparkSetup
 from envelope_engine.runtime.session import Session
-from envelope_engine.runtime.spark import errors, launching
+from envelope_engine.runtime.spark import errors, launching, object_stores
 from envelope_engine.runtime.spark import log as spark_log
 from envelope_engine.runtime.spark.file_access import PARTITIONS, SparkFileAccess
 from envelope_engine.runtime.spark.pinning import SparkPinning
@@ -28,7 +28,6 @@ from envelope_engine.spec.model.pipeline import Pipeline
 from envelope_engine.spec.model.requirements import connectors_of, paths_of
 from envelope_engine.spec.model.streams import streams_of
 from envelope_engine.spec.options.connectors import CONNECTORS
-from envelope_engine.spec.options.values import S3
 
 SQL_SETTINGS = {
     "spark.sql.ansi.enabled": "true",
@@ -49,7 +48,7 @@ STREAM_SETTINGS = {
     **dict.fromkeys(("spark.ui.retainedJobs", "spark.ui.retainedStages", "spark.sql.ui.retainedExecutions"), "50"),
     "spark.cleaner.periodicGC.interval": "5min",
 }
-OF_A_SESSION = (launching.S3_KEYS, "spark.sql.catalog.")
+OF_A_SESSION = (*object_stores.HADOOP_KEYS, "spark.sql.catalog.")
 
 
 def start_spark(pipeline: Pipeline, storage: Storage, callers: SparkSession | None, why_spark: str) -> Session:
@@ -89,18 +88,15 @@ class JvmSession(Session):
         is_local, is_ours = bool(re.match(r"local(\[|$)", str(context.master))), context in launching.started
         if is_ours and is_debugging():
             self._held.enter_context(spark_log.following(context._jvm, self._scratch / "log", pipeline.redactor))
-        s3 = launching.s3_settings(context, storage.s3, conf) if "s3" in connectors else {}
-        # Hadoop keeps a bucket's client, with its endpoint and keys, for whoever asks next.
-        if s3 and is_ours:
-            self._held.callback(self._close_clients, pipeline)
-        elif any(key.startswith(launching.S3_KEYS) for key in conf):
-            s3["fs.s3a.impl.disable.cache"] = "true"
+        stores = object_stores.session_settings(context, storage.objects, connectors, conf, is_shared=not is_ours)
+        if stores and is_ours:
+            self._held.callback(lambda: object_stores.close_clients(self.jvm, storage.objects, paths_of(pipeline)))
         if callers:  # A copy has their views, functions and catalogs, and keeps ours from them.
             spark = SparkSession(context, callers._jsparkSession.cloneSession())
         else:
-            spark = launching.new_session(context, conf | s3, setups)
+            spark = launching.new_session(context, conf | stores, setups)
             self._held.callback(launching.forget, spark)
-        settings = SQL_SETTINGS | s3 | (launching.local_sql_settings(context) if is_local and not callers else {})
+        settings = SQL_SETTINGS | stores | (launching.local_sql_settings(context) if is_local and not callers else {})
         settings |= {
             key: value
             for key, value in conf.items()
@@ -114,11 +110,6 @@ class JvmSession(Session):
             self.load_connector(name)
         for setup in setups:
             setup.attach(self._jvm, connectors, self._held)
-
-    def _close_clients(self, pipeline: Pipeline) -> None:
-        settings = self.jvm.session.sessionState().newHadoopConf()
-        for bucket in {found[0] for path in paths_of(pipeline) if (found := re.match(rf"{S3}[\w.-]+/", path))}:
-            self.jvm.java_class("org.apache.hadoop.fs.Path")(bucket).getFileSystem(settings).close()
 
     @property
     def jvm(self) -> Jvm:

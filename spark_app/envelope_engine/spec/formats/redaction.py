@@ -32,6 +32,8 @@ IN_SETTING = re.compile(rf"""{NAMED}(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(\S+))""", 
 # Hiding a short everyday value, such as a year, would garble messages.
 SHORTEST_POSSIBLE_SECRET, SHORTEST_PIECE = 6, 4
 MASK = "***"
+# Hadoop's keys for one storage account end in its host.
+AZURE_ACCOUNT = re.compile(r"\.\w+\.(dfs|blob)\.[\w.-]+$")
 
 
 def passwords_in(text: str) -> list[str]:
@@ -113,5 +115,6 @@ class Redactor:
 
 
 def is_secret_key(path: str) -> bool:
+    path = AZURE_ACCOUNT.sub("", path)
     name = ".".join(path.rsplit(".", 2)[-2:]) if path.endswith(".key") else path.rpartition(".")[2]
     return bool(SECRET_NAME.search(name))

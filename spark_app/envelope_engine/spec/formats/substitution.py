@@ -17,6 +17,10 @@ from envelope_engine.spec.formats.tree import Tree, as_text, flatten, map_text
 CLIENTS_SECRETS = (
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
+    "AZURE_CLIENT_SECRET",
+    "AZURE_STORAGE_ACCOUNT_KEY",
+    "AZURE_STORAGE_CONNECTION_STRING",
+    "AZURE_STORAGE_SAS_TOKEN",
     "PGPASSWORD",
     "ENVELOPE_SMTP_URL",
     "ENVELOPE_MAVEN_MIRROR",

@@ -10,7 +10,9 @@ from envelope_engine.spec.options.connectors import CONNECTORS, Connector
 from envelope_engine.spec.options.handlers import OutputHandlerOptions
 from envelope_engine.spec.options.outputs import OutputOptions
 from envelope_engine.spec.options.registry import Options
-from envelope_engine.spec.options.values import S3
+from envelope_engine.spec.options.values import OBJECT_STORES
+
+STORES_WORDS_IN_CONF = {"s3": ("s3",), "gcs": ("gs://", "fs.gs."), "azure": ("abfs", "fs.azure.")}
 
 
 def outputs_of(spec: PipelineSpec) -> dict[str, OutputOptions]:
@@ -56,5 +58,6 @@ def connectors_of(pipeline: Pipeline) -> set[str]:
     found = {name for store in _stores(pipeline.spec) for name in store.connectors()}
     found |= {name for name, connector in CONNECTORS.items() if is_configured(connector)}
     found |= {other for name in found & CONNECTORS.keys() for other in CONNECTORS[name].also_needs}
-    has_s3 = "s3" in settings or any(path.startswith((S3, "${")) for path in paths_of(pipeline))
-    return found | {"s3"} if has_s3 else found
+    paths = paths_of(pipeline)
+    found |= {name for name, start in OBJECT_STORES.items() if any(path.startswith((start, "${")) for path in paths)}
+    return found | {name for name, words in STORES_WORDS_IN_CONF.items() if any(word in settings for word in words)}

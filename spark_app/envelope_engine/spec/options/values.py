@@ -9,9 +9,13 @@ from pydantic import AfterValidator
 
 from envelope_engine.spec.options.base import Model, is_deferred, reading_of
 
-# Every spelling of an S3 path becomes this one, which both runtimes read.
-S3 = "s3a://"
-HDFS = "hdfs://"
+# Every spelling of a store's paths becomes one, which both runtimes read.
+S3, GCS, AZURE, HDFS = "s3a://", "gs://", "abfss://", "hdfs://"
+SPELLINGS = {"s3": S3, "s3a": S3, "s3n": S3, "gs": GCS, "abfs": AZURE, "abfss": AZURE}
+# By the name of Spark's connector.
+OBJECT_STORES = {"s3": S3, "gcs": GCS, "azure": AZURE}
+REMOTE = (*OBJECT_STORES.values(), HDFS)
+REMOTE_SCHEMES = "s3://, gs://, abfss:// or hdfs://"
 UNITS = {
     "ns nano nanos nanosecond nanoseconds": 1e-9,
     "us micro micros microsecond microseconds": 1e-6,
@@ -25,15 +29,26 @@ SECONDS = {"": 1e-3} | {unit: seconds for names, seconds in UNITS.items() for un
 
 
 def any_path(path: str) -> str:
-    if remote := re.match(r"s3[an]?://(.*)", path, re.IGNORECASE | re.DOTALL):
-        if not re.match(r"[\w${][^/@]*(/|$)", remote[1]) or re.search(r"//|/\.\.?(/|$)", remote[1]):
-            raise ValueError("expected s3://BUCKET/PATH, with no password, '//' or '..' in it")
-        return S3 + remote[1]
+    scheme, is_address, rest = path.partition("://")
+    if is_address and scheme.lower() in SPELLINGS:
+        return _object_path(SPELLINGS[scheme.lower()], rest)
     if remote := re.match(r"hdfs:(?://([^/]*))?(/.*)?$", path, re.IGNORECASE | re.DOTALL):
         if not re.fullmatch(r"[\w.:${}-]*", remote[1] or "") or ":" in (remote[2] or "").partition("$")[0]:
             raise ValueError("expected hdfs://NAMENODE/PATH or hdfs:///PATH; HDFS allows no ':' in a name")
         return HDFS + (remote[1] or "") + posixpath.normpath("/" + (remote[2] or "").lstrip("/"))
-    return _local_path(path, "a local path, a mounted volume, s3:// or hdfs://")
+    return _local_path(path, f"a local path, a mounted volume, {REMOTE_SCHEMES}")
+
+
+def _object_path(start: str, rest: str) -> str:
+    if start == AZURE:
+        # A parameter may stand for any part, or for all.
+        bucket = r"[\w${}.-]+@(\w+\.(dfs|blob)\.[\w.-]+|[^/@:]*\$\{[^/@]*)|\$\{[^/@]*"
+        form = "abfss://CONTAINER@ACCOUNT.dfs.core.windows.net"
+    else:
+        bucket, form = r"[\w${][^/@]*", f"{start.replace('s3a', 's3')}BUCKET"
+    if not re.match(rf"({bucket})(/|$)", rest) or re.search(r"//|/\.\.?(/|$)", rest):
+        raise ValueError(f"expected {form}/PATH, with no password, '//' or '..' in it")
+    return start + re.sub(r"^([^/@]+@\w+)\.blob\.", r"\1.dfs.", rest)
 
 
 def with_base(path: str, base: str | None) -> str:
@@ -45,8 +60,8 @@ def with_base(path: str, base: str | None) -> str:
 
 
 def _remote(path: str) -> str:
-    if not (found := any_path(path)).startswith((S3, HDFS, "${")):
-        raise ValueError("expected an hdfs:// or s3:// path")
+    if not (found := any_path(path)).startswith((*REMOTE, "${")):
+        raise ValueError(f"expected a path in {REMOTE_SCHEMES}")
     return found
 
 

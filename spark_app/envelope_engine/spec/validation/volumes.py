@@ -7,7 +7,7 @@ from envelope_engine.core.errors import ConfigError
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec
 from envelope_engine.spec.model.pods import IMAGE_WORKING_DIR
 from envelope_engine.spec.model.requirements import outputs_of
-from envelope_engine.spec.options.values import HDFS, S3
+from envelope_engine.spec.options.values import REMOTE, REMOTE_SCHEMES
 
 VANISHING_VOLUMES = {"emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI", "image"}
 
@@ -29,7 +29,7 @@ def check_outputs_last(pipeline: Pipeline) -> None:
 
 def why_it_would_vanish(path: str, spec: PipelineSpec) -> str | None:
     pods = spec.spark
-    if path.startswith((S3, HDFS, "${")):
+    if path.startswith((*REMOTE, "${")):
         return None  # Remote, or not known yet.
     absolute = PurePosixPath(posixpath.normpath(posixpath.join(pods.working_dir or IMAGE_WORKING_DIR, path)))
     mounts = [mount for mount in pods.volume_mounts if absolute.is_relative_to(mount.mount_path)]
@@ -39,7 +39,7 @@ def why_it_would_vanish(path: str, spec: PipelineSpec) -> str | None:
     sources = next(volumes, {}).keys() - {"name"}
     if mount is None or sources <= VANISHING_VOLUMES:
         return (
-            f"{absolute} would vanish with the pod; put it in s3:// or hdfs:// or on a persistent volume, "
+            f"{absolute} would vanish with the pod; put it in {REMOTE_SCHEMES}, or on a persistent volume, "
             "with spark.volumes, spark.volumeMounts and spark.workingDir"
         )
     if mount.read_only:

@@ -11,13 +11,13 @@ from envelope_engine.spec.options.inputs import Consistency, InputOptions
 from envelope_engine.spec.options.outputs import OutputOptions, Partitioning
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.registry import built_in
-from envelope_engine.spec.options.values import AnyPath
+from envelope_engine.spec.options.values import OBJECT_STORES, AnyPath
 
 NAMING_A_METASTORE = ("hive.metastore", "javax.jdo")
 CONNECTORS["hive"] = Connector(
     spark_setup="connectors.hive.spark_setup:HiveSetup",
     # The metastore may put a table anywhere.
-    also_needs=frozenset({"s3"}),
+    also_needs=frozenset(OBJECT_STORES),
     words_in_conf=NAMING_A_METASTORE,
     conf_file="hive-site.xml",
     switch="hive_enabled",
