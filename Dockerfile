@@ -25,9 +25,10 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/* \
  && python3 -m venv /opt/envelope/venv \
  && useradd --uid 185 --user-group --home-dir /opt/envelope/work --create-home envelope
-# The dependencies come first, so that a change to the code does not fetch them again.
+# The dependencies, with every extra, come first, so that a change to the code does not fetch them again.
 COPY pyproject.toml constraints.txt /source/
-RUN python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
+RUN python -c 'import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["project"]; \
+      print(*sum(project["optional-dependencies"].values(), project["dependencies"]), sep="\n")' \
       </source/pyproject.toml | pip install --constraint /source/constraints.txt --requirement /dev/stdin \
  && ln -s "$(python -c 'import pyspark; print(pyspark.__path__[0])')" /opt/spark
 COPY README.md /source/

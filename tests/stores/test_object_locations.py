@@ -36,6 +36,8 @@ def test_files_and_folders(cloud):
     kinds = [(path.exists(), path.is_dir(), path.is_file()) for path in map(folder.__truediv__, folder.entries())]
     assert kinds == [(True, False, True), (True, True, False)] * 2
     assert [(folder / name).exists() for name in ("day", "day=1/y")] == [False, True]
+    below = [folder / name for name in ("day=1", "day=1/y", "vacant")]
+    assert [folder.lister()(each) for each in [folder, *below]] == [each.entries() for each in [folder, *below]]
     assert folder.glob(f"{folder}/day=*/*") == [f"{folder}/day=1/x.txt", f"{folder}/day=1/y"]
     assert folder.statuses([NAMES[0], "empty"])[NAMES[0]].tag == (folder / NAMES[0]).status().tag
     for name in (NAMES[0], "empty"):

@@ -15,7 +15,7 @@ from envelope_engine.fs.objects import bucket
 from envelope_engine.spec.model.requirements import connectors_of
 from envelope_engine.spec.validation.volumes import check_outputs_last
 from support import azurite, seaweed
-from support.clouds import TableInCloud, use
+from support.clouds import TableInCloud, only, use
 from support.dying import run_until
 from support.invalid import ONE
 from support.pipelines import check, fail, flat, loaded, metric, pipeline, read, rows, save, sql, succeed, target, write
@@ -65,6 +65,17 @@ def test_globs_partitions_and_bad_files(cloud):
     assert sorted(rows()) == [("1", "01"), ("9", "02")]
     assert "in/c.txt, line 2: the row has 3 fields" in fail(pipeline({"a": read(cloud / "in", "csv") | write()}))
     assert "did you mean" in fail(pipeline({"a": read(cloud / "in/bb.csv") | write()}))
+
+
+@pytest.mark.parametrize("pattern", ["flat", "flat/*.csv", "parts"])
+@only("azure")
+def test_a_small_file_is_fetched_once_and_its_folder_is_not_listed_for_it(cloud, monkeypatch, pattern):
+    for number in range(30):
+        cloud.put(f"parts/p={number}/a.csv" if pattern == "parts" else f"flat/{number}.csv", b"n\n1\n")
+    with S3Proxy(cloud.endpoint) as proxy:
+        use(monkeypatch, cloud.server.environment(proxy.endpoint))
+        succeed(pipeline({"a": read(cloud / pattern, "csv") | write()}), runtime="native")
+    assert (len(rows()), sum(method == "GET" for method, _, _ in proxy.requests) < 45) == (30, True)
 
 
 def test_targets_history_and_trends(cloud):
@@ -219,9 +230,8 @@ def test_hadoops_keys_serve_in_place_of_the_environment(cloud, monkeypatch, refu
 
 def test_a_key_for_one_account_is_a_secret():
     conf = {"spark.hadoop.fs.azure.account.key.shop.dfs.example.com": "Zq12345678"}
-    assert (
-        loaded(pipeline({"a": ONE | write()}, application={"spark.conf": conf})).redactor("is Zq12345678") == "is ***"
-    )
+    redact = loaded(pipeline({"a": ONE | write()}, application={"spark.conf": conf})).redactor
+    assert redact("is Zq12345678") == "is ***"
 
 
 USES = {

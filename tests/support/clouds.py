@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import pytest
 from pyiceberg.io.pyarrow import PyArrowFileIO
 from pyiceberg.table import StaticTable
 
@@ -17,6 +18,14 @@ SERVERS = {"s3": seaweed.Seaweed, "gcs": fake_gcs.FakeGcs, "azure": azurite.Azur
 def environment(endpoint):
     """Every client has dummy credentials and this endpoint, so none looks for a cloud or its metadata service."""
     return seaweed.environment(endpoint) | fake_gcs.environment(endpoint) | azurite.environment(endpoint)
+
+
+def only(*stores):
+    """Of the fixture `cloud`."""
+    slow = [pytest.mark.soak, pytest.mark.timeout(900)]
+    return pytest.mark.parametrize(
+        "cloud", [pytest.param(name, marks=slow if name == "gcs" else []) for name in stores], indirect=True
+    )
 
 
 def located(path, storage=None):

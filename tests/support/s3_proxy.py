@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 
 class S3Proxy:
-    def __init__(self, endpoint):
+    def __init__(self, endpoint, tls=None):
+        self.tls = tls
         self.upstream, self.requests = urlsplit(endpoint).netloc, []
         # Gets the method, the path and a function that passes the request on. It may give a status and an error code.
         self.meddle = lambda *_: None
@@ -61,7 +62,9 @@ class S3Proxy:
 
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.socket.listen(128)
-        self.endpoint = f"http://127.0.0.1:{self.server.server_port}"
+        if self.tls:
+            self.server.socket = self.tls.wrap_socket(self.server.socket, server_side=True)
+        self.endpoint = f"{'https' if self.tls else 'http'}://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
         return self
 

@@ -104,6 +104,10 @@ class Location(ABC):
     def entries(self) -> dict[str, bool]:
         """The names in this folder, and whether each is a folder."""
 
+    def lister(self) -> "Callable[[Location], dict[str, bool]]":
+        """Gives the `entries` of any folder under this one. An object store lists them all at once."""
+        return lambda folder: folder.entries()
+
     @abstractmethod
     def sizes_under(self) -> "dict[Location, int]":
         """Every file at any depth with its bytes, sorted by path. A missing folder has none."""

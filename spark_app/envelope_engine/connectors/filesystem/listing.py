@@ -1,7 +1,7 @@
 """From a path, a folder or a glob to files."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
@@ -15,6 +15,7 @@ from envelope_engine.sdk.folders.folder import Folder
 
 ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 MAX_ALTERNATIVES = 10_000
+Lister = Callable[[Location], dict[str, bool]]
 
 
 def list_files(
@@ -32,7 +33,7 @@ def list_files(
     if not roots:
         raise RunError(_nothing_at(given, pattern))
     roots = list(map(_resolved, roots))
-    paths = [path for files in in_parallel(lambda root: _files_under(root, warn), roots) for path in files]
+    paths = _files_under(roots, warn)
     if globs_keep_partitions and not given.exists() and (base := _above_partitions(storage, pattern, paths)):
         return _partitioned(paths, base)
     if len(roots) > 1:
@@ -75,18 +76,27 @@ def _resolved(path: Location) -> Location:
     return path.parent.resolved() / path.name if path.local and path.is_file() else path.resolved()
 
 
-def _files_under(path: Location, warn: Callable[[str], None]) -> list[Location]:
-    return list(_walk(path, warn)) if path.is_dir() else [path]
+def _files_under(roots: list[Location], warn: Callable[[str], None]) -> list[Location]:
+    """One listing tells which of a glob's many matches in a remote folder are files."""
+    shared = [parent for parent, count in Counter(root.parent for root in roots if not root.local).items() if count > 1]
+    listed = dict(zip(shared, in_parallel(lambda parent: parent.entries(), shared), strict=True))
+
+    def files_of(root: Location) -> list[Location]:
+        is_folder = listed.get(root.parent, {}).get(root.name, True) and root.is_dir()
+        return list(_walk(root, warn)) if is_folder else [root]
+
+    return [path for files in in_parallel(files_of, roots) for path in files]
 
 
-def _walk(folder: Location, warn: Callable[[str], None]) -> Iterator[Location]:
-    for name, is_folder in sorted(folder.entries().items()):
+def _walk(folder: Location, warn: Callable[[str], None], lister: Lister | None = None) -> Iterator[Location]:
+    for name, is_folder in sorted((lister(folder) if lister else folder.entries()).items()):
         if _is_hidden(name):
             continue
         if not is_folder:
             yield folder / name
         elif "=" in name:
-            yield from _walk(folder / name, warn)
+            lister = lister or folder.lister()
+            yield from _walk(folder / name, warn, lister)
         else:
             warn(f"the subfolder {folder / name} is not read; end the path with /* to read subfolders")
 

@@ -153,14 +153,10 @@ class Container(Bucket):
         import requests
         from azure.storage.blob import ContainerClient, ExponentialRetry
 
-        try:
-            self._login: Any = self._secret.get(SAS) or (
-                {"account_name": self._account, "account_key": self._secret[KEY]}
-                if self._secret
-                else self._identity.credential()
-            )
-        except ValueError as error:
-            raise self._failure("", Answer(401, str(error))) from None
+        if KEY in self._secret:
+            self._login: Any = {"account_name": self._account, "account_key": self._secret[KEY]}
+        else:
+            self._login = self._secret.get(SAS) or self._logged_in()
         self._client = ContainerClient(
             self._endpoint,
             self._name,
@@ -171,6 +167,14 @@ class Container(Bucket):
             # The usual policy waits for more than a minute.
             retry_policy=ExponentialRetry(0, 2, max(0, limits.RETRIES - 1), random_jitter_range=1),
         )
+
+    def _logged_in(self) -> Any:
+        """The client would retry a login that is refused."""
+        try:
+            (credential := self._identity.credential()).get_token(SCOPE)
+        except (ValueError, OSError) as error:
+            raise self._failure("", Answer(401, str(error))) from None
+        return credential
 
     def _answer_in(self, error: Exception) -> Answer | None:
         from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError

@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -100,6 +101,15 @@ class ObjectLocation(Location):
 
     def entries(self) -> dict[str, bool]:
         return {name: entry.is_folder for name, entry in sorted(self._children().items())}
+
+    def lister(self) -> Callable[[Location], dict[str, bool]]:
+        tree: dict[str, dict[str, bool]] = defaultdict(dict)
+        for entry in self.bucket.listing(self._prefix):
+            key, is_folder = entry.key.rstrip("/"), entry.is_folder
+            while len(key) > len(self.key):
+                key, _, name = key.rpartition("/")
+                tree[key][name], is_folder = is_folder or tree[key].get(name, False), True
+        return lambda folder: tree[root_and_key(str(folder))[1]]
 
     def sizes_under(self) -> dict[Location, int]:
         found = sorted(self.bucket.listing(self._prefix))

@@ -15,8 +15,9 @@ import ctypes
 import errno
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -88,14 +89,14 @@ class Folder:
     def changing(self) -> Iterator[Callable[[], None]]:
         """Keeps other runs out, and first completes what a killed one had committed."""
         with (self.work / "publish.lock").locked() as confirm:
-            self._complete()
+            self._complete(may_have_begun=True)
             yield confirm
-            self._complete()
+            self._complete(may_have_begun=False)
 
     def _is_between_renames(self) -> bool:
         return self.path.local is not None and self.previous.exists()
 
-    def _complete(self) -> None:
+    def _complete(self, may_have_begun: bool) -> None:
         if self._is_between_renames():
             if self.path.exists():
                 self.previous.remove_tree()
@@ -103,20 +104,20 @@ class Folder:
                 self.previous.move_to(self.path)
         if self.commit.exists():
             commit = FolderCommit.model_validate_json(self.commit.read_bytes())
-            in_parallel(self._move_in, (move for move in commit.moves.items() if move[1] != SUCCESS))
+            move_in = partial(self._move_in, may_be_done=may_have_begun)
+            in_parallel(move_in, (move for move in commit.moves.items() if move[1] != SUCCESS))
             in_parallel(lambda name: (self.path / name).remove(), commit.removals)
-            emptied = {str(parent) for name in commit.removals for parent in PurePosixPath(name).parents[:-1]}
-            for name in sorted(emptied, reverse=True):
+            for name in sorted(_folders_of(commit.removals) - _folders_of(commit.moves.values()), reverse=True):
                 (self.path / name).remove_if_empty()
             for move in (move for move in commit.moves.items() if move[1] == SUCCESS):
-                self._move_in(move)
+                move_in(move)
             for folder in {(self.path / name).parent for name in commit.moves.values()}:
                 folder.flush()
             self.commit.remove()
 
-    def _move_in(self, move: tuple[str, str]) -> None:
+    def _move_in(self, move: tuple[str, str], may_be_done: bool) -> None:
         source, destination = self.work / move[0], self.path / move[1]
-        if source.exists() or not destination.exists():
+        if not may_be_done or source.exists() or not destination.exists():
             source.move_to(destination)
 
     def check_usable(self) -> None:
@@ -234,6 +235,10 @@ class FolderTransaction:
             if not self._is_half_done:
                 with suppress(OSError):
                     self.staging.remove_tree()
+
+
+def _folders_of(files: Iterable[str]) -> set[str]:
+    return {str(parent) for name in files for parent in PurePosixPath(name).parents[:-1]}
 
 
 def _exchange(one: Path, other: Path) -> bool:
