@@ -18,7 +18,22 @@ from support import azurite, seaweed
 from support.clouds import TableInCloud, only, use
 from support.dying import run_until
 from support.invalid import ONE
-from support.pipelines import check, fail, flat, loaded, metric, pipeline, read, rows, save, sql, succeed, target, write
+from support.pipelines import (
+    check,
+    command,
+    fail,
+    flat,
+    loaded,
+    metric,
+    pipeline,
+    read,
+    rows,
+    save,
+    sql,
+    succeed,
+    target,
+    write,
+)
 from support.planner_model import NEVER
 from support.processes import envelope
 from support.s3_proxy import S3Proxy
@@ -71,7 +86,7 @@ def test_globs_partitions_and_bad_files(cloud):
 @only("azure")
 def test_a_small_file_is_fetched_once_and_its_folder_is_not_listed_for_it(cloud, monkeypatch, pattern):
     for number in range(30):
-        cloud.put(f"parts/p={number}/a.csv" if pattern == "parts" else f"flat/{number}.csv", b"n\n1\n")
+        cloud.put(f"parts/p={number}/a.csv" if pattern == "parts" else f"flat/{number}.csv", b"n,m\n1,2\n")
     with S3Proxy(cloud.endpoint) as proxy:
         use(monkeypatch, cloud.server.environment(proxy.endpoint))
         succeed(pipeline({"a": read(cloud / pattern, "csv") | write()}), runtime="native")
@@ -265,6 +280,7 @@ def test_a_store_that_cannot_be_used_is_named(cloud, runtime, monkeypatch, refus
             error = fail(using(path), runtime=runtime)
             assert all(part in error for part in (words[fault], " at http://127.0.0.1")), (name, error)
             assert not any(noise in error for noise in ("Errno", "Error:", "Failure", "d3Jvbmc")), (name, error)
+        assert words[fault] in command("profile", f"{path}.csv").output
 
 
 @soak

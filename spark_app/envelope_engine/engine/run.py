@@ -38,7 +38,6 @@ from envelope_engine.quality.postprocessing import rehearse_reports
 from envelope_engine.quality.stream_gate import StreamGate
 from envelope_engine.runtime.choice import RuntimeChoice
 from envelope_engine.sdk.context import Context
-from envelope_engine.sdk.failures import unexpected
 from envelope_engine.spec.model.pipeline import STATE_PATH, Pipeline
 from envelope_engine.spec.model.streams import incremental_inputs, streams_of
 from envelope_engine.transforms.udfs.registration import register_udfs
@@ -85,7 +84,7 @@ class Run:
         except RunError as error:
             self._fail(BLOCKED if isinstance(error, Blocked) else FAILED, error)
         except Exception as error:
-            self._fail(FAILED, RunError(unexpected(error)))
+            self._fail(FAILED, RunError(f"{type(error).__name__}: {error}"))
         else:
             self.recorder.emit(EventType.PIPELINE_FINISHED, f"Pipeline '{self.pipeline.name}' finished")
             self._finish(SUCCEEDED)

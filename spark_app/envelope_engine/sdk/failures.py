@@ -31,11 +31,7 @@ def failure_from(error: Exception, step: str | None, session: Session) -> RunErr
             if better := diagnose(cause):
                 return RunError(better, owner)
         return RuntimeFailure(cause, step)
-    # The fault is a store's, ours or a plugin's, so another runtime is no cure.
-    return RunError(unexpected(error), step)
-
-
-def unexpected(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return f"{type(error).__name__}: {error}"
+        return RunError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror, step)
+    # The fault is ours or a plugin's, so another runtime is no cure.
+    return RunError(f"{type(error).__name__}: {error}", step)

@@ -47,15 +47,12 @@ class Answer(NamedTuple):
     lacks_bucket: bool = False
 
 
-class StoreFailure(OSError):
-    """Its text names the store, the cause and the cure."""
+class StoreFailure(RunError, OSError):
+    """Its text names the store, the cause and the cure. As an OSError, it does not stop a clean-up."""
 
     def __init__(self, text: str, answer: Answer) -> None:
-        super().__init__(errno.EIO, text)
-        self.answer = answer
-
-    def __str__(self) -> str:
-        return str(self.strerror)
+        super().__init__(text)
+        self.answer, self.strerror = answer, text
 
 
 def request(method: Callable[Concatenate[B, str, P], R]) -> Callable[Concatenate[B, str, P], R]:

@@ -40,8 +40,7 @@ class Gcs(ObjectStore):
         login = "SERVICE_ACCOUNT_JSON_KEYFILE" if self.setting(KEY_FILE) else "APPLICATION_DEFAULT"
         emulator = {
             "fs.gs.storage.root.url": f"{self.endpoint}/",
-            # What these would ask for is gRPC's or Google's alone.
-            "fs.gs.client.type": "HTTP_API_CLIENT",
+            # Only Google's own endpoint has what these would ask for.
             "fs.gs.hierarchical.namespace.folders.enable": "false",
             "fs.gs.operation.move.enable": "false",
         }
