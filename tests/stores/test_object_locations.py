@@ -89,6 +89,19 @@ def test_a_file_is_never_read_from_two_versions(cloud):
             file.read()
 
 
+def test_a_download_that_breaks_off_is_repeated(cloud, proxy):
+    cloud.put("file", b"a" * 1000)
+    (path := located(cloud / "file")).exists()
+    whole = proxy.answer
+
+    def cut_short(*request):
+        proxy.answer, (status, headers, content) = whole, whole(*request)
+        return status, [*headers, ("Connection", "close")], content[:10]
+
+    proxy.answer = cut_short
+    assert (path.read_bytes(), proxy.answer) == (b"a" * 1000, whole)
+
+
 def test_a_batch_fetches_a_small_file_once_unless_it_changes_it(cloud, proxy):
     storage = Storage()
     (path := located(cloud / "file", storage)).write_whole(b"old")

@@ -152,6 +152,7 @@ class ObjectLocation(Location):
     def move_to(self, destination: Location) -> None:
         self.check_writable()
         assert isinstance(destination, ObjectLocation)
+        self.bucket.reach(self.key)
         destination._changing().copy_from(destination.key, self.bucket, self.key)
         self.remove()
 

@@ -110,7 +110,7 @@ class S3Bucket(Bucket):
             is_about_login = error.operation_name.startswith(("AssumeRole", "GetRoleCredentials"))
             words = f"{code} ({error.response['Error'].get('Message') or status})"
             return Answer(401 if is_about_login else status, words, code == "NoSuchBucket")
-        if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
+        if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError | exceptions.IncompleteReadError):
             return Answer(None, root_cause(error))
         if isinstance(error, exceptions.ParamValidationError):
             return Answer(400, str(error))
@@ -136,9 +136,16 @@ class S3Bucket(Bucket):
 
     @request
     def read(self, key: str, /, span: range | None = None) -> tuple[bytes, str]:
+        from botocore.exceptions import HTTPClientError, IncompleteReadError
+
         part = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
-        found = self._client.get_object(Bucket=self._name, Key=key, **part)
-        return found["Body"].read(), found["ETag"]
+        for retries_left in reversed(range(limits.RETRIES + 1)):
+            found = self._client.get_object(Bucket=self._name, Key=key, **part)
+            # The SDK does not retry once a body has begun.
+            with suppress(*(IncompleteReadError, HTTPClientError) * bool(retries_left)):
+                content = found["Body"].read()
+                break
+        return content, found["ETag"]
 
     @request
     def write(self, key: str, /, source: IO[bytes], size: int) -> None:
