@@ -222,14 +222,20 @@ def test_a_kill_leaves_a_table_old_or_new(request, cloud, monkeypatch, name, fun
             break
         after_the_kill = store.rows()
         store.apply(HISTORY, batch, run_id=f"r{point}")
-        assert (len(store.rows()), cloud.files("table/_envelope/")) == (len(old) + 1, [])
+        assert (len(store.rows()), cloud.files("table/_envelope/envelope-")) == (len(old) + 1, [])
         outcomes.add([old, store.rows()].index(after_the_kill))
     assert outcomes == {0, 1}
+
+
+def start_with_the_right_keys(runtime):
+    """The tests' one JVM keeps the environment in which it started."""
+    succeed(pipeline({"a": ONE | write()}), runtime=runtime)
 
 
 @spark
 @pytest.mark.spark_cases(1)
 def test_hadoops_keys_serve_in_place_of_the_environment(cloud, monkeypatch, refusing_port):
+    start_with_the_right_keys("spark")
     endpoint = cloud.endpoint
     keys = {
         "s3": {"s3a.endpoint": endpoint, "s3a.access.key": seaweed.KEY, "s3a.secret.key": seaweed.SECRET},
@@ -267,6 +273,7 @@ USES = {
 @pytest.mark.parametrize("fault", ["key", "bucket", "server"])
 @pytest.mark.spark_cases(0)
 def test_a_store_that_cannot_be_used_is_named(cloud, runtime, monkeypatch, refusing_port, fault):
+    start_with_the_right_keys(runtime)
     monkeypatch.setattr(bucket, "RETRIES", 0)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "admin")  # Any other user is refused a bucket that does not exist.
     path = (cloud / "x").replace("//lake", "//nowhere") if fault == "bucket" else cloud / "x"
