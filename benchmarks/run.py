@@ -8,6 +8,7 @@ from pathlib import Path
 
 from everyday import decision_support, everyday
 from hadoop_stores import hadoop
+from object_storage import object_storage
 from queries import join, shared_step
 from short_checks import short_checks, usual
 from spilling import spilling
@@ -47,7 +48,7 @@ SUITES = {
 os.environ["ENVELOPE_CLASS_ARCHIVE"] = "on"
 # As in any installation by pip.
 compileall.compile_dir(Path(__file__).parents[1] / "spark_app", quiet=1)
-# `pods` needs the real node, and `hadoop` its servers, so they run only when named.
+# `pods` needs the real node, and `hadoop` and `object-storage` their servers, so they run only when named.
 for name in sys.argv[1:2] or SUITES:
     with tempfile.TemporaryDirectory(prefix="envelope-bench-") as folder:
-        (SUITES | {"pods": pods, "hadoop": hadoop})[name](Path(folder))
+        (SUITES | {"pods": pods, "hadoop": hadoop, "object-storage": object_storage})[name](Path(folder))

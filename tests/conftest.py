@@ -6,7 +6,7 @@ import zlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import seaweed, tools
+from support import clouds, seaweed, tools
 from support.kafka import Kafka
 from support.mailpit import Mailpit
 from support.postgres import Postgres
@@ -52,9 +52,9 @@ def _is_another_tests_store(item):
 def isolated(request, tmp_path, monkeypatch, refusing_port):
     """Each test has its own working directory, and none can reach the developer's mail server, cloud or cluster."""
     monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith(("ENVELOPE_", "AWS_", "PG"))]:
+    for name in [name for name in os.environ if name.startswith(("ENVELOPE_", "AWS_", "AZURE_", "GOOGLE_", "PG"))]:
         monkeypatch.delenv(name)
-    for name, value in seaweed.environment(f"http://127.0.0.1:{refusing_port}").items():
+    for name, value in clouds.environment(f"http://127.0.0.1:{refusing_port}").items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("ENVELOPE_CLASS_ARCHIVE", "off")
     monkeypatch.setenv("KUBECONFIG", os.devnull)
@@ -102,6 +102,26 @@ def s3(s3_server, isolated, monkeypatch):
     """An empty prefix in a bucket."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.endpoint)
     return s3_server.new_prefix()
+
+
+@pytest.fixture(scope="session")
+def azure_server(tmp_path_factory):
+    with clouds.SERVERS["azure"](tmp_path_factory.mktemp("azure")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gcs_server(tmp_path_factory):
+    with clouds.SERVERS["gcs"](tmp_path_factory.mktemp("gcs")) as server:
+        yield server
+
+
+@pytest.fixture(params=["s3", "azure", pytest.param("gcs", marks=[pytest.mark.soak, pytest.mark.timeout(900)])])
+def cloud(request, isolated, monkeypatch):
+    """An empty prefix in each object store. The first use of Google's compiles its emulator."""
+    server = request.getfixturevalue(f"{request.param}_server")
+    clouds.use(monkeypatch, server.environment())
+    return server.new_prefix()
 
 
 @pytest.fixture(scope="session")

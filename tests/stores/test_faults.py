@@ -97,7 +97,7 @@ def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_read
     for point in itertools.count(0, stride):
         writer = pipeline({"a": sql(f"SELECT {point} AS n") | write(s3 / "out")})
         functions = [
-            "fs.s3:S3Location.write_whole",
+            "fs.objects.location:ObjectLocation.write_whole",
             "sdk.folders.folder:Folder._move_in",
             "sdk.folders.folder:Folder._complete",
         ]

@@ -1,6 +1,7 @@
 """Installs the real servers that the tests need, from conda-forge, into `.tools`. `make test` runs it first."""
 
 import asyncio
+import fcntl
 import os
 import re
 import shutil
@@ -24,6 +25,13 @@ PACKAGES = {
     "browser": ["firefox", "geckodriver", "gtk3", "alsa-lib", "dbus", "xorg-libxtst"],
     "kerberos": ["krb5"],
     "java": ["openjdk=17"],
+    "node": ["nodejs=22"],
+    "go": ["go-nocgo=1.26"],
+}
+BUILT = {
+    "azurite": ["node", "npm", "install", "--prefix=.", "--ignore-scripts", "--no-audit", "azurite@3.37.0"],
+    # It takes minutes to compile, so only `make soak` has it.
+    "fake-gcs-server": ["go", "go", "install", "github.com/fsouza/fake-gcs-server@v1.56.1"],
 }
 
 
@@ -46,6 +54,22 @@ async def _install(specs, prefix):
 
 def program(group, name):
     return str(installed(group) / "bin" / name)
+
+
+def built(name):
+    """The folder of a server that only npm or Go's modules have."""
+    group, *command = BUILT[name]
+    folder = TOOLS / command[-1].rpartition("/")[2]
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "ready").exists():
+            path = f"{installed(group) / 'bin'}{os.pathsep}{os.environ['PATH']}"
+            variables = {"PATH": path, "GOROOT": "", "GOBIN": str(folder.resolve()), "CGO_ENABLED": "0"}
+            done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr[-3000:]
+            (folder / "ready").touch()
+    return folder
 
 
 def ensure_java():
@@ -99,8 +123,9 @@ def fetch_jars():
 
 
 if __name__ == "__main__":
-    for group in PACKAGES.keys() - {"java"}:
+    for group in PACKAGES.keys() - {"java", "go"}:
         installed(group)
+    built("azurite")
     ensure_java()
     fetch_jars()
     for group in ARTIFACTS.keys() - {"hbase"} | set(sys.argv[1:]):
