@@ -31,8 +31,6 @@ def failure_from(error: Exception, step: str | None, session: Session) -> RunErr
             if better := diagnose(cause):
                 return RunError(better, owner)
         return RuntimeFailure(cause, step)
-    if cause := session.storage.s3.explain(error):
-        return RunError(cause, step)
     if isinstance(error, OSError) and error.strerror:
         return RunError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror, step)
     # The fault is ours or a plugin's, so another runtime is no cure.
