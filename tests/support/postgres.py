@@ -40,8 +40,8 @@ class Database:
 class Postgres:
     password = "correct-horse"
 
-    def __init__(self, durable=False, host="127.0.0.1"):
-        self.host = host
+    def __init__(self, durable=False, host="127.0.0.1", logical=False):
+        self.host, self.logical = host, logical
         self.port, self.numbers, self.durable = free_port(), itertools.count(), durable
 
     def __enter__(self):
@@ -61,6 +61,7 @@ class Postgres:
         subprocess.run([programs / "bin/initdb", *setup], check=True, capture_output=True, cwd=self.folder, **as_user)
         (data / "pg_hba.conf").write_text("host all all samenet scram-sha-256\n")
         settings = ["-h", self.host, "-p", self.port, "-k", "", "-c", f"fsync={self.durable}"]
+        settings += ["-c", "wal_level=logical"] * self.logical
         command = [programs / "bin/postgres", "-D", data, *settings]
         self.process = start(command, self.folder / "log", cwd=self.folder, **as_user)
         self.admin = Database(self, "postgres")

@@ -24,7 +24,7 @@ def endless(steps, application=None, **spec):
 
 
 @contextmanager
-def streaming(monkeypatch, *documents, **options):
+def streaming(monkeypatch, *documents, may_fail=False, **options):
     """In this process, which spares a JVM. Gives the run's recorder, and stops the stream at the end."""
     made, ready = [], threading.Event()
 
@@ -43,7 +43,7 @@ def streaming(monkeypatch, *documents, **options):
     finally:
         made[0].stop_asked.set()
         thread.join()
-    assert made[0].snapshot().error is None
+    assert may_fail or made[0].snapshot().error is None
 
 
 class Driver:

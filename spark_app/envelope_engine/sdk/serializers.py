@@ -16,3 +16,10 @@ class Serializer(Component[OptionsT], ABC):
     @abstractmethod
     def serialize(self, context: Context, rows: DataFrame) -> Column:
         """A row's message, as text or bytes."""
+
+    def prepare(self, context: Context, topic: str) -> None:
+        """Called before `serialize`. It changes nothing, since the run may yet be blocked."""
+
+    def header(self) -> bytes:
+        """What each message starts with. Called when they are published."""
+        return b""

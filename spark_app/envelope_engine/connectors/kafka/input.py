@@ -19,7 +19,9 @@ from envelope_engine.sdk.inputs import SourceProgress, StreamInput
 from envelope_engine.sdk.planners import Change
 from envelope_engine.spec.options.planners import Mutation
 from envelope_engine.spec.options.stores.kafka import KafkaInputOptions
-from envelope_engine.transforms.translators.applying import apply_translator
+from envelope_engine.transforms.registries.client import registry_at
+from envelope_engine.transforms.translators.applying import apply_to_messages
+from envelope_engine.transforms.translators.framing import registry_of
 
 # Envelope's table of offsets.
 OFFSETS = pa.schema({"group_id": pa.string(), "topic": pa.string(), "partition": pa.int32(), "offset": pa.int64()})
@@ -35,6 +37,10 @@ CONSUMER_DEFAULTS = {
 
 
 class KafkaInput(StreamInput[KafkaInputOptions]):
+    def __init__(self, options: KafkaInputOptions) -> None:
+        super().__init__(options)
+        self._schema_ids: set[int] = set()
+
     def open(self, context: Context, is_new: bool) -> DataFrame:
         options = self.options
         self.admin = client.Admin(context, options)
@@ -42,6 +48,8 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
         self._acknowledged: Offsets = {}
         self.translates_lazily = options.translator is not None
         self._check_topics()
+        if registry := registry_of(options.translator):
+            registry_at(context, registry).check_access()
         settings = CONSUMER_DEFAULTS | client.client_settings(options)
         reader = context.spark.readStream.format("kafka").options(
             **client.spark_options(settings | ({"group.id": options.group} if options.group else {})),
@@ -51,7 +59,7 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
         )
         if is_new:
             reader = reader.option("startingOffsets", as_json(self._start(context, options.topics)))
-        return _messages(reader.load())
+        return self._messages(reader.load())
 
     def resume(self, context: Context, progress: SourceProgress) -> None:
         follow_topics(progress, self.options.topics, partial(self._start, context))
@@ -63,7 +71,7 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
             self._check_topics()
         settings = client.spark_options(CONSUMER_DEFAULTS | client.client_settings(self.options))
         rows = context.spark.read.format("kafka").options(**settings, subscribe=",".join(self.options.topics)).load()
-        return self.read_batch(context, _messages(rows).limit(PREVIEWED_MESSAGES))
+        return self.read_batch(context, self._messages(rows).limit(PREVIEWED_MESSAGES))
 
     def _check_topics(self) -> None:
         options, known = self.options, self.admin.topics()
@@ -101,7 +109,7 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
     def read_batch(self, context: Context, messages: DataFrame) -> DataFrame | Translated:
         if self.options.translator is None:
             return messages
-        return apply_translator(context, self.options.translator, messages, "value", is_message=True)
+        return apply_to_messages(context, self.options.translator, messages, self._schema_ids)
 
     def acknowledge(self, context: Context, end: Any, latest: Any) -> int | None:
         offsets = from_json(end)
@@ -131,6 +139,8 @@ class KafkaInput(StreamInput[KafkaInputOptions]):
     def close(self) -> None:
         self.admin.close()
 
-
-def _messages(rows: DataFrame) -> DataFrame:
-    return rows.select("key", "value", F.unix_millis("timestamp").alias("timestamp"), "topic", "partition", "offset")
+    def _messages(self, rows: DataFrame) -> DataFrame:
+        rows = rows.where(F.col("value").isNotNull()) if self.options.skips_tombstones else rows
+        return rows.select(
+            "key", "value", F.unix_millis("timestamp").alias("timestamp"), "topic", "partition", "offset"
+        )

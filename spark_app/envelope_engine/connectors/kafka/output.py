@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType
@@ -14,12 +15,14 @@ from envelope_engine.sdk.columns import find_column, find_field
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.outputs import Output, Staged
 from envelope_engine.sdk.planners import Change
+from envelope_engine.sdk.serializers import Serializer
 from envelope_engine.spec.options.stores.kafka import KafkaOutputOptions
 
 
 @dataclass
 class StagedMessages(Staged):
     options: KafkaOutputOptions
+    serializer: Serializer[Any]
     messages: DataFrame
     location: str
     rows: int | None
@@ -27,9 +30,10 @@ class StagedMessages(Staged):
     def publish(self) -> None:
         if self.rows:
             settings = {"max.block.ms": "30000"} | client.client_settings(self.options)
-            self.messages.write.format("kafka").options(
-                **client.spark_options(settings), topic=self.options.topic
-            ).save()
+            messages = self.messages
+            if header := self.serializer.header():
+                messages = messages.withColumn("value", F.concat(F.lit(header), F.col("value").cast("binary")))
+            messages.write.format("kafka").options(**client.spark_options(settings), topic=self.options.topic).save()
 
     def close(self) -> None:
         pass
@@ -42,11 +46,13 @@ class KafkaOutput(Output[KafkaOutputOptions]):
             # A broker that cannot be reached should fail the run before any other output is published.
             with closing(client.Admin(context, options)) as admin:
                 admin.topics()
-        parts = [options.serializer.create().serialize(context, rows).alias("value")]
+        serializer: Serializer[Any] = options.serializer.create()
+        serializer.prepare(context, options.topic)
+        parts = [serializer.serialize(context, rows).alias("value")]
         if name := options.key_field:
             is_binary = find_field(rows, name).dataType == BinaryType()
             parts.append(find_column(rows, name).cast("binary" if is_binary else "string").alias("key"))
         messages, found = context.session.pinning.pin_and_measure(
             rows.select(*parts), [F.count(F.lit(1)).alias("rows")]
         )
-        return StagedMessages(options, messages, f"the topic {options.topic}", found.get("rows", 0))
+        return StagedMessages(options, serializer, messages, f"the topic {options.topic}", found.get("rows", 0))

@@ -12,6 +12,7 @@ from envelope_engine.engine.streaming.query import TICK, MicroBatch, StreamingQu
 from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.context import Context, Translated
 from envelope_engine.sdk.inputs import StreamInput
+from envelope_engine.transforms.translators.applying import pinned
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,5 @@ def _translated(context: Context, source: StreamInput[Any], batch: MicroBatch) -
     """A lone stream is translated as it is read, so its raw messages are never kept."""
     made = source.read_batch(context, StreamingQuery.messages_of(batch.rows, 0))
     assert isinstance(made, Translated)
-    counts = [F.count(F.lit(1)).alias("all"), F.count_if(made.failed).alias("failed")]
-    rows, found = context.session.pinning.pin_and_measure(made.rows, counts)
-    pinned, size = replace(made, rows=rows, failures=found.get("failed", 0)), found.get("all", 0)
-    return BatchMessages({context.step: lambda _: pinned}, set() if size else {context.step}, size)
+    kept = pinned(context, made)
+    return BatchMessages({context.step: lambda _: kept}, set() if kept.size else {context.step}, kept.size)

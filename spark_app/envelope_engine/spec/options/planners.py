@@ -242,6 +242,9 @@ class VersionsOptions(EventTimeOptions):
     yes: Text = key("current.flag.value.yes", "Its value for the current version.", "Y")
     no: Text = key("current.flag.value.no", "Its value for the others.", "N")
     carry_forward: bool = key("carry.forward.when.null", "Fill each null from the version before.", False)
+    unchanged_value: Name | None = key(
+        "unchanged.value", "Text or bytes that stand for the key's value before, as Debezium's placeholder does.", None
+    )
     retention: Duration = key(
         "memory.retention", "For how long after its arrival a record that starts no version is remembered.", "30d"
     )
@@ -253,6 +256,8 @@ class VersionsOptions(EventTimeOptions):
     def _flags_differ(self) -> Self:
         if self.yes == self.no:
             raise ValueError("'current.flag.value.yes' and 'current.flag.value.no' must differ")
+        if self.takes_snapshots:
+            self.forbid("with 'delete.missing'; a snapshot has all its values", "unchanged_value")
         if self.carry_forward is True:
             self.forbid(
                 "with 'carry.forward.when.null', which needs every record; use the time model nanoswithseqnum",

@@ -1,7 +1,12 @@
 """Options of serializers."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from envelope_engine.spec.options.base import key
 from envelope_engine.spec.options.registry import Options, built_in
+from envelope_engine.spec.options.schema_registries import WritingRegistryOptions
 from envelope_engine.spec.options.translators import Delimiter
 from envelope_engine.spec.options.values import LocalPath
 
@@ -27,4 +32,11 @@ class JsonSerializerOptions(SerializerOptions):
 class AvroSerializerOptions(SerializerOptions):
     """Writes one binary Avro record. Columns go by name if they have the fields' names, and else by position."""
 
-    schema_path: LocalPath = key("schema.path", "A file that holds the schema.")
+    schema_path: LocalPath | None = key("schema.path", "A file with the schema. Unset, the subject's latest.", None)
+    registry: WritingRegistryOptions | None = key(None, "A schema registry, for Confluent's framing.", None)
+
+    @model_validator(mode="after")
+    def _has_a_schema(self) -> Self:
+        if not self.registry:
+            self.require("unless 'registry' is set", "schema_path")
+        return self

@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar, Self
 from pydantic import AfterValidator, model_validator
 
 from envelope_engine.spec.options.base import Name, Names, key
-from envelope_engine.spec.options.registry import EVERY_OPTION, Options, built_in
+from envelope_engine.spec.options.registry import EVERY_OPTION, Options, any_value, built_in
+from envelope_engine.spec.options.schema_registries import ReadingRegistryOptions, RegistryOptions
 from envelope_engine.spec.options.schemas import SchemaOptions
 
 
@@ -20,6 +21,7 @@ def _delimiter(text: str) -> str:
 
 Delimiter = Annotated[Name, AfterValidator(_delimiter)]
 FORMATS = "Joda patterns for timestamps, tried in order. Unset, ISO 8601."
+REGISTRY = "The schema registry through which the messages were written, in Confluent's framing."
 
 
 class TranslatorOptions(Options):
@@ -53,16 +55,37 @@ class KvpTranslatorOptions(SchemaTranslatorOptions):
     timestamp_formats: Names | None = key("timestamp.formats", FORMATS, None)
 
 
-@built_in("json", "transforms.translators.json:JsonTranslator", native=EVERY_OPTION)
+@built_in("json", "transforms.translators.json:JsonTranslator", native=any_value("declared_schema", "append_raw"))
 class JsonTranslatorOptions(SchemaTranslatorOptions):
     """Reads a JSON object."""
 
+    registry: RegistryOptions | None = key(None, REGISTRY, None)
+
+
+@built_in("debezium", "transforms.translators.debezium:DebeziumTranslator")
+class DebeziumTranslatorOptions(SchemaTranslatorOptions):
+    """Reads a change event of Debezium's, in JSON with its schema: the row's columns, `_op`, `_changed` and `_lsn`."""
+
 
 @built_in("avro", "transforms.translators.avro:AvroTranslator")
-class AvroTranslatorOptions(SchemaTranslatorOptions):
-    """Reads one binary Avro record. With a flat schema, each field is a union of null and its type."""
+class AvroTranslatorOptions(TranslatorOptions):
+    """Reads one binary Avro record. With a flat schema and no registry, each field is a union of null and its type."""
 
     takes_bytes = True
+
+    declared_schema: SchemaOptions | None = key("schema", "The fields and their types.", None)
+    registry: ReadingRegistryOptions | None = key(None, REGISTRY, None)
+    is_bare: bool = key("bare", "No message has a registry's header, so read those too that seem to have one.", False)
+
+    @model_validator(mode="after")
+    def _one_schema(self) -> Self:
+        if self.registry:
+            self.forbid("with 'registry'", "is_bare")
+        if self.registry and self.registry.subject:
+            self.forbid("with 'registry.subject'", "declared_schema")
+        else:
+            self.require("unless 'registry.subject' is set", "declared_schema")
+        return self
 
 
 @built_in("protobuf", "transforms.translators.protobuf:ProtobufTranslator")
@@ -70,6 +93,8 @@ class ProtobufTranslatorOptions(SchemaTranslatorOptions):
     """Reads one Protobuf message."""
 
     takes_bytes = True
+
+    registry: RegistryOptions | None = key(None, REGISTRY, None)
 
     @model_validator(mode="after")
     def _has_descriptor(self) -> Self:

@@ -16,6 +16,7 @@ from envelope_engine.transforms.planners.instants import anything, same_instant,
 from envelope_engine.transforms.planners.memory import FORGOT, SINCE, Memory
 from envelope_engine.transforms.planners.records import Records
 from envelope_engine.transforms.planners.snapshots import deletes_of, snapshot_time
+from envelope_engine.transforms.planners.unchanged_values import restored
 
 STORED, REMEMBERED, ARRIVED = "\ue000stored", "\ue000remembered", "\ue000arrived"
 # The arriving record is new or wins. It also has other values, or is a delete where the known one is not.
@@ -39,8 +40,13 @@ class KnownRecords:
         """`believed` leaves out stored rows that no longer hold. `inherited` are further columns to take from those."""
         records = self.records
         place = [*records.key, *records.instant]
-        arriving = records.last_of(records.rows, place, records.sequence) if records.apart else records.rows
+
+        def last_of(rows: DataFrame) -> DataFrame:
+            return records.last_of(rows, place, records.sequence) if records.apart else rows
+
+        arriving, placeholder = last_of(records.rows), self.options.unchanged_value
         if records.table.schema is None:
+            arriving = last_of(restored(records, placeholder, [])) if placeholder else arriving
             return self._merged(Side("a", arriving), Side("s", None), Side("m", None), [])
         if self.options.delete_missing:
             arriving = self._as_a_feed(arriving, believed)
@@ -52,6 +58,9 @@ class KnownRecords:
             remembered = records.context.session.pinning.pin(remembered)
         kept = [*records.added, *inherited]
         stored = self._stored(arriving, remembered, believed).select(*map(column, [*records.rows.columns, *kept]))
+        if placeholder:
+            stored = records.context.session.pinning.pin(stored)
+            arriving = last_of(restored(records, placeholder, [stored] if remembered is None else [stored, remembered]))
         return self._merged(Side("a", arriving), Side("s", stored), Side("m", remembered), kept)
 
     def _stored(self, arriving: DataFrame, remembered: DataFrame | None, believed: Believed) -> DataFrame:

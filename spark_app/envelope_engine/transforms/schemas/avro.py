@@ -16,7 +16,7 @@ from envelope_engine.spec.options.schemas import AvroSchemaOptions
 
 class AvroSchema(Schema[AvroSchemaOptions]):
     def struct(self, context: Context) -> StructType:
-        return struct_made_by(context, from_avro(context, F.lit(b""), json.dumps(self.record())))
+        return struct_of_record(context, self.record())
 
     def record(self) -> dict[str, Any]:
         source = self.options.filepath or "schema.literal"
@@ -29,6 +29,13 @@ class AvroSchema(Schema[AvroSchemaOptions]):
         return record
 
 
-def from_avro(context: Context, message: Column, schema: str) -> Column:
+def struct_of_record(context: Context, record: dict[str, Any]) -> StructType:
+    return struct_made_by(context, from_avro(context, F.lit(b""), record))
+
+
+def from_avro(
+    context: Context, message: Column, writer: dict[str, Any], reader: dict[str, Any] | None = None
+) -> Column:
     context.session.load_connector("avro")
-    return F.call_function("from_avro", message, F.lit(schema), F.create_map(F.lit("mode"), F.lit("PERMISSIVE")))
+    options = ["mode", "PERMISSIVE", *(["avroSchema", json.dumps(reader)] if reader and reader != writer else [])]
+    return F.call_function("from_avro", message, F.lit(json.dumps(writer)), F.create_map(*map(F.lit, options)))

@@ -1,5 +1,6 @@
 """The `protobuf` schema."""
 
+from functools import cached_property
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
@@ -28,16 +29,20 @@ class ProtobufSchema(Schema[ProtobufSchemaOptions]):
 
     def decode(self, context: Context, message: Column) -> Column:
         """Null for a malformed message."""
-        descriptors = Path(self.options.filepath).read_bytes()
-        name = self._full_name(descriptors)
+        name = self.full_name
         context.session.load_connector("protobuf")
         options = F.create_map(*(F.lit(text) for pair in OPTIONS.items() for text in pair))
-        return F.call_function("from_protobuf", message, F.lit(name), F.lit(descriptors), options)
+        return F.call_function("from_protobuf", message, F.lit(name), F.lit(self.descriptors), options)
 
-    def _full_name(self, descriptors: bytes) -> str:
+    @cached_property
+    def descriptors(self) -> bytes:
+        return Path(self.options.filepath).read_bytes()
+
+    @cached_property
+    def full_name(self) -> str:
         path, wanted = self.options.filepath, self.options.message
         try:
-            files = FileDescriptorSet.FromString(descriptors).file
+            files = FileDescriptorSet.FromString(self.descriptors).file
         except DecodeError:
             raise RunError(
                 f"{path} is not a descriptor; make one with protoc --include_imports --descriptor_set_out"

@@ -46,6 +46,7 @@ class KafkaInputOptions(Brokers, InputOptions):
     offsets_output: OutputOptions | None = key("offsets.output", "A table for those offsets, in place of Kafka.", None)
     max_records: Count = key("batch.max.records", "The most messages in one micro-batch.", 500_000)
     allows_all_errored: bool = key("allow-all-errored", "Go on past a batch in which no message can be read.", False)
+    skips_tombstones: bool = key("skip-tombstones", "Leave out null messages, such as follow a delete.", False)
     is_windowed: bool = key("window.enabled", "Give each micro-batch all that arrived within the window.", False)
     window_length: Count | None = key("window.milliseconds", "The window's length.", None)
     slide: Count | None = key("window.slide.milliseconds", "How often it moves. It replaces the batch's length.", None)

@@ -1,0 +1,1 @@
+"""Schema registries: their client, and resolving a writer's schema against the reader's."""
