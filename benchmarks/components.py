@@ -1,6 +1,7 @@
 """Each translator and deriver against the hand-written expression, from Parquet to Parquet in one warm JVM."""
 
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ from uuid import uuid4
 from google.protobuf import descriptor_pb2
 from pyspark.sql import DataFrame, SparkSession
 from timing import check_same_rows, median, print_heading, print_row, race, ratio
+from whole_process import ROOT
 
 from envelope_engine.engine.events.recorder import Recorder
 from envelope_engine.engine.run import Run
@@ -21,6 +23,10 @@ from envelope_engine.spec.formats.redaction import Redactor
 from envelope_engine.spec.loading.pipelines import read_pipeline
 from envelope_engine.spec.model.manifests import PIPELINE_KIND, Manifest
 from envelope_engine.spec.model.pipeline import Surroundings
+
+sys.path.append(str(ROOT / "tests"))
+
+from support.schema_registry import SchemaRegistry
 
 ONE_ROW = {"deriver": {"type": "sql", "query.literal": "SELECT 1"}, "print.data.enabled": True}
 ROWS = 5_000_000
@@ -176,17 +182,43 @@ def run_by_hand(spark: SparkSession, folder: Path, case: Case) -> None:
     rows.write.mode("overwrite").parquet(str(folder / "by_hand"))
 
 
-def components(folder: Path, only: list[str]) -> None:
+def base_rows() -> DataFrame:
     session = JvmSession(
         read_pipeline(Manifest(PIPELINE_KIND, "bench", {"steps": {"a": ONE_ROW}}), Surroundings({}), Redactor()),
         Storage(),
     )
-    spark = session.spark
     session.load_connector("avro")
     session.load_connector("protobuf")
-    base = spark.range(ROWS).selectExpr(
+    return session.spark.range(ROWS).selectExpr(
         "id AS a", "concat('k', pmod(hash(id), 50000)) AS b", "pmod(hash(id, 1), 400) / 4 AS c"
     )
+
+
+def framed_avro(folder: Path) -> None:
+    """The same records with and without a schema registry's header, both through the `avro` translator."""
+    base, record = base_rows(), json.loads(AVRO)
+    earlier = json.dumps(record | {"fields": record["fields"][::-1]})
+    bare = f"to_avro(struct(a, b, c), '{AVRO}')"
+    print_heading("Writers' schemas", "Bare", "Framed", "Framed over bare")
+    with SchemaRegistry(folder) as registry:
+        first, second = (
+            f"X'{registry.avro(json.loads(schema), {})[0][:5].hex()}' || to_avro(struct(a, b, c), '{schema}')"
+            for schema in (AVRO, earlier)
+        )
+        for label, message in (("One", first), ("Two, in turn", f"if(a % 2 = 0, {first}, {second})")):
+            rivals = {}
+            for name, written, more in (("bare", bare, {}), ("framed", message, {"registry.url": registry.url})):
+                case = translator(written, "", type="avro", **more)
+                base.selectExpr(case.columns).write.mode("overwrite").parquet(str(folder / name / "t"))
+                rivals[name] = partial(run_ours, folder / name, case)
+            without, framed = (seconds[1:] for seconds in race(rivals, rounds=4).values())
+            check_same_rows(folder / "framed/ours", folder / "bare/ours")
+            print_row(label, median(without), median(framed), ratio(framed, without))
+
+
+def components(folder: Path, only: list[str]) -> None:
+    base = base_rows()
+    spark = base.sparkSession
     spark.range(1000).selectExpr("id AS n", "concat('k', id) AS b").write.parquet(str(folder / "o"))
     print_heading("Component", "By hand", "Ours", "Ours over by hand")
     for name, case in cases(folder).items():

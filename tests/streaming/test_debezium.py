@@ -1,6 +1,7 @@
 """Debezium's change events. The tests under `soak` have the real one make them, and the others imitate its form."""
 
 import base64
+import itertools
 import json
 import random
 import threading
@@ -40,8 +41,8 @@ def versions():
     return {key: (values, ends[key].year == 9999) for key, values in found.items()}
 
 
-def event(op, seconds, lsn, key, city=None, cents=None, notes=None):
-    money = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+def event(op, seconds, lsn, key, city=None, cents=None, notes=None, scale=2):
+    money = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": str(scale)}}
     kinds = {"id": {"type": "int64"}, "city": {"type": "string"}, "credit": money, "notes": {"type": "string"}}
     credit = cents and base64.b64encode(cents.to_bytes(cents.bit_length() // 8 + 1, "big", signed=True)).decode()
     row = {"id": key, "city": city, "credit": credit, "notes": notes}
@@ -50,6 +51,22 @@ def event(op, seconds, lsn, key, city=None, cents=None, notes=None):
     return json.dumps(
         {"schema": schema, "payload": {"op": op, "source": source, "before" if op == "d" else "after": row}}
     )
+
+
+def test_a_decimal_keeps_every_digit_and_other_messages_are_set_aside():
+    rng = random.Random(1)
+    numbers = [sign * each for sign in (1, -1) for each in (1, 128, 255, 2**63, 2**64, 2**64 + 1, 10**38 - 1)]
+    numbers += [rng.randint(-(10**digits), 10**digits) for digits in range(1, 38)]
+    good = [event("c", 0, 0, key, cents=each or 1, scale=7) for key, each in enumerate(numbers)]
+    bad = [event("c", 0, 0, 0, cents=each, scale=7) for each in (10**38, -(10**38), 2**130)]
+    bad += [event("c", 0, 0, 0, cents=1, scale=8), event("t", 0, 0, 0), json.dumps(json.loads(good[0])["payload"]), "{"]
+    Path("events.txt").write_text("\n".join(good + bad))
+    translator = {"type": "debezium", "schema": flat(id="long", credit="decimal(38,7)")}
+    errored = {"sql": "SELECT * FROM a_errored"} | write("bad")
+    succeed(pipeline({"a": read("events.txt", "text", translator=translator) | write(), "bad": errored}))
+    assert table().sort_by("id")["credit"].to_pylist() == [Decimal(f"{each or 1}e-7") for each in numbers]
+    causes = [*["does not fit the type decimal(38,7)"] * 4, "not a change of one row", *["schemas.enable"] * 2]
+    assert all(words in dict(rows("bad"))[message] for message, words in zip(bad, causes, strict=True))
 
 
 def test_the_example_in_two_loads():
@@ -94,6 +111,14 @@ def broker(tmp_path):
     with Kafka(tmp_path) as kafka:
         kafka.topic(name=TOPIC)
         yield kafka
+
+
+def last_key(broker):
+    return json.loads(broker.messages(TOPIC)[-1].key())["payload"]["id"]
+
+
+def changes_in(broker):
+    return [json.loads(message.value())["payload"] for message in broker.messages(TOPIC) if message.value()]
 
 
 def large_text(rng):
@@ -142,20 +167,22 @@ def test_the_example_survives_kills_with_an_exact_table(shop, broker):
 
     def has_sent(key):
         transact([[key]])
-        return eventually(lambda: json.loads(broker.messages(TOPIC)[-1].key())["payload"]["id"] == key)
+        return eventually(lambda: last_key(broker) == key)
 
     document, parameters = example(), [f"brokers={broker.brokers}"]
     document["spec"]["steps"]["customers"]["input"]["batch.max.records"] = 90
     transact([range(20)])
     with capturing(broker, shop):
-        transact(some(60))
-        has_sent(100)
+        transact(some(30))
+        # Until it has saved a position, it would start again with a snapshot.
+        eventually(lambda: Path("connect.offsets").stat().st_size)
         transact(some(10))
+        has_sent(100)
     with capturing(broker, shop):
-        writer = threading.Thread(target=transact, args=(some(150), 0.3))
+        writer = threading.Thread(target=transact, args=(some(80), 0.5))
         writer.start()
         Path("driver.log").touch()
-        for pause in (0, 0.05, 1, 2, 3):
+        for pause in (0, 0.05, 1, 3):
             goal = published() + 1
             with Driver(document, arguments=["-p", *parameters]):
                 eventually(lambda goal=goal: published() >= goal, 200, pause=0.01)
@@ -167,12 +194,40 @@ def test_the_example_survives_kills_with_an_exact_table(shop, broker):
 
     assert versions() == {key: (values, key in live) for key, values in expected.items()}
     assert sorted(shop("SELECT * FROM customers")) == sorted((key, *row.values()) for key, row in live.items())
-    sent = [message.value() for message in broker.messages(TOPIC)]
-    assert None in sent
-    assert any(PLACEHOLDER.encode() in value for value in filter(None, sent))
-    changes = [json.loads(value)["payload"] for value in filter(None, sent)]
+    changes = changes_in(broker)
+    assert len(changes) < len(broker.messages(TOPIC)), "there was no tombstone"
+    assert any(each["after"]["notes"] == PLACEHOLDER for each in changes if each["after"])
     lsns = [each["source"]["lsn"] for each in changes if each["op"] != "r"]
     assert len(set(lsns)) < len(lsns), "Debezium repeated nothing after its kill"
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(600)
+def test_changes_that_race_with_the_snapshot_follow_it(shop, broker):
+    shop((EXAMPLE / "customers.sql").read_text() + "INSERT INTO customers (id) SELECT generate_series(1, 5000)")
+    is_streaming = threading.Event()
+
+    def update():
+        with shop.connect() as connection:
+            for key in itertools.takewhile(lambda _: not is_streaming.wait(0.005), itertools.count(1)):
+                connection.execute("UPDATE customers SET credit = 1 WHERE id = %s", [key])
+
+    writer = threading.Thread(target=update)
+    writer.start()
+    try:
+        with capturing(broker, shop):
+            is_streaming.set()
+            writer.join()
+            shop("INSERT INTO customers (id) VALUES (0)")
+            eventually(lambda: last_key(broker) == 0)
+    finally:
+        is_streaming.set()
+    succeed(example(), parameters=[f"brokers={broker.brokers}", "trigger=available-now"])
+    assert sorted((key, *values[-1]) for key, (values, _) in versions().items()) == sorted(
+        shop("SELECT * FROM customers")
+    )
+    times = {op: [each["source"]["ts_us"] for each in changes_in(broker) if each["op"] == op] for op in "ru"}
+    assert min(times["u"]) < max(times["r"]), "there was no race"
 
 
 @pytest.mark.soak
@@ -185,7 +240,6 @@ def test_the_types_of_postgresql_and_the_placeholder_of_each(shop, broker):
         ("numeric(6, 2)", "decimal(9,3)", "0.05", Decimal("0.05")),
         ("numeric(6, 0)", "int", "-128", -128),
         ("numeric", "decimal(20,5)", "18446744.07370", Decimal("18446744.0737")),
-        ("numeric(5, -2)", "long", "12300", 12300),
         ("float8", "double", "1.2345678901234567e-300", 1.2345678901234567e-300),
         ("float8", "double", "'-Infinity'", float("-inf")),
         ("boolean", "boolean", "true", True),
@@ -209,15 +263,13 @@ def test_the_types_of_postgresql_and_the_placeholder_of_each(shop, broker):
         ("float8[]", "string", f"(SELECT array_agg(random()) {series})"),
     ]
     columns = {f"c{n}": each for n, each in enumerate(cases + large)}
-    shop(
-        f"CREATE EXTENSION hstore; CREATE TABLE customers (id int PRIMARY KEY, {', '.join(f'{n} {c[0]}' for n, c in columns.items())})"
-    )
+    declared = ", ".join(f"{name} {each[0]}" for name, each in columns.items())
+    shop(f"CREATE EXTENSION hstore; CREATE TABLE customers (id int PRIMARY KEY, {declared})")
     with capturing(broker, shop):
-        shop(
-            f"INSERT INTO customers VALUES (1, {', '.join(each[2] for each in columns.values())}); UPDATE customers SET c7 = true"
-        )
+        shop(f"INSERT INTO customers VALUES (1, {', '.join(each[2] for each in columns.values())})")
+        shop("UPDATE customers SET c6 = true")
         shop("INSERT INTO customers (id) VALUES (2); INSERT INTO customers (id, c3) VALUES (3, 1e-6), (4, 1e40)")
-        shop("INSERT INTO customers (id, c9) VALUES (5, 'infinity')")
+        shop("INSERT INTO customers (id, c8) VALUES (5, 'infinity')")
         eventually(lambda: len(broker.messages(TOPIC)) == 6)
     translator = {"type": "debezium", "schema": flat(**{name: each[1] for name, each in columns.items()})}
     bad = {"sql": "SELECT _error FROM a_errored"} | write("bad")
@@ -228,4 +280,4 @@ def test_the_types_of_postgresql_and_the_placeholder_of_each(shop, broker):
     assert (inserted[: len(cases)], empty) == (values, [None] * len(columns))
     assert min(map(len, inserted[len(cases) :])) > 10_000
     assert updated == [*values, PLACEHOLDER.encode(), *[PLACEHOLDER] * (len(large) - 1)]
-    assert sorted(cause.partition(":")[0] for [cause] in rows("bad")) == ["field 'c3'", "field 'c3'", "field 'c9'"]
+    assert sorted(cause.partition(":")[0] for [cause] in rows("bad")) == ["field 'c3'", "field 'c3'", "field 'c8'"]

@@ -257,7 +257,7 @@ def test_protobuf(registry):
     ]
     # As a registry gives it that cannot serialize a schema.
     registry.client.register_schema("money as text", Schema(MONEY % "int64", "PROTOBUF"))
-    text = Schema(ORDERS % (ORDER % ""), "PROTOBUF", [SchemaReference("money.proto", "money as text", 1)])
+    text = Schema(ORDERS % (ORDER % "message TagsEntry { option map_entry = true; }"), "PROTOBUF", [SchemaReference("money.proto", "money as text", 1)])
     messages.insert(0, client.header_of(registry.client.register_schema("text", text)) + b"\2\0" + messages[0][6:])
     compiled(ORDER % "int64 count = 4;")
     translator = {"type": "protobuf", "schema": {"type": "protobuf", "descriptor.filepath": "orders.desc"}}

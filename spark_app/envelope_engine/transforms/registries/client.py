@@ -111,11 +111,19 @@ class Registry:
             if not (found := self._answer(self._send(path), absent)):
                 return None
             kind = found.get("schemaType") or "AVRO"
-            form = {"format": "serialized"} if kind == "PROTOBUF" else {}
-            found = self._answer(self._send(path, **form)) if form else found
-            references = self._references(found, form, {})
-            self._schemas[path] = Registered(schema_id or found["id"], kind, found["schema"], references)
+            texts = (kind == "PROTOBUF" and self._serialized(path)) or (found["schema"], self._references(found, {}, {}))
+            self._schemas[path] = Registered(schema_id or found["id"], kind, *texts)
         return self._schemas[path]
+
+    def _serialized(self, path: str) -> tuple[str, dict[str, str]] | None:
+        """A Protobuf schema as descriptors in base64. Some registries give text anyway, or fail if it has references."""
+        form = {"format": "serialized"}
+        try:
+            found = self._answer(self._send(path, **form))
+            references = self._references(found, form, {})
+        except RunError:
+            return None
+        return None if ";" in "".join([found["schema"], *references.values()]) else (found["schema"], references)
 
     def _references(self, schema: Any, form: dict[str, str], texts: dict[str, str]) -> dict[str, str]:
         for each in schema.get("references") or ():
@@ -161,8 +169,8 @@ class Registry:
         try:
             body = response.json()
         except ValueError:
-            cure = "" if status >= 500 else "; check 'registry.url'"
-            raise self._failure(f"it answers {status} {response.reason}, and not as a registry does{cure}") from None
+            cure = "" if status >= 500 else ", and not as a registry does; check 'registry.url'"
+            raise self._failure(f"it answers {status} {response.reason}{cure}") from None
         if response.ok:
             return body
         said = body if isinstance(body, dict) else {}

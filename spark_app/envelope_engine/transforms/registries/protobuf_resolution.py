@@ -1,6 +1,7 @@
 """Whether a writer's Protobuf schema agrees with the reader's. A message that does not would decode to wrong values."""
 
 import base64
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from envelope_engine.transforms.registries.client import Misfit, Registered, var
 
 # By full name.
 Messages = dict[str, DescriptorProto]
+# A registry writes this where it has turned a descriptor into text, and protoc refuses it.
+MAP_ENTRY = re.compile(r"option\s+map_entry\s*=\s*true\s*;")
 # By a writer's type, the others that read each of its values unchanged.
 WIDER = {
     "int32": ("int64",),
@@ -97,14 +100,14 @@ def _files_of(writer: Registered) -> list[FileDescriptorProto]:
 
 
 def _compiled(writer: Registered) -> list[FileDescriptorProto]:
-    """For a registry that ignores `format=serialized`."""
+    """For a registry that gives only text."""
     if not find_spec("grpc_tools"):
         raise RunError("the schema registry gives Protobuf schemas only as text; run: pip install grpcio-tools")
     with tempfile.TemporaryDirectory(prefix="envelope-") as folder:
         # The registry's names for files are mapped, and never become paths.
         texts = {**writer.references, f"schema-{writer.id}.proto": writer.text}
         for number, text in enumerate(texts.values()):
-            Path(folder, f"{number}.source").write_text(text, encoding="utf-8")
+            Path(folder, f"{number}.source").write_text(MAP_ENTRY.sub("", text), encoding="utf-8")
         places = [f"--proto_path={name}={number}.source" for number, name in enumerate(texts)]
         command = ["-m", "grpc_tools.protoc", *places, "--include_imports", "--descriptor_set_out=set", list(texts)[-1]]
         done = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True)

@@ -47,7 +47,8 @@ OTHER_PLACEHOLDERS = [
     ),
 ]
 # A snapshot takes its time after it has fixed what it sees, so a change that it lacks may have an earlier one.
-SNAPSHOT_LEAD_MICROS = 60_000_000
+# The lead is shorter than a connector's restart, so that a second snapshot still follows all that was sent before it.
+SNAPSHOT_LEAD_MICROS = 2_000_000
 
 
 class DebeziumTranslator(Translator[DebeziumTranslatorOptions]):
@@ -150,11 +151,14 @@ def _decimal(encoded: Column, written_scale: Column) -> Column:
 
     def whole(digits: Column) -> Column:
         high, low = F.conv(F.substring(digits, 1, 16), 16, -10), F.conv(F.substring(digits, 17, 16), 16, 10)
-        shifted = F.try_multiply(high.cast("decimal(19,0)"), F.lit(str(2**64)).cast("decimal(20,0)"))
-        return F.try_add(shifted, low.cast("decimal(20,0)"))
+        # A negative number borrows from its high half, so that no part of the sum has more digits than the whole.
+        base, borrowed = F.lit(str(2**64)).cast("decimal(20,0)"), high.startswith("-").cast("int")
+        shifted = F.try_multiply(high.cast("decimal(19,0)") + borrowed, base)
+        return F.try_add(shifted, low.cast("decimal(20,0)") - borrowed * base)
 
     def with_point(number: Column) -> Column:
-        digits = F.concat(F.abs(number).cast("string"), F.repeat(F.lit("0"), -scale))
+        # Spark's `abs` would round it to 34 digits.
+        digits = F.concat(F.replace(number.cast("string"), F.lit("-")), F.repeat(F.lit("0"), -scale))
         digits = F.concat(F.repeat(F.lit("0"), scale + 1 - F.length(digits)), digits)
         fraction = F.when(scale > 0, F.right(digits, scale))
         point = F.concat_ws(".", F.left(digits, F.length(digits) - F.greatest(scale, F.lit(0))), fraction)
