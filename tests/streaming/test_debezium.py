@@ -16,10 +16,10 @@ import yaml
 from envelope_engine.transforms.translators.debezium import PLACEHOLDER
 from support.debezium import EXAMPLE, capturing
 from support.kafka import Kafka
-from support.pipelines import fail, flat, pipeline, read, rows, succeed, table, write
+from support.pipelines import fail, flat, pipeline, read, rows, sql, succeed, table, write
 from support.postgres import Postgres
 from support.processes import eventually
-from support.stores import delta_rows
+from support.stores import BITEMPORAL, HISTORY, delta_rows
 from support.streams import Driver, draining
 
 pytestmark = pytest.mark.spark
@@ -97,6 +97,24 @@ def test_the_example_in_two_loads():
     assert "a record leaves 'notes' unchanged, and its key has no earlier value" in cause
     assert "unreadable" in fail(document(event("c", 7, 9, 3, "Ulm", 10**20)), code=3)
     assert versions() == expected
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("planner", [HISTORY, BITEMPORAL], ids=["history", "bitemporal"])
+def test_an_unchanged_value_comes_from_records_that_the_table_does_not_show(planner, postgres):
+    more = {"fields.sequence": ["lsn"], "delete.when": "value IS NULL", "unchanged.value": "?"}
+
+    def load(*records):
+        given = f"VALUES {', '.join(records)} t(key, time, lsn, value, large)"
+        query = f"SELECT key, time, lsn, value, binary(large) large FROM {given}"
+        return pipeline({"a": sql(query) | {"planner": planner | more, "output": postgres.options(tablename="t")}})
+
+    # The second starts no version, and the last three are one transaction.
+    brief = ["(2, 1, 3, 'a', 'x')", "(2, 1, 4, 'b', '?')", "(2, 1, 5, NULL, NULL)"]
+    succeed(load("(1, 1, 1, 'a', 'old')", "(1, 2, 2, 'a', 'new')", *brief))
+    succeed(load("(1, 3, 6, 'b', '?')", *brief[1:]))
+    assert postgres("SELECT DISTINCT key, value, large FROM t ORDER BY value") == [(1, "a", b"old"), (1, "b", b"new")]
+    assert "has no earlier value" in fail(load("(1, 3, 7, NULL, NULL)", "(1, 3, 8, 'c', '?')"))
 
 
 @pytest.fixture
@@ -260,11 +278,11 @@ def test_the_types_of_postgresql_and_the_placeholder_of_each(shop, broker):
         ("text[]", "string", f"(SELECT array_agg(md5(n::text)) {series})"),
         ("uuid[]", "string", f"(SELECT array_agg(gen_random_uuid()) {series})"),
         ("bigint[]", "string", f"(SELECT array_agg(hashtextextended(n::text, 0)) {series})"),
-        ("float8[]", "string", f"(SELECT array_agg(random()) {series})"),
+        ("jsonb[]", "string", f"(SELECT array_agg(to_jsonb(md5(n::text))) {series})"),
     ]
     columns = {f"c{n}": each for n, each in enumerate(cases + large)}
     declared = ", ".join(f"{name} {each[0]}" for name, each in columns.items())
-    shop(f"CREATE EXTENSION hstore; CREATE TABLE customers (id int PRIMARY KEY, {declared})")
+    shop(f"CREATE EXTENSION hstore; CREATE TABLE customers (id int PRIMARY KEY, {declared}, reals float8[])")
     with capturing(broker, shop):
         shop(f"INSERT INTO customers VALUES (1, {', '.join(each[2] for each in columns.values())})")
         shop("UPDATE customers SET c6 = true")
@@ -274,6 +292,8 @@ def test_the_types_of_postgresql_and_the_placeholder_of_each(shop, broker):
     translator = {"type": "debezium", "schema": flat(**{name: each[1] for name, each in columns.items()})}
     bad = {"sql": "SELECT _error FROM a_errored"} | write("bad")
     succeed(draining({"a": broker.input(TOPIC, translator) | write(), "bad": bad}))
+    reals = broker.input(TOPIC, translator | {"schema": flat(reals="string")}) | write("reals")
+    assert "a value of array does not fit" in fail(draining({"a": reals}, name="reals"))
 
     inserted, updated, empty = (list(row.values()) for row in table().sort_by("_lsn").select(list(columns)).to_pylist())
     values = [each[3] for each in cases]

@@ -1,12 +1,13 @@
 """Messages in Confluent's framing, made by Confluent's own serializers."""
 
+import base64
 import io
 import json
 import socket
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -15,6 +16,7 @@ import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import trustme
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
@@ -26,6 +28,7 @@ from envelope_engine.core.errors import ConfigError, RunError
 from envelope_engine.spec.options.schema_registries import RegistryOptions
 from envelope_engine.spec.options.translators import TranslatorOptions
 from envelope_engine.transforms.registries import client
+from envelope_engine.transforms.registries.protobuf_resolution import indexes_for
 from support.pipelines import derive, fail, flat, pipeline, read, rows, run, sql, succeed, table, write
 from support.processes import eventually
 from support.schema_registry import PASSWORD, USER, SchemaRegistry
@@ -257,7 +260,11 @@ def test_protobuf(registry):
     ]
     # As a registry gives it that cannot serialize a schema.
     registry.client.register_schema("money as text", Schema(MONEY % "int64", "PROTOBUF"))
-    text = Schema(ORDERS % (ORDER % "message TagsEntry { option map_entry = true; }"), "PROTOBUF", [SchemaReference("money.proto", "money as text", 1)])
+    text = Schema(
+        ORDERS % (ORDER % "message TagsEntry { option map_entry = true; }"),
+        "PROTOBUF",
+        [SchemaReference("money.proto", "money as text", 1)],
+    )
     messages.insert(0, client.header_of(registry.client.register_schema("text", text)) + b"\2\0" + messages[0][6:])
     compiled(ORDER % "int64 count = 4;")
     translator = {"type": "protobuf", "schema": {"type": "protobuf", "descriptor.filepath": "orders.desc"}}
@@ -270,6 +277,20 @@ def test_protobuf(registry):
         "'shop.Order.count' has the number 9, and the reader's has 4",
     )
     assert_causes(translated(messages[:2], translator), *["set the translator's 'registry.url'"] * 2)
+
+
+@pytest.mark.parametrize(("cents", "fits"), [("int32", True), ("sint64", False)])
+def test_a_descriptor_with_relative_names_and_a_map_as_it_was_written(cents, fits):
+    compiled("message Order { map<string, Money> prices = 1; google.protobuf.Timestamp sold = 2; }")
+    reader = descriptor_pb2.FileDescriptorSet.FromString(Path("orders.desc").read_bytes()).file
+    order = [{"name": "prices", "number": 1, "type_name": "map<string, Money>"}]
+    order += [{"name": "sold", "number": 2, "type_name": "google.protobuf.Timestamp"}]
+    money = [{"name": "cents", "number": 1, "type": f"TYPE_{cents.upper()}"}]
+    messages = [{"name": "Money", "field": money}, {"name": "Order", "field": order}]
+    file = descriptor_pb2.FileDescriptorProto(package="shop", message_type=messages)
+    writer = client.Registered(1, "PROTOBUF", base64.b64encode(file.SerializeToString()).decode(), {})
+    with nullcontext() if fits else pytest.raises(client.Misfit, match="cents' is sint64"):
+        assert indexes_for(writer, reader, "shop.Order") == [b"\2\2"]
 
 
 @pytest.mark.spark
@@ -350,6 +371,16 @@ def test_what_is_not_the_registrys_answer_is_a_failure_and_not_a_missing_schema(
     trusting = {"ssl.ca.location": str(registry.authority)}
     assert "refuses a client with no login" in failure_of(url=registry.guarded_url, **trusting)
     assert "404" in failure_of(url=f"{registry.url}/elsewhere")
+
+
+def test_a_client_certificate(registry):
+    issued = trustme.CA().issue_cert("reader.example.com")
+    issued.cert_chain_pems[0].write_to_path("own.pem")
+    issued.private_key_pem.write_to_path("own.key")
+    files = {"ca": str(registry.authority), "certificate": "own.pem", "key": "own.key"}
+    options = {"url": registry.guarded_url} | {f"ssl.{name}.location": path for name, path in files.items()}
+    schema_id = registry.client.register_schema("for a certificate", Schema('"int"', "AVRO"))
+    assert client.Registry(RegistryOptions.read(options)).by_id(schema_id).text == '"int"'
 
 
 @pytest.mark.soak

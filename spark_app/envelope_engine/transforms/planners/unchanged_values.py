@@ -28,18 +28,15 @@ def restored(records: Records, placeholder: str, known: Sequence[DataFrame]) -> 
         rows = rows.union(each.select(*own, F.lit(False)))
 
     key, instant = list(map(column, records.key)), list(map(column, records.instant))
-    order = [*instant, *map(column, [*records.sequence, DELETED, ARRIVES])]
-    so_far = Window.partitionBy(*key).orderBy(*order).rowsBetween(Window.unboundedPreceding, Window.currentRow)
-    at_once = Window.partitionBy(*key).orderBy(*instant).rangeBetween(Window.currentRow, Window.currentRow)
+    order, before = [*records.sequence, DELETED, ARRIVES], (Window.unboundedPreceding, Window.currentRow)
+    so_far = Window.partitionBy(*key).orderBy(*instant, *map(column, order)).rowsBetween(*before)
+    found = {name: f"\ue000last{n}" for n, name in enumerate(lacks)}
     # In a struct, so that a null is a value too.
-    last = {
-        name: F.last(F.when(~is_lacking, F.struct(column(name).alias("value"), column(DELETED))), True).over(so_far)
-        for name, is_lacking in lacks.items()
-    }
-    found = {name: f"\ue000last{n}" for n, name in enumerate(last)}
-    # A known record of its instant that it does not follow wins anyway.
-    rows = rows.withColumns({found[name]: value for name, value in last.items()})
-    rows = rows.withColumn(IS_REPLAY, F.bool_or(~column(ARRIVES) & ~column(DELETED)).over(at_once))
+    given = {name: F.when(~lacks[name], F.struct(column(name).alias("value"), column(DELETED))) for name in lacks}
+    rows = rows.withColumns({found[name]: F.last(value, True).over(so_far) for name, value in given.items()})
+    # A replayed record needs no value if a later one of its instant is known, since that one wins.
+    from_last = Window.partitionBy(*key, *instant).orderBy(*(column(name).desc() for name in order))
+    rows = rows.withColumn(IS_REPLAY, F.bool_or(~column(ARRIVES)).over(from_last.rowsBetween(*before)))
 
     def value_of(name: str) -> Column:
         cause = (

@@ -46,8 +46,8 @@ def _outermost(record: Record) -> Record:
 
 def _by_name(flat: Record, written: Record) -> Record:
     """A flat schema takes the writer's own types, and null for a field that the writer lacks."""
-    theirs = {field["name"].lower(): field for field in written["fields"]}
-    theirs |= {field["name"]: field for field in written["fields"]}
+    fields = [{key: value for key, value in field.items() if key != "aliases"} for field in written["fields"]]
+    theirs = {field["name"].lower(): field for field in fields} | {field["name"]: field for field in fields}
     found = [theirs.get(field["name"]) or theirs.get(field["name"].lower()) for field in flat["fields"]]
     if not any(found):
         raise Misfit("it has none of the schema's fields")

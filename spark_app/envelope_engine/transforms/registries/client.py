@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from envelope_engine.core.errors import RunError
 from envelope_engine.runtime.session import Session
 from envelope_engine.sdk.context import Context
-from envelope_engine.spec.options.schema_registries import RegistryOptions
+from envelope_engine.spec.options.schema_registries import ReadingRegistryOptions, RegistryOptions
 
 if TYPE_CHECKING:
     from requests import Response
@@ -75,10 +75,12 @@ class Registry:
         self._ids: dict[tuple[str, str], int] = {}
 
     def check_access(self) -> None:
-        """Any user may ask this. A registry that does not know the question has still answered."""
-        response = self._send("schemas/types")
-        if response.status_code not in (403, 404):
-            self._answer(response)
+        """So that a stream with no messages yet names a wrong URL, login or subject."""
+        if isinstance(self.options, ReadingRegistryOptions) and self.options.subject:
+            self.by_subject(self.options.subject, self.options.version)
+        # The first schema may be another team's.
+        elif (response := self._send("schemas/ids/1")).status_code != 403:
+            self._answer(response, (NO_SCHEMA,))
 
     def by_id(self, schema_id: int) -> Registered | None:
         return self._schema(f"schemas/ids/{schema_id}", (NO_SCHEMA,), schema_id) if schema_id > 0 else None
@@ -111,12 +113,13 @@ class Registry:
             if not (found := self._answer(self._send(path), absent)):
                 return None
             kind = found.get("schemaType") or "AVRO"
-            texts = (kind == "PROTOBUF" and self._serialized(path)) or (found["schema"], self._references(found, {}, {}))
+            texts = self._serialized(path) if kind == "PROTOBUF" else None
+            texts = texts or (found["schema"], self._references(found, {}, {}))
             self._schemas[path] = Registered(schema_id or found["id"], kind, *texts)
         return self._schemas[path]
 
     def _serialized(self, path: str) -> tuple[str, dict[str, str]] | None:
-        """A Protobuf schema as descriptors in base64. Some registries give text anyway, or fail if it has references."""
+        """As descriptors in base64. Some registries give text anyway, or fail for a schema with references."""
         form = {"format": "serialized"}
         try:
             found = self._answer(self._send(path, **form))

@@ -52,7 +52,22 @@ def _within(
 
 
 def _messages(files: Iterable[FileDescriptorProto]) -> Messages:
-    return {name: message for file in files for name, _, message in _within(file.package, file.message_type)}
+    found = {name: message for file in files for name, _, message in _within(file.package, file.message_type)}
+    for name, message in list(found.items()):
+        for field in message.field:
+            # Karapace leaves a map as it was written, where protoc makes a message of its entries.
+            if kinds := re.fullmatch(r"map<\s*(\S+)\s*,\s*(\S+)\s*>", field.type_name):
+                field.type_name, field.label = f"{field.name}Entry", field.LABEL_REPEATED
+                parts = [_field(part, n + 1, kinds[n + 1]) for n, part in enumerate(("key", "value"))]
+                found[f"{name}.{field.type_name}"] = DescriptorProto(field=parts)
+    return found
+
+
+def _field(name: str, number: int, kind: str) -> FieldDescriptorProto:
+    scalar = f"TYPE_{kind.upper()}"
+    if kind.islower() and scalar in FieldDescriptorProto.Type.keys():  # noqa: SIM118
+        return FieldDescriptorProto(name=name, number=number, type=FieldDescriptorProto.Type.Value(scalar))
+    return FieldDescriptorProto(name=name, number=number, type_name=kind)
 
 
 def _compare(theirs: Messages, ours: Messages, written: str, read: str, seen: set[tuple[str, str]]) -> None:

@@ -46,6 +46,8 @@ PRIMITIVES: dict[T.DataType, Any] = {
 
 class AvroTranslator(RegistryTranslator[AvroTranslatorOptions]):
     schema_type = "AVRO"
+    # What each writer's records are cast to.
+    wanted: T.StructType | None = None
 
     def parse(self, context: Context, message: Column) -> Column:
         self._find_schema(context)
@@ -62,7 +64,8 @@ class AvroTranslator(RegistryTranslator[AvroTranslatorOptions]):
         self.record = _record_for(schema.struct(context)) if self.is_flat else schema.record()
 
     def resolve(self, context: Context, writer: Registered) -> Parsers:
-        wanted, parsers = struct_of_record(context, _marked(self.record)), {}
+        self.wanted = wanted = self.wanted or struct_of_record(context, _marked(self.record))
+        parsers = {}
         for start, (written, read) in resolved(writer, self.record, self.is_flat).items():
             for found, field in zip(struct_of_record(context, _marked(read)), wanted, strict=True):
                 if not holds(field.dataType, found.dataType):

@@ -26,7 +26,8 @@ DECIMAL, ANY_DECIMAL = "org.apache.kafka.connect.data.Decimal", "io.debezium.dat
 DATES = ("io.debezium.time.Date", "org.apache.kafka.connect.data.Date")
 MILLIS = ("io.debezium.time.Timestamp", "org.apache.kafka.connect.data.Timestamp")
 MICROS, NANOS = "io.debezium.time.MicroTimestamp", "io.debezium.time.NanoTimestamp"
-PLAIN_NUMBERS = ("int16", "int32", "int64", "float", "double")
+# Debezium has no placeholder for other arrays, so a large one that an update keeps would look like a null.
+ITEMS = ("string", "int32", "int64", "io.debezium.data.Uuid", "io.debezium.data.Json")
 NO_EVENT = (
     "the message is not a Debezium event in JSON with its schema; the connector needs 'value.converter.schemas.enable' "
     "and no transform that unwraps its events"
@@ -125,7 +126,7 @@ def _cell(described: Column, value: Column) -> Column:
     )
     micros = micros.otherwise(F.try_multiply(number, F.lit(1000)))
     moment = F.timestamp_add("MICROSECOND", micros, F.lit("1970-01-01").cast("timestamp_ntz"))
-    has_plain_items = (items["type"] == "string") | (items["type"].isin(*PLAIN_NUMBERS) & items["name"].isNull())
+    is_unsupported = (kind == "array") & ~F.coalesce(items["name"], items["type"]).isin(*ITEMS)
     # With `decimal.format: numeric`, it is a number already.
     is_encoded = F.schema_of_variant(value) == "STRING"
     unscaled, scale = (F.try_variant_get(value, f"$.{part}", "string") for part in ("value", "scale"))
@@ -134,11 +135,12 @@ def _cell(described: Column, value: Column) -> Column:
         .when(meaning == ANY_DECIMAL, _decimal(unscaled, scale))
         .when(meaning.isin(*DATES), F.date_from_unix_date(text.try_cast("int")).cast("string"))
         .when(meaning.isin(*MILLIS, MICROS, NANOS), F.concat(moment.cast("string"), F.lit("Z")))
-        .when(kind.isin("struct", "map") | ((kind == "array") & ~has_plain_items), None)
+        .when(kind.isin("struct", "map") | is_unsupported, None)
         .when(text.isin(*OTHER_PLACEHOLDERS), PLACEHOLDER)
         .otherwise(text)
     )
-    return F.struct(written.alias("text"), kind.alias("type"), text.isNotNull().alias("is_set"))
+    is_set = text.isNotNull() | is_unsupported
+    return F.struct(written.alias("text"), kind.alias("type"), is_set.alias("is_set"))
 
 
 def _bytes(encoded: Column) -> Column:
