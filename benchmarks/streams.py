@@ -1,15 +1,18 @@
 """Kafka to PostgreSQL against a hand-written `foreachBatch` job, and memory over many batches."""
 
+import io
 import json
 import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import duckdb
+import fastavro
 import psutil
-from timing import Process, median, print_heading, print_row, race, ratio
+from timing import Process, check_same_rows, median, print_heading, print_row, race, ratio
 from whole_process import ENVELOPE, ROOT
 
 sys.path.append(str(ROOT / "tests"))
@@ -17,6 +20,7 @@ sys.path.append(str(ROOT / "tests"))
 from support.kafka import Kafka
 from support.pipelines import flat, sql, write
 from support.postgres import Postgres
+from support.schema_registry import SchemaRegistry
 
 MESSAGES, PER_BATCH = 4_000_000, 400_000
 TRANSLATOR = {"type": "json", "schema": flat(account="long", time="long", city="string", amount="long")}
@@ -78,6 +82,34 @@ def stream(folder: Path) -> None:
                 raise SystemExit("the tables differ")
             results.clear()
             print_row(label, median(by_hand), median(ours), ratio(by_hand, ours))
+
+
+def framed_stream(folder: Path) -> None:
+    """Kafka to Parquet: the same Avro records with and without a schema registry's header."""
+    kinds = zip(*(TRANSLATOR["schema"][key] for key in ("field.names", "field.types")), strict=True)
+    record = {"type": "record", "name": "r", "fields": [{"name": n, "type": ["null", t]} for n, t in kinds]}
+    parsed, rivals = fastavro.parse_schema(record), {}
+
+    def records(header: bytes):
+        for payment in payments(MESSAGES):
+            fastavro.schemaless_writer(buffer := io.BytesIO(), parsed, json.loads(payment))
+            yield header + buffer.getvalue()
+
+    with Kafka(folder) as kafka, SchemaRegistry(folder) as registry:
+        framing = (registry.avro(record, {})[0][:5], {"registry.url": registry.url})
+        for name, (header, more) in {"bare": (b"", {}), "framed": framing}.items():
+            topic = kafka.topic(partitions=2)
+            kafka.send(topic, records(header))
+            source = kafka.input(topic, TRANSLATOR | {"type": "avro"} | more, **{"batch.max.records": PER_BATCH})
+            application = {"checkpoint.path": f"{name}/progress", "trigger": "available-now", "driver.memory": "3g"}
+            document = {"application": application, "steps": {"a": source | write(f"{name}/out", planner="append")}}
+            (folder / f"{name}.json").write_text(json.dumps(document))
+            prepare = partial(shutil.rmtree, folder / name, ignore_errors=True)
+            rivals[name] = Process(folder, ENVELOPE, "run", f"{name}.json", prepare=prepare)
+        bare, framed = race(rivals, rounds=3).values()
+    check_same_rows(folder / "framed/out", folder / "bare/out")
+    print_heading("Kafka to Parquet", "Bare", "Framed", "Framed over bare")
+    print_row("Avro", median(bare), median(framed), ratio(framed, bare))
 
 
 def long_stream(folder: Path) -> None:

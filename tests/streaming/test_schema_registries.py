@@ -29,7 +29,7 @@ from envelope_engine.spec.options.schema_registries import RegistryOptions
 from envelope_engine.spec.options.translators import TranslatorOptions
 from envelope_engine.transforms.registries import client
 from envelope_engine.transforms.registries.protobuf_resolution import indexes_for
-from support.pipelines import derive, fail, flat, pipeline, read, rows, run, sql, succeed, table, write
+from support.pipelines import command, derive, fail, flat, pipeline, read, rows, run, save, sql, succeed, table, write
 from support.processes import eventually
 from support.schema_registry import PASSWORD, USER, SchemaRegistry
 from support.streams import draining, endless, streaming
@@ -311,6 +311,7 @@ def test_a_stream_loses_nothing_to_a_wrong_password_and_takes_a_new_schema(kafka
     report = run(document(password="wrong-horse"))
     assert f"the schema registry at {registry.guarded_url}: it refuses reader (401)" in report["error"]
     assert "wrong-horse" not in json.dumps(report)
+    assert "2026-03-01" in command("preview", save(document(password=PASSWORD)), "--step", "a").stdout
     report = succeed(document(password=PASSWORD))
     assert sorted(rows()) == [(1, None), (2, None), (3, date(2026, 3, 1))]
     assert (report["warnings"], kafka.offset(topic, topic)) == ([], 4)
