@@ -311,7 +311,7 @@ def test_a_stream_loses_nothing_to_a_wrong_password_and_takes_a_new_schema(kafka
     report = run(document(password="wrong-horse"))
     assert f"the schema registry at {registry.guarded_url}: it refuses reader (401)" in report["error"]
     assert "wrong-horse" not in json.dumps(report)
-    assert "2026-03-01" in command("preview", save(document(password=PASSWORD)), "--step", "a").stdout
+    assert "2026-03-01" in command("preview", "a", save(document(password=PASSWORD))).stdout
     report = succeed(document(password=PASSWORD))
     assert sorted(rows()) == [(1, None), (2, None), (3, date(2026, 3, 1))]
     assert (report["warnings"], kafka.offset(topic, topic)) == ([], 4)
