@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
@@ -27,8 +26,7 @@ class Misfit(Exception):
     """Why the messages of a writer's schema cannot be read as the reader's."""
 
 
-@dataclass(frozen=True)
-class Registered:
+class Registered(NamedTuple):
     id: int
     # AVRO, PROTOBUF or JSON.
     type: str
