@@ -11,11 +11,11 @@ from hadoop_stores import hadoop
 from queries import join, shared_step
 from short_checks import short_checks, usual
 from spilling import spilling
-from streams import long_stream, stream
+from streams import framed_stream, long_stream, stream
 from whole_process import example, many_steps
 
 from cluster import operator, pods
-from components import components
+from components import components, framed_avro
 from quality import quality
 from stores import history, history_growth, upsert
 from warehouse import feed, increment, partition
@@ -37,9 +37,11 @@ SUITES = {
     "partition": partition,
     "feed": feed,
     "stream": stream,
+    "framed-stream": framed_stream,
     "long-stream": long_stream,
     "steps": many_steps,
     "operator": operator,
+    "framed-avro": framed_avro,
     "components": lambda folder: components(folder, sys.argv[2:]),
 }
 

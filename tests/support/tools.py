@@ -13,6 +13,7 @@ ARTIFACTS = {
     "kafka": ["org.apache.kafka:kafka_2.13:4.1.2"],
     "hdfs": ["org.apache.hadoop:hadoop-client-minicluster:3.4.2"],
     "hbase": ["org.apache.hbase:hbase-shaded-testing-util:2.6.3-hadoop3"],
+    "debezium": ["io.debezium:debezium-connector-postgres:3.7.1.Final", "org.apache.kafka:connect-runtime:4.3.1"],
     "kudu": ["org.apache.kudu:kudu-binary:1.18.1:linux-x86_64"],
 }
 PACKAGES = {
@@ -23,6 +24,7 @@ PACKAGES = {
     "s3": ["seaweedfs=4"],
     "browser": ["firefox", "geckodriver", "gtk3", "alsa-lib", "dbus", "xorg-libxtst"],
     "kerberos": ["krb5"],
+    "go": ["go-nocgo=1.26"],
     "java": ["openjdk=17"],
 }
 
@@ -46,6 +48,23 @@ async def _install(specs, prefix):
 
 def program(group, name):
     return str(installed(group) / "bin" / name)
+
+
+def go_program(name):
+    """Built from the module of that name beside this file. Go's cache makes a second build take no time."""
+    folder = TOOLS / "go-programs"
+    settings = {"CGO_ENABLED": "0", "GOCACHE": str(folder / "cache"), "GOPATH": str(folder), "GOTOOLCHAIN": "local"}
+    command = [
+        program("go", "go"),
+        "build",
+        "-buildvcs=false",
+        "-modcacherw",
+        "-gcflags=all=-N -l",
+        "-o",
+        folder / name,
+    ]
+    subprocess.run(command, cwd=Path(__file__).with_name(name), env=os.environ | settings, check=True)
+    return folder / name
 
 
 def ensure_java():
@@ -103,7 +122,8 @@ if __name__ == "__main__":
         installed(group)
     ensure_java()
     fetch_jars()
-    for group in ARTIFACTS.keys() - {"hbase"} | set(sys.argv[1:]):
+    go_program("srfake")
+    for group in ARTIFACTS.keys() - {"hbase", "debezium"} | set(sys.argv[1:]):
         class_path(group)
     # rattler's threads can crash an interpreter that is shutting down.
     os._exit(0)
