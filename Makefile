@@ -65,5 +65,5 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; pass PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "pip>=25.1"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[azure,gcs]' --group dev
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[azure,gcs,openlineage,protoc]' --group dev
 	touch $@

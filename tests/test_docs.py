@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from envelope_engine.spec.reference import reference
-from support import tools
+from support import clouds, tools
 from support.invalid import ONE, PRINT
 from support.pipelines import ROOT, pipeline, succeed
 from support.processes import BIN
@@ -29,6 +29,12 @@ def test_each_snippet_runs(snippet, tmp_path, request, monkeypatch, webhook):
     if "jdbc:mysql" in snippet:
         snippet = snippet.replace("jdbc:mysql://db.example.com/shop", request.getfixturevalue("mysql").url)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    if "abfss://" in snippet:
+        source, lake = request.getfixturevalue("s3"), request.getfixturevalue("azure_server")
+        clouds.use(monkeypatch, lake.environment())
+        source.put("orders/a.csv", b"n,m\n1,2\n")
+        snippet = re.sub(r"abfss://[^}]+", lake.new_prefix() / "orders", snippet)
+        snippet = snippet.replace("s3://landing/orders", source / "orders")
     documents = list(yaml.safe_load_all(snippet))
     whole = documents if "kind" in documents[0] else [pipeline(**{"steps": {"a": ONE | PRINT}} | documents[0])]
     assert succeed(*whole)["progress"]["done"] > 0

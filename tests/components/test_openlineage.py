@@ -120,6 +120,7 @@ def test_a_refusal_or_a_missing_client_only_warns(lineage, webhook, monkeypatch)
     [
         ({"type": "delta", "path": "s3a://lake/orders/"}, [("s3://lake", "orders")]),
         ({"type": "delta", "path": "hdfs://name.example.com:8020/t"}, [("hdfs://name.example.com:8020", "/t")]),
+        ({"type": "kafka", "brokers": "a:9092, b:9092", "topics": ["t"]}, [("kafka://a:9092", "t")]),
         ({"type": "iceberg", "table": "lake.shop.t"}, [("iceberg", "lake.shop.t")]),
         ({"type": "hive", "query": "SELECT * FROM a JOIN b.c"}, [("hive", "default.a"), ("hive", "b.c")]),
         (

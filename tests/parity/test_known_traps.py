@@ -162,6 +162,11 @@ def test_parquet_from_spark_has_the_types_of_its_footer(value, query, expected):
 
 
 @pytest.mark.spark
+def test_date_arithmetic_with_no_alias_is_not_misnamed():
+    document = pipeline({"a": sql("SELECT DATE '2024-03-01' AS day"), "b": sql("SELECT day - 1 FROM a", "a") | write()})
+    assert "day - 1" in fail(document, runtime="native", code=2)
+
+
 def test_the_last_date_and_time():
     last = {"day": pa.array([2**31 - 1], pa.date32()), "ts": pa.array([2**63 - 1], pa.timestamp("us", "UTC"))}
     pq.write_table(pa.table(last), "in.parquet")

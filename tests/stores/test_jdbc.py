@@ -252,6 +252,18 @@ def test_a_driver_that_spark_lacks_comes_by_coordinates_or_path(tmp_path):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
+def test_such_a_drivers_own_error_is_shown():
+    source = {
+        "type": "jdbc",
+        "url": "jdbc:h2:mem:",
+        "driver": H2,
+        "query": "SELECT 1 / (3 - x) FROM system_range(1, 5)",
+    }
+    assert "Division by zero" in envelope("run", save(pipeline({"a": {"input": source} | write()}))).stderr
+
+
+@pytest.mark.spark
 def test_a_time_with_no_zone_is_not_shifted_by_the_machines(monkeypatch):
     monkeypatch.setenv("TZ", "America/New_York")
     query = "SELECT TIMESTAMP '2020-03-08 02:30:00' AS skipped_there"

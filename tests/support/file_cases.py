@@ -282,6 +282,8 @@ def compare(count, seed, folder):
                 findings.proven.add(case.writer)
             elif case.is_damaged and isinstance(expected, str) and native == on_spark(spark, before_the_damage(case)):
                 findings.outcomes["damaged, unharmed, refused by Spark alone"] += 1
+            elif case.is_damaged and "precision cannot be greater" in expected:
+                findings.outcomes["damaged into a decimal that its type cannot hold"] += 1
             else:
                 findings.outcomes["different"] += 1
                 findings.differences.append(f"{case}\n  native {native}\n  Spark  {expected}")

@@ -31,7 +31,9 @@ class DeltaSetup(SparkSetup):
         settings = jvm.java_class("org.apache.spark.SparkEnv").get().conf()
         if "s3" in connectors and not settings.contains(LOG_STORE_KEY):
             jvm.own_class("delta", LOG_STORE)
-            java_sources.offer_to_all_threads(LOG_STORE, "io.delta.storage.LogStore", jvm.spark._jvm)
+            java_sources.offer_to_all_threads(
+                java_sources.jar_of(LOG_STORE, jvm.spark._jvm), "io.delta.storage.LogStore", jvm.spark._jvm
+            )
             forget_tables = jvm.java_class("org.apache.spark.sql.delta.DeltaLog").clearCache
             until_closed.callback(forget_tables)
             until_closed.callback(settings.remove, LOG_STORE_KEY)

@@ -39,7 +39,9 @@ class Jvm:
                 self._add_jar(path)
 
     def load_users_jar(self, name: str) -> None:
-        self._add_jar(jars.named_by_user(name))
+        """Spark's own threads need it too, to read an exception of its that a task has thrown."""
+        self._add_jar(path := jars.named_by_user(name))
+        java_sources.offer_to_all_threads(path, "java.lang.Object", self.spark._jvm)
 
     def _add_jar(self, path: Path) -> None:
         """Repeating it is not idle: it also sets the class loader of the calling thread."""

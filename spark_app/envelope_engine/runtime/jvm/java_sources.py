@@ -29,11 +29,11 @@ def jar_of(source: Path, java: Any) -> Path:
     return _built[source]
 
 
-def offer_to_all_threads(source: Path, needed: str, java: Any) -> None:
+def offer_to_all_threads(jar: Path, needed: str, java: Any) -> None:
     """For a class that a library looks up by name. It goes to the outermost open loader that has the class `needed`."""
     loader, chosen = java.Thread.currentThread().getContextClassLoader(), None
     while loader is not None and loader.getResource(f"{needed.replace('.', '/')}.class") is not None:
         chosen = loader if "MutableURLClassLoader" in loader.getClass().getName() else chosen
         loader = loader.getParent()
     if chosen is not None:
-        chosen.addURL(java.java.io.File(str(_built[source])).toURI().toURL())
+        chosen.addURL(java.java.io.File(str(jar)).toURI().toURL())

@@ -104,6 +104,10 @@ def skip_class_archive() -> None:
 
 def _end(jvm: "subprocess.Popen[bytes]", archive: ClassArchive, java_class_path: str) -> None:
     """Waits for the JVM, which stops Spark and its Python workers once its standard input is closed."""
+    # This server would print a traceback when the JVM hangs up.
+    servers: list[Any] = [context._accumulatorServer for context in started]
+    for server in filter(None, servers):
+        server.handle_error = lambda *_: None
     with suppress(KeyboardInterrupt):
         try:
             with suppress(subprocess.TimeoutExpired):

@@ -1,6 +1,7 @@
 """What a pipeline needs from the place where it runs."""
 
 import os
+import re
 from pathlib import Path
 
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec
@@ -60,4 +61,6 @@ def connectors_of(pipeline: Pipeline) -> set[str]:
     found |= {other for name in found & CONNECTORS.keys() for other in CONNECTORS[name].also_needs}
     paths = paths_of(pipeline)
     found |= {name for name, start in OBJECT_STORES.items() if any(path.startswith((start, "${")) for path in paths)}
-    return found | {name for name, words in STORES_WORDS_IN_CONF.items() if any(word in settings for word in words)}
+    has_rest_catalog = bool(re.search(r"(?i)\.type rest\b|\.RESTCatalog\b", settings))
+    named = (name for name, words in STORES_WORDS_IN_CONF.items() if any(word in settings for word in words))
+    return found | set(OBJECT_STORES if has_rest_catalog else named)

@@ -74,7 +74,7 @@ def _written(node: Any) -> str:
         each.is_number and not each.is_int for each in node.find_all(exp.Literal)
     ):
         raise _OnlySparkKnows
-    if kind in OPERATORS:
+    if kind in OPERATORS and not node.meta.get("is_a_call"):
         return f"({_written(node.this)} {OPERATORS[kind]} {_written(node.expression)})"
     return _of_another_form(node)
 

@@ -64,6 +64,7 @@ def are_decimal(values: list[Value]) -> bool:
 def _arithmetic(of: Expressions, node: Any) -> Value:
     operator, first = OPERATORS[type(node)], of(node.this)
     if operator != "*" and (type(node.expression) is exp.Interval or first.type == DATE):
+        node.meta["is_a_call"] = True  # To Spark, which names it so.
         return dates.shifted(of, first, operator, node)
     return computed([first, of(node.expression)], operator, node)
 

@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import model_validator
 
 from envelope_engine.spec.options.base import Count, Model, Name, Names, TextMap, key
+from envelope_engine.spec.options.datasets import DatasetName
 from envelope_engine.spec.options.inputs import InputOptions
 from envelope_engine.spec.options.outputs import OutputOptions, TableOutputOptions
 from envelope_engine.spec.options.planners import Mutation
@@ -25,6 +26,9 @@ class Brokers(Model):
 
     def connectors(self) -> set[str]:
         return {"kafka"}
+
+    def topic_named(self, topic: str) -> DatasetName:
+        return DatasetName(f"kafka://{self.brokers.split(',')[0].strip().rpartition('//')[2]}", topic)
 
     @model_validator(mode="after")
     def _parameters_are_the_users(self) -> Self:
@@ -71,6 +75,9 @@ class KafkaInputOptions(Brokers, InputOptions):
     def slide_millis(self) -> int | None:
         return self.slide if self.is_windowed else None
 
+    def datasets(self) -> list[DatasetName]:
+        return list(map(self.topic_named, self.topics))
+
     def connectors(self) -> set[str]:
         return super().connectors() | (self.offsets_output.connectors() if self.offsets_output else set())
 
@@ -98,3 +105,6 @@ class KafkaOutputOptions(Brokers, OutputOptions):
     topic: Name = key(None, "The topic.")
     serializer: SerializerOptions = key(None, "How a row becomes a message.")
     key_field: Name | None = key("key.field", "The column that is also the message's key.", None)
+
+    def datasets(self) -> list[DatasetName]:
+        return [self.topic_named(self.topic)]
