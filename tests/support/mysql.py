@@ -72,7 +72,7 @@ class MySql:
         )
         subprocess.run(setup, check=True, capture_output=True)
         (self.folder / "setup.sql").write_text(
-            f"SET NAMES utf8mb4;\nCREATE USER loader IDENTIFIED BY '{self.password}';\nGRANT ALL ON *.* TO loader WITH GRANT OPTION;\n"
+            f"SET NAMES utf8mb4;\nCREATE USER loader IDENTIFIED BY '{self.password}';\nGRANT ALL ON *.* TO loader;\n"
         )
         settings = [
             *("--bind-address=127.0.0.1", f"--port={self.port}", "--socket=socket", "--skip-name-resolve"),
