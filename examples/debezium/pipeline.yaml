@@ -14,6 +14,7 @@ spec:
         skip-tombstones: true
         translator:
           type: debezium
+          keep-placeholders: true
           schema: {type: flat, field.names: [id, city, credit, notes], field.types: [long, string, "decimal(20,2)", string]}
       planner:
         type: history

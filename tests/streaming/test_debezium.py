@@ -69,6 +69,13 @@ def test_a_decimal_keeps_every_digit_and_other_messages_are_set_aside():
     assert all(words in dict(rows("bad"))[message] for message, words in zip(bad, causes, strict=True))
 
 
+def test_a_placeholder_is_not_stored_unasked():
+    Path("events.txt").write_text(event("u", 0, 0, 1, notes=PLACEHOLDER))
+    translator = {"type": "debezium", "schema": flat(id="long", notes="string")}
+    cause = fail(pipeline({"a": read("events.txt", "text", translator=translator) | write()}))
+    assert "field 'notes': an update leaves out a large value" in cause
+
+
 def test_the_example_in_two_loads():
     def document(*events):
         Path("events.txt").write_text("\n".join(events))
@@ -290,6 +297,7 @@ def test_the_types_of_postgresql_and_the_placeholder_of_each(shop, broker):
         shop("INSERT INTO customers (id, c8) VALUES (5, 'infinity')")
         eventually(lambda: len(broker.messages(TOPIC)) == 6)
     translator = {"type": "debezium", "schema": flat(**{name: each[1] for name, each in columns.items()})}
+    translator["keep-placeholders"] = True
     bad = {"sql": "SELECT _error FROM a_errored"} | write("bad")
     succeed(draining({"a": broker.input(TOPIC, translator) | write(), "bad": bad}))
     reals = broker.input(TOPIC, translator | {"schema": flat(reals="string")}) | write("reals")

@@ -66,6 +66,10 @@ class JsonTranslatorOptions(SchemaTranslatorOptions):
 class DebeziumTranslatorOptions(SchemaTranslatorOptions):
     """Reads a change event of Debezium's, in JSON with its schema: the row's columns, `_op`, `_changed` and `_lsn`."""
 
+    keeps_placeholders: bool = key(
+        "keep-placeholders", "Pass on the mark of an unchanged large value, for a planner's `unchanged.value`.", False
+    )
+
 
 @built_in("avro", "transforms.translators.avro:AvroTranslator")
 class AvroTranslatorOptions(TranslatorOptions):

@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 
 from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk import conversion
-from envelope_engine.sdk.columns import column, refuse_clashes
+from envelope_engine.sdk.columns import column, raise_in_step, refuse_clashes
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.schemas import struct_of
 from envelope_engine.sdk.translators import Translation, Translator
@@ -34,6 +34,10 @@ NO_EVENT = (
 )
 
 PLACEHOLDER = "__debezium_unavailable_value"
+LEFT_OUT = (
+    "an update leaves out a large value that it keeps; set keep-placeholders: true, and give a history planner "
+    f"unchanged.value: {PLACEHOLDER}. With REPLICA IDENTITY FULL on the table, later events have the value"
+)
 # What stands for it in a bytea, in arrays of text, of numbers and of UUIDs, and in an hstore.
 OTHER_PLACEHOLDERS = [
     base64.b64encode(PLACEHOLDER.encode()).decode(),
@@ -91,6 +95,9 @@ class DebeziumTranslator(Translator[DebeziumTranslatorOptions]):
             if kind == T.BinaryType():
                 is_encoded = (cell["type"] == "bytes") & (cell["text"] != PLACEHOLDER)
                 fields[field.name] = F.when(is_encoded, _bytes(cell["text"])).otherwise(fields[field.name])
+            if not self.options.keeps_placeholders:
+                refusal = raise_in_step(context.step, F.lit(f"field '{field.name}': {LEFT_OUT}")).cast(kind)
+                fields[field.name] = F.when(cell["text"] == PLACEHOLDER, refusal).otherwise(fields[field.name])
             shown = F.coalesce(
                 F.concat(F.lit("'"), F.left(cell["text"], F.lit(100)), F.lit("'")),
                 F.concat(F.lit("a value of "), cell["type"]),
