@@ -9,6 +9,7 @@ from contextlib import nullcontext
 import pytest
 import yaml
 
+from envelope_engine.runtime.jvm import jars
 from envelope_operator.render.pods import CONTAINER_SECURITY
 from support import seaweed, tools, tutorial
 from support.hdfs import Hdfs
@@ -17,6 +18,7 @@ from support.invalid import ONE, PRINT
 from support.kdc import REALM, Kdc
 from support.kudu import Kudu
 from support.mailpit import Mailpit
+from support.mysql import MySql
 from support.node import ENGINE_IMAGE, HOST, ClusterSubmitter, Node
 from support.pipelines import ROOT, pipeline, rows, sql, target, write
 from support.postgres import Postgres
@@ -24,7 +26,7 @@ from support.processes import eventually
 from support.stores import HISTORY, delta_rows
 
 pytestmark = [pytest.mark.e2e, pytest.mark.timeout(600)]
-NAMESPACES = [f"team-{number}" for number in range(14)]
+NAMESPACES = [f"team-{number}" for number in range(15)]
 # The node has two cores for everything.
 FRACTIONS = {f"spark.conf.spark.kubernetes.{role}.request.cores": "200m" for role in ("driver", "executor")}
 
@@ -102,6 +104,22 @@ def test_an_executor_writes_to_postgres_and_s3_with_the_images_jars(team, tmp_pa
         assert sorted(team.wait("Succeeded")["published"]) == sorted(steps)
         monkeypatch.setenv("AWS_ENDPOINT_URL", store.endpoint)
         assert len(delta_rows(lake / "delta")) == database("SELECT count(*) FROM t")[0][0] == 20
+
+
+def test_pods_reach_mysql_and_a_database_whose_driver_is_on_a_volume(node, team, tmp_path):
+    (data := tmp_path / "data-volume").mkdir()
+    shutil.copy(jars.named_by_user("com.h2database:h2:2.3.232"), data / "h2.jar")
+    node.provide_volume(team.name, data)
+    h2 = {"type": "jdbc", "url": "jdbc:h2:mem:", "driver": "/data/h2.jar", "query": "SELECT X FROM system_range(1, 3)"}
+    with MySql(tmp_path, host=HOST) as server, server.database() as database:
+        table = database.options(tablename="t", password=server.password)
+        steps = {
+            "a": {"input": h2, "planner": {"type": "upsert", "fields.key": ["X"]}, "output": table},
+            "b": {"dependencies": ["a"], "input": table} | write(),
+        }
+        team.apply(pipeline(steps, application={"executor.instances": 1} | FRACTIONS, spark=on_a_volume("/data")))
+        team.wait("Succeeded")
+    assert sorted(rows(data / "out")) == [(1,), (2,), (3,)]
 
 
 def test_pods_log_in_to_hdfs_and_kudu_with_a_keytab_that_shows_nowhere(node, team, tmp_path):

@@ -18,14 +18,14 @@ IS_MARIADB = bool(os.environ.get("TEST_MARIADB"))
 class Database:
     def __init__(self, server, name):
         self.server, self.name = server, name
-        self.url = f"jdbc:{'mariadb' if IS_MARIADB else 'mysql'}://127.0.0.1:{server.port}/{name}"
+        self.url = f"jdbc:{'mariadb' if IS_MARIADB else 'mysql'}://{server.host}:{server.port}/{name}"
 
     def options(self, **more):
         return {"type": "jdbc", "url": self.url, "username": "loader", "password": "${DB_PASSWORD}", **more}
 
     def connect(self):
         return pymysql.connect(
-            host="127.0.0.1",
+            host=self.server.host,
             port=self.server.port,
             database=self.name,
             user="loader",
@@ -60,8 +60,8 @@ class MySql:
 
     password = "correct-hörse"
 
-    def __init__(self, folder, durable=False):
-        self.folder, self.durable = folder, durable
+    def __init__(self, folder, durable=False, host="127.0.0.1"):
+        self.folder, self.durable, self.host = folder, durable, host
         self.port, self.numbers = free_port(), itertools.count()
 
     def __enter__(self):
@@ -75,7 +75,7 @@ class MySql:
             f"SET NAMES utf8mb4;\nCREATE USER loader IDENTIFIED BY '{self.password}';\nGRANT ALL ON *.* TO loader;\n"
         )
         settings = [
-            *("--bind-address=127.0.0.1", f"--port={self.port}", "--socket=socket", "--skip-name-resolve"),
+            *(f"--bind-address={self.host}", f"--port={self.port}", "--socket=socket", "--skip-name-resolve"),
             *(f"--init-file={self.folder / 'setup.sql'}", "--default-time-zone=-05:00", "--sql-mode="),
             *("--loose-mysqlx=OFF", "--performance-schema=OFF", "--character-set-server=utf8mb4"),
             *["--skip-log-bin", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=0"] * (not self.durable),
