@@ -251,6 +251,7 @@ VALUES = {
     "when otherwise __invert__": lambda: F.when(c("b"), 1).when(~c("b"), 2.5).otherwise(float("-inf")),
     "raise_error isNull": lambda: F.when(c("id").isNull(), F.raise_error(c("s")).cast("int")).otherwise(c("i")),
     "expr rlike": lambda: F.expr("uuid()").rlike(r"\A[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f-]{21}\z"),
+    "date_from_unix_date __mod__": lambda: F.date_from_unix_date((F.unix_micros(c("ts")) % 99991).cast("int")),
     "col alias cast __mul__ __truediv__": lambda: (c("`f`") * 2 / 3).cast("decimal(9,2)").alias("x"),
     "try_cast": lambda: c("r").try_cast("tinyint"),
     "__eq__ __ne__ __and__ __or__": lambda: ((c("d") == 0.0) & (c("s") != "a")) | (c("day") == date(2024, 2, 29)),

@@ -323,7 +323,7 @@ def test_an_unreadable_time_is_shown(request):
         (write(planner=HISTORY), "the history planner does not suit the filesystem output, which cannot update"),
         ({"planner": DELETE, "output": {"type": "hive", "table": "t"}}, "the hive output, which cannot delete"),
         (
-            {"planner": UPSERT, "output": {"type": "jdbc", "url": "jdbc:mysql://db/x", "tablename": "t"}},
+            {"planner": UPSERT, "output": {"type": "jdbc", "url": "jdbc:h2:mem:x", "tablename": "t"}},
             "cannot upsert",
         ),
         (write(planner=HISTORY | {"time.model.event.type": "nanoswithseqnum"}), "must name 2 field"),
