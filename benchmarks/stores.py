@@ -157,7 +157,7 @@ def race_upserts(folder: Path, store: str, database, password: str, fill, digest
     output = database.options(tablename="customers", password=password)
     rivals = {"Batched statements": Process(folder, *BY_HAND, *script, prepare=prepare)}
     rivals |= {f"`{name}`": ours(folder, {"type": "upsert"}, output, name, prepare) for name in ("auto", "spark")}
-    seconds = race(rivals, rounds=3)
+    seconds = race(rivals, rounds=2)
     take_result()
     if len(results) > 1:
         raise SystemExit("the tables differ")

@@ -21,6 +21,7 @@ from envelope_engine.connectors.jdbc.sql_table import LEDGER, SqlTable, StagingT
 from envelope_engine.connectors.jdbc.table_names import mysql_name_parts
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import listed, quote
+from envelope_engine.sdk.columns import column
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.planners import Change
 from envelope_engine.sdk.receipts import digest
@@ -133,13 +134,16 @@ class MySqlTable(SqlTable):
     def load(self, rows: DataFrame, key: Sequence[str] = ()) -> StagingTable:
         name = f"{quote(self._work)}.envelope_stage_{next(self.joint.numbers)}"
         kinds = {field.name: self.column_type(field) for field in rows.schema}
-        parts = [f"{quote(column)} {kind} NULL" for column, kind in kinds.items()]
+        parts = [f"{quote(own)} {kind} NULL" for own, kind in kinds.items()]
         # Some servers insist on a primary key.
         parts.append(f"{ROW} bigint AUTO_INCREMENT PRIMARY KEY")
         if key and self.schema and not self._finds_rows_by(key):
-            parts.append(f"INDEX ({', '.join(_index_part(column, kinds[column]) for column in key[:8])})")
+            parts.append(f"INDEX ({', '.join(_index_part(own, kinds[own]) for own in key[:8])})")
         self.execute(f"CREATE TEMPORARY TABLE {name} ({', '.join(parts)}) ENGINE = InnoDB")
         self._held.callback(self.execute, f"DROP TEMPORARY TABLE IF EXISTS {name}")
+        # InnoDB keeps rows in their key's order, and takes several times as long for another.
+        if order := self.primary_key if self.primary_key and set(self.primary_key) <= set(rows.columns) else key:
+            rows = rows.orderBy(*map(column, order))
         count = 0
         for columns in loading.literals(self.context, rows):
             for values in loading.value_lists(columns):
