@@ -77,6 +77,8 @@ def test_a_shuffled_feed_converges_natively(native, kind, seeds, monkeypatch, tm
     for seed in range(seeds):
         (folder := tmp_path / str(seed)).mkdir()
         monkeypatch.chdir(folder)
+        if native.database:
+            native.execute("DROP TABLE IF EXISTS t")
         arrived = converge(native, kind, f"{native.kind}{kind}{seed}", 4, monkeypatch)
         assert native.apply(PLANNERS[kind] | CDC, feed(*arrived))["steps"]["load"]["rows"] == 0
 
