@@ -268,6 +268,34 @@ def test_a_cascade_is_refused_and_rows_that_are_referred_to_survive_an_overwrite
     assert (store.rows("key", "value"), store.query("SELECT * FROM child")) == ([(1, "new"), (3, "new")], [(1,)])
 
 
+@pytest.mark.parametrize("through_role", [False, True])
+def test_a_user_who_cannot_see_every_foreign_key_changes_no_row_that_one_may_refer_to(store, mysql, through_role):
+    user, role = f"user_{mysql.name}", f"role_{mysql.name}"
+    with mysql.server.database() as unseen:
+        mysql(f"""CREATE TABLE t ("key" bigint PRIMARY KEY, time bigint, value varchar(9) UNIQUE);
+            INSERT INTO t VALUES (1, 1, 'a'), (2, 1, 'b');
+            CREATE USER {user} IDENTIFIED BY '{mysql.server.password}'; GRANT ALL ON {mysql.name}.* TO {user}""")
+        unseen(f"""CREATE TABLE child (v varchar(9),
+              FOREIGN KEY (v) REFERENCES {mysql.name}.t (value) ON DELETE CASCADE ON UPDATE SET NULL);
+            INSERT INTO child VALUES ('a')""")
+        own = {"output": store.output | {"username": user}}
+        harmful = [(DELETE, [{"key": 1}]), ("overwrite", records((2, 1, "b"))), (UPSERT, records((1, 1, "z")))]
+        for planner, given in harmful:
+            error = store.attempt(planner, given, **own)["error"]
+            assert unseen("SELECT * FROM child") == [("a",)]
+            assert "GRANT REFERENCES ON *.*" in error
+        store.apply(UPSERT, records((1, 2, "a"), (3, 2, "c")), **own)
+        store.apply(DELETE, [{"key": 9}], **own)
+
+        mysql(f"CREATE ROLE {role}; GRANT REFERENCES ON *.* TO {role if through_role else user}")
+        mysql(f"GRANT {role} TO {user}; SET DEFAULT ROLE {role} {'FOR' if IS_MARIADB else 'TO'} {user}")
+        assert "SELECT command denied" in store.attempt(DELETE, [{"key": 1}], **own)["error"]
+        unseen(f"GRANT SELECT ON child TO {user}")
+        assert "would also delete or change rows of" in store.attempt(DELETE, [{"key": 1}], **own)["error"]
+        store.apply(DELETE, [{"key": 2}], **own)
+        assert (store.rows(), unseen("SELECT * FROM child")) == ([(1, 2, "a"), (3, 2, "c")], [("a",)])
+
+
 def test_a_wrong_login_database_or_server_is_named(mysql, monkeypatch, refusing_port):
     def error(**changed):
         return fail(pipeline({"a": ONE | {"planner.type": "append", "output": mysql.options(tablename="t") | changed}}))

@@ -72,7 +72,8 @@ class MySql:
         )
         subprocess.run(setup, check=True, capture_output=True)
         (self.folder / "setup.sql").write_text(
-            f"SET NAMES utf8mb4;\nCREATE USER loader IDENTIFIED BY '{self.password}';\nGRANT ALL ON *.* TO loader;\n"
+            f"SET NAMES utf8mb4;\nCREATE USER loader IDENTIFIED BY '{self.password}';\n"
+            "GRANT ALL ON *.* TO loader WITH GRANT OPTION;\n"
         )
         settings = [
             *(f"--bind-address={self.host}", f"--port={self.port}", "--socket=socket", "--skip-name-resolve"),

@@ -29,6 +29,9 @@ FROM information_schema.key_column_usage AS k JOIN information_schema.referentia
   ON r.constraint_schema = k.constraint_schema AND r.table_name = k.table_name AND r.constraint_name = k.constraint_name
 WHERE k.referenced_table_schema = {P}1 AND k.referenced_table_name = {P}2
   AND NOT (k.table_schema = {P}1 AND k.table_name = {P}2) ORDER BY 1, 2, 3, ordinal_position"""
+EVERYWHERE = re.compile(r"GRANT [A-Z_, ]*\b(ALL PRIVILEGES|REFERENCES)\b[A-Z_, ]* ON \*\.\* ")
+# Hosted servers except their own databases.
+EXCEPTED = re.compile(r"REVOKE [A-Z_, ]*\b(ALL PRIVILEGES|REFERENCES)\b[A-Z_, ]* ON (?!.(mysql|sys).\.\*)")
 REFUSING = ("NO ACTION", "RESTRICT")
 
 
@@ -78,6 +81,11 @@ class Catalog:
             acts = (on_delete not in REFUSING, on_update not in REFUSING)
             keys.append(ForeignKey(f"{quote(schema)}.{quote(child)}", columns, parents, *acts))
         return keys
+
+    def shows_every_reference(self) -> bool:
+        """MySQL hides the foreign keys of a table on which the user has no right, and still acts on them."""
+        grants = [row[0] for row in self._client.execute("SHOW GRANTS")]
+        return any(map(EVERYWHERE.match, grants)) and not any(map(EXCEPTED.match, grants))
 
     def redeclared(self, name: str, kind: str) -> str:
         """The column's whole definition with another type, since MODIFY drops whatever it does not repeat."""

@@ -1,7 +1,7 @@
 """A MySQL or MariaDB table as an output. The driver writes it, through its connection's temporary tables."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
@@ -95,6 +95,32 @@ class MySqlTable(SqlTable):
 
     def references(self) -> list[ForeignKey]:
         return self._catalog.references()
+
+    def _unseen_keys(self) -> set[str]:
+        """The columns that a foreign key may refer to without this user's seeing it. It needs an index."""
+        indexed = {name for index in self._indexes for name in index.columns if name}
+        return indexed if indexed and not self.belongs_to and not self._catalog.shows_every_reference() else set()
+
+    def _spare_unseen(self, sources: str, condition: str) -> None:
+        if self.execute(f"SELECT 1 FROM {sources} WHERE {condition} LIMIT 1").rowcount:
+            raise RunError(
+                f"this would delete rows of {self.name} or change indexed values, and MySQL does not show this user "
+                "whether a foreign key would carry that into another table; run: GRANT REFERENCES ON *.* TO the user"
+            )
+
+    def _delete(self, condition: str, references: Sequence[ForeignKey]) -> None:
+        if self._unseen_keys():
+            self._spare_unseen(f"{self.name} AS t", condition)
+        super()._delete(condition, references)
+
+    def _update(
+        self, names: Sequence[str], found_by: Mapping[str, str], source: str, references: Sequence[ForeignKey]
+    ) -> int | None:
+        if moved := sorted(self._unseen_keys() & {name for name in names if found_by.get(name) != name}):
+            # Nothing refers to a null.
+            changes = (f"t.{quote(n)} IS NOT NULL AND ({self.same_key({n: n})}) IS NOT TRUE" for n in moved)
+            self._spare_unseen(f"{self.name} AS t, {source}", f"{self.same_key(found_by)} AND ({' OR '.join(changes)})")
+        return super()._update(names, found_by, source, references)
 
     def column_type(self, field: T.StructField) -> str:
         stored = self.schema[field.name].dataType if self.schema and field.name in self.schema.names else None
@@ -286,7 +312,7 @@ class MySqlTable(SqlTable):
     def upsert(self, names: Sequence[str], key: Sequence[str], source: str, references: Sequence[ForeignKey]) -> None:
         unique = [set(index.columns) for index in self._indexes if index.is_unique]
         acts = any(each.acts_on_update and set(each.parent_columns) - set(key) for each in references)
-        if unique == [set(key)] and all(map(self._is_exact, key)) and not acts:
+        if unique == [set(key)] and all(map(self._is_exact, key)) and not acts and self._unseen_keys() <= set(key):
             settings = (f"{self.name}.{quote(n)} = s.{quote(n)}" for n in [n for n in names if n not in key] or key)
             self.execute(f"{self.insertion(names, source)} ON DUPLICATE KEY UPDATE {', '.join(settings)}")
             return
