@@ -171,17 +171,25 @@ def entries_used(model):
             yield from [(owner, name), (owner, name, repr(value))]
 
 
+def traced(url):
+    handler = {"type": "openlineage", "url": url, "endpoint": "in", "api-key": "t0ken", "namespace": "shop"}
+    steps = {
+        "a": read("in.parquet") | {"checks": [{"rows": {"min": 1}}, {"unique": ["k"], "blocking": False}]},
+        "b": sql("SELECT * FROM a WHERE b", "a") | write(),
+    }
+    return pipeline(steps, application={"event-handlers": [handler | {"log-all-events": True}]})
+
+
 def test_everything_on_the_allow_list_has_a_case():
     used = set()
     for steps in itertools.chain(*cases(ANY_POSTGRES | IN_POSTGRES).values()):
         spec = loaded(pipeline(steps, application=LOGGED)).spec
         for model in (*spec.steps.values(), *spec.application.event_handlers):
             used.update(entries_used(model))
+    [lineage] = loaded(traced("http://lineage.example.com")).spec.application.event_handlers
+    used.update(entries_used(lineage))
     # The separator's default is written too, and no other value stands for it.
     used.add((("output", "filesystem"), "separator", repr(",")))
-    # Its own tests hold both runtimes to the same events.
-    lineage = BUILT_IN["event handler"]["openlineage"].native
-    used |= {(("event handler", "openlineage"), *name) for name in [(), *zip(lineage)]}
     # Validation refuses these.
     used |= {(("rule", name), "quarantine") for name in ("count", "checkschema")}
     declared = {(kind, name): entry.native for kind in BUILT_IN for name, entry in BUILT_IN[kind].items()}
@@ -232,6 +240,18 @@ def test_both_runtimes_give_the_same(name, postgres, tmp_path, monkeypatch, caps
         outcomes.append((stored(postgres), printed, [text for text in caplog.messages if "|" in text]))
     assert outcomes[0] == outcomes[1]
     assert outcomes[0][0][1:]
+
+
+@pytest.mark.spark
+def test_both_runtimes_report_the_same_lineage(webhook):
+    pq.write_table(hostile_table(), "in.parquet")
+    ends = []
+    for runtime in ("spark", "native"):
+        succeed(traced(webhook.url), runtime=runtime, day="2026-03-01")
+        end = webhook.received[-1]
+        ends.append([end["job"], end["inputs"], end["outputs"], end["run"]["facets"]["test"]])
+    assert ends[0] == ends[1]
+    assert all(ends[0])
 
 
 def in_order():
