@@ -41,7 +41,7 @@ class RunSoFar:
 
 class EventHandler(Component[OptionsT], ABC):
     # Set before the first event.
-    run: Callable[[], RunSoFar]
+    run_so_far: Callable[[], RunSoFar]
 
     @property
     def event_types(self) -> Collection[EventType]:

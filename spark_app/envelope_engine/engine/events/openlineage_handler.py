@@ -45,10 +45,12 @@ class OpenLineageEventHandler(EventHandler[OpenLineageOptions]):
             self._send(state, event.message if state is RunState.FAIL else None)
 
     def _send(self, state: RunState, error: str | None = None) -> None:
-        self._sent.append(self._sender.submit(self._client.emit, self._events.event(state, self.run(), error)))
+        event = self._events.event(state, self.run_so_far(), error)
+        self._sent.append(self._sender.submit(self._client.emit, event))
 
     def flush(self, context: Callable[[], Context]) -> None:
-        done, self._sent = [each for each in self._sent if each.done()], [e for e in self._sent if not e.done()]
+        done = [each for each in self._sent if each.done()]
+        self._sent = [each for each in self._sent if each not in done]
         if not self._sent and not self._has_ended:
             self._send(RunState.RUNNING)
         for each in done:

@@ -65,7 +65,7 @@ class Recorder:
         for options in with_implied(pipeline.spec.application.event_handlers):
             with self._shielded(options):
                 self._handlers.append(handler := options.create())
-                handler.run = lambda: RunSoFar(pipeline, self.snapshot(), dict(self.inputs), dict(self.outputs))
+                handler.run_so_far = lambda: RunSoFar(pipeline, self.snapshot(), dict(self.inputs), dict(self.outputs))
 
     def wants(self, event_type: EventType) -> bool:
         return any(event_type in handler.event_types for handler in self._handlers)
