@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from envelope_engine.core.quoting import quote
 
+REFUSING = ("NO ACTION", "RESTRICT")
+
 
 @dataclass(frozen=True)
 class ForeignKey:

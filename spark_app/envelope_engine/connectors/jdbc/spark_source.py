@@ -44,7 +44,7 @@ def read(context: Context, database: JdbcConnection, options: Mapping[str, str])
 
 
 def load(context: Context, options: Mapping[str, str]) -> DataFrame:
-    """Spark would round a decimal of over 38 digits, to make room before the point. Too large a value now fails."""
+    """Spark would round a decimal of over 38 digits, to make room before the point. Too large a value fails instead."""
     reader = context.spark.read.format("jdbc").options(**options)
     rows = reader.load()
     whole = [

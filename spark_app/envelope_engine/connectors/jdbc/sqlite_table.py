@@ -17,7 +17,7 @@ from pyspark.sql import types as T
 
 from envelope_engine.connectors.jdbc import sqlite
 from envelope_engine.connectors.jdbc.copying_table import CopyingTable
-from envelope_engine.connectors.jdbc.foreign_keys import ForeignKey
+from envelope_engine.connectors.jdbc.foreign_keys import REFUSING, ForeignKey
 from envelope_engine.connectors.jdbc.shared_connections import shared
 from envelope_engine.connectors.jdbc.sql_table import LEDGER, SqlCommit, StagingTable
 from envelope_engine.connectors.jdbc.table_names import name_parts
@@ -31,7 +31,6 @@ REFERENCES = """
 SELECT m.name, json_group_array(k."from"), json_group_array(k."to"), k.on_delete, k.on_update
 FROM main.sqlite_schema AS m, pragma_foreign_key_list(m.name) AS k
 WHERE m.type = 'table' AND lower(k."table") = lower(?1) AND lower(m.name) <> lower(?1) GROUP BY m.name, k.id"""
-REFUSING = ("NO ACTION", "RESTRICT")
 
 
 class SqliteFile(SqlCommit):

@@ -77,7 +77,7 @@ class _Files:
 
 
 def _plain_json(text: str) -> Section | None:
-    """What the parser of HOCON would give, in a hundredth of its time. That one words all errors."""
+    """What the parser of HOCON would give, only sooner. That one words all errors."""
 
     def converted(value: Any, depth: int) -> Any:
         if depth > limits.MAX_DEPTH:

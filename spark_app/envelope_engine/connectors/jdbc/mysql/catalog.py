@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envelope_engine.connectors.jdbc.foreign_keys import ForeignKey
+from envelope_engine.connectors.jdbc.foreign_keys import REFUSING, ForeignKey
 from envelope_engine.connectors.jdbc.mysql.client import PARAMETER as P
 from envelope_engine.connectors.jdbc.mysql.client import Client
 from envelope_engine.core.errors import RunError
@@ -32,7 +32,6 @@ WHERE k.referenced_table_schema = {P}1 AND k.referenced_table_name = {P}2
 EVERYWHERE = re.compile(r"GRANT [A-Z_, ]*\b(ALL PRIVILEGES|REFERENCES)\b[A-Z_, ]* ON \*\.\* ")
 # Hosted servers except their own databases.
 EXCEPTED = re.compile(r"REVOKE [A-Z_, ]*\b(ALL PRIVILEGES|REFERENCES)\b[A-Z_, ]* ON (?!.(mysql|sys).\.\*)")
-REFUSING = ("NO ACTION", "RESTRICT")
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ SESSION = (
 )
 # Else a value that does not fit would be cut, and a key of 0 would become the next number.
 WRITING = "ANSI_QUOTES,STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
-HINTS = {ER.DUP_ENTRY: "; under most collations, keys that differ only in case or accents count as one"}
+SAME_TEXT = "; under most collations, keys that differ only in case or accents count as one"
 
 
 @contextmanager
@@ -33,8 +33,9 @@ def explained() -> Iterator[None]:
         yield
     except pymysql.Error as error:
         code, message = error.args if len(error.args) == 2 else (0, error)
-        is_text = code in HINTS and any(map(str.isalpha, str(message).partition(" for key")[0].partition("'")[2]))
-        raise RunError(f"MySQL: {message or 'the connection was lost'}{HINTS[code] if is_text else ''}") from None
+        repeated = str(message).partition(" for key")[0].partition("'")[2] if code == ER.DUP_ENTRY else ""
+        hint = SAME_TEXT if any(map(str.isalpha, repeated)) else ""
+        raise RunError(f"MySQL: {message or 'the connection was lost'}{hint}") from None
 
 
 @cache

@@ -1,6 +1,6 @@
 """Rows as the text of INSERT statements. Arrow writes it a column at a time.
 
-LOAD DATA would be little faster, but most servers forbid it, and it cuts a value that does not fit.
+Most servers forbid LOAD DATA, and it cuts a value that does not fit.
 """
 
 from collections.abc import Iterator

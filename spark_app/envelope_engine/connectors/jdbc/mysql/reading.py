@@ -22,9 +22,9 @@ from envelope_engine.runtime.expressions import F
 from envelope_engine.sdk.columns import column, raise_in_step
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.inputs import LowerBound
+from envelope_engine.sdk.schema_cast import TIMES
 from envelope_engine.spec.options.stores.jdbc import JdbcInputOptions
 
-TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 # Stands for a date whose year, month or day is 0.
 ZERO_DATE = -(1 << 62)
 ROWS_A_TIME, BLOCK_BYTES = 2000, 16 << 20
@@ -39,7 +39,7 @@ class Selection:
         self.values = [_plain_value(quoted(field.name), field.dataType) for field in schema]
 
     def lines(self, client: Client) -> Iterator[list[bytes]]:
-        """The rows as CSV. Python's client takes several times as long for separate values."""
+        """The rows as CSV. Python's client is slow to unpack separate values."""
         parts = ", ',', ".join(map(_csv_value, self.values, self.plain))
         for lines in client.first_values(f"SELECT CAST(CONCAT({parts}) AS BINARY) FROM {self.rows}", ROWS_A_TIME):
             if None in lines:

@@ -167,7 +167,7 @@ class MySqlTable(SqlTable):
             parts.append(f"INDEX ({', '.join(_index_part(own, kinds[own]) for own in key[:8])})")
         self.execute(f"CREATE TEMPORARY TABLE {name} ({', '.join(parts)}) ENGINE = InnoDB")
         self._held.callback(self.execute, f"DROP TEMPORARY TABLE IF EXISTS {name}")
-        # InnoDB keeps rows in their key's order, and takes several times as long for another.
+        # InnoDB keeps rows in their key's order, so it takes them fastest in that order.
         if order := self.primary_key if self.primary_key and set(self.primary_key) <= set(rows.columns) else key:
             rows = rows.orderBy(*map(column, order))
         count = 0

@@ -205,7 +205,7 @@ def _digest(of: Expressions, node: Any) -> Value:
     value, bits = of.typed(given, STRING, BINARY), of.constant(size[0], 0, 512) or 256 if size else None
     if bits not in (None, 256):
         refuse(node)
-    return Value(f"{f'sha{bits}' if bits else OF_BYTES[name_of(node) or '']}({value.sql})", STRING)
+    return Value(f"{'sha256' if bits else OF_BYTES[name_of(node) or '']}({value.sql})", STRING)
 
 
 @rule("HEX", "BASE64", forms=["{name}({0})"])
