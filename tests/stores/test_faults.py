@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from envelope_engine.fs import leases
+from envelope_engine.fs.objects.bucket import Bucket
+from support.clouds import located
 from support.dying import run_until
 from support.pipelines import check, fail, metric, pipeline, read, rows, run, save, sql, succeed, write
 from support.planner_model import NEVER
@@ -142,7 +144,7 @@ def race(store, planner, batches):
         for file in files
     ]
     said = [writer.communicate()[1] for writer in writers]
-    assert [writer.returncode for writer in writers] == [0] * len(files), said
+    assert [writer.returncode for writer in writers] == [0] * len(files), "\n".join(text.decode() for text in said)
 
 
 @pytest.mark.parametrize("name", ["delta native", "sqlite native", "mysql native"])
@@ -165,6 +167,25 @@ def test_racing_processes_lose_no_update(request, name):
     assert {key for [key] in store.rows("key")} == set(range(5))
     if planner is HISTORY:
         assert store.rows("key", "time", "end")[:4] == [(0, 1, 1), (0, 2, 2), (0, 3, 3), (0, 4, NEVER)]
+
+
+@pytest.mark.parametrize("looked_at", ["table/", "table/_envelope/"])
+def test_a_folder_that_goes_with_another_runs_lock_fails_no_run(request, monkeypatch, looked_at):
+    store, listing = Store(request, "s3-delta native"), Bucket.listing
+    lock, seen = located(store.path) / "_envelope" / "publish.lock", []
+
+    def held_for_one_look(bucket, prefix, *arguments, **options):
+        if seen or not prefix.endswith(looked_at):
+            return listing(bucket, prefix, *arguments, **options)
+        seen.append(prefix)
+        with lock.locked():
+            found = listing(bucket, prefix, *arguments, **options)
+        lock.parent.parent.remove_tree()  # SeaweedFS keeps an empty folder for a while, and S3 does not.
+        return found
+
+    monkeypatch.setattr(Bucket, "listing", held_for_one_look)
+    store.apply(UPSERT, records((1, 1, "a")))
+    assert (len(seen), store.rows("value")) == (1, [("a",)])
 
 
 @pytest.mark.spark_cases(0)

@@ -104,6 +104,13 @@ class Location(ABC):
     def entries(self) -> dict[str, bool]:
         """The names in this folder, and whether each is a folder."""
 
+    def names(self) -> list[str]:
+        """Empty if there is no such folder. Asking first would not do, since another run may remove it meanwhile."""
+        try:
+            return list(self.entries())
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
     def lister(self) -> "Callable[[Location], dict[str, bool]]":
         """Gives the `entries` of any folder under this one. An object store lists them all at once."""
         return lambda folder: folder.entries()

@@ -50,9 +50,7 @@ Narrow = Callable[[DataFrame], DataFrame]
 
 
 def remove_abandoned(folder: Location) -> None:
-    if not (folder / WORK).is_dir():
-        return
-    for lock in abandoned(folder / WORK / name for name in (folder / WORK).entries()):
+    for lock in abandoned(folder / WORK / name for name in (folder / WORK).names()):
         if not lock.name.startswith("envelope-"):
             continue
         _, writer, batch, _ = lock.name.split("-")

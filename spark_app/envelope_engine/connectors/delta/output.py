@@ -31,8 +31,7 @@ class DeltaOutput(TableOutput[DeltaOutputOptions]):
         snapshot = version_of(context.session, folder)
         if snapshot is None:
             ownership.refuse_inside_a_table(folder.parent)
-        if snapshot is None and folder.exists():
-            names = folder.entries() if folder.is_dir() else [folder.name]
+            names = [folder.name] if folder.is_file() else folder.names()
             is_foreign = (not name.startswith(("_", ".", "envelope-")) and "=" not in name for name in names)
             if "_SUCCESS" in names or any(is_foreign):
                 raise RunError(f"{self.options.path} holds files but no Delta table; choose an empty folder")

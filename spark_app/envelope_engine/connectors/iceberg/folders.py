@@ -63,7 +63,7 @@ class TableFolder:
         return cls(context, options.path) if options.path else None
 
     def _versions(self) -> dict[int, str]:
-        names = self._metadata.entries() if self._metadata.is_dir() else ()
+        names = self._metadata.names()
         return {int(found[1]): name for name in names if (found := VERSION_FILE.fullmatch(name))}
 
     def latest(self) -> TableVersion | None:

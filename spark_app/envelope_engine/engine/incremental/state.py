@@ -118,6 +118,6 @@ class StateFolder:
             cursor.seen
             for cursor in (*state.cursors.values(), *(state.pending.cursors.values() if state.pending else ()))
         }
-        for name in self.rows.entries().keys() - needed if self.rows.is_dir() else ():
+        for name in set(self.rows.names()) - needed:
             (self.rows / name).remove_tree()
         self.rows.remove_if_empty()

@@ -56,7 +56,7 @@ class Checkpoint:
                 raise RunError(f"another driver is using the checkpoint {self.folder}") from None
             self.state = self._state(streams)
             # Spark fixes where a stream starts when it plans its first batch.
-            self.is_new = not (self.spark_folder / "offsets").is_dir() or not (self.spark_folder / "offsets").entries()
+            self.is_new = not (self.spark_folder / "offsets").names()
             yield
 
     def _state(self, streams: Mapping[str, InputOptions]) -> StreamState:
@@ -117,7 +117,7 @@ class Checkpoint:
         if messages is not None:
             session.files.write_parquet(messages, own)
         files = []
-        for name in folder.entries() if folder.is_dir() else ():
+        for name in folder.names():
             if int(name.partition("-")[2]) > millis - length:
                 files += [file for file in (folder / name).sizes_under() if file.suffix == ".parquet"]
             else:

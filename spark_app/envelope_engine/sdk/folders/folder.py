@@ -71,7 +71,7 @@ class Folder:
     def repair(self) -> None:
         if self.work.is_dir():
             with self.changing():
-                keys = {name.partition(".")[0] for name in self.work.entries() if name.endswith((".staging", ".lock"))}
+                keys = {name.partition(".")[0] for name in self.work.names() if name.endswith((".staging", ".lock"))}
                 for lock in abandoned(self.work / f"{key}.lock" for key in keys - {"publish"}):
                     lock.with_suffix(".staging").remove_tree()
 
