@@ -17,6 +17,8 @@ from envelope_operator.model.target_status import TargetStatus
 CONSTRAINTS = ("type", "enum", "minimum", "maximum", "maxLength", "maxItems", "items")
 DURATION = r"^([0-9]+(\.[0-9]+)? *[a-z]+ *)+$"
 OPEN = {"x-kubernetes-preserve-unknown-fields": True}
+# The API server then records one owner for the whole, and not one for each key, which it would rework at every write.
+ATOMIC = {"x-kubernetes-map-type": "atomic"}
 
 
 def definitions() -> list[Object]:
@@ -60,6 +62,7 @@ def _pipeline_spec() -> Object:
     keys["schedule"]["pattern"] = r"^\s*(@[A-Za-z]+|\S+(\s+\S+){4})\s*$"
     for key in ("retryBackoff", "startupTimeout", "runTimeout", "overdueAfter"):
         keys[key]["pattern"] = DURATION
+    keys["steps"] |= ATOMIC
     keys["configFrom"]["required"] = ["name", "key"]
     sources = "[has(self.steps), has(self.config), has(self.configFrom)].filter(given, given).size() <= 1"
     return schema | _rules(
@@ -112,7 +115,7 @@ def _column(name: str, path: str, **more: object) -> Object:
 
 
 def _definition(kind: Kind, short: list[str], spec: Object, status: type[BaseModel], columns: list[Object]) -> Object:
-    status_schema = _schema(status, written_by_users=False) | {"default": {"observedGeneration": -1}}
+    status_schema = _schema(status, written_by_users=False) | ATOMIC | {"default": {"observedGeneration": -1}}
     schema = {
         "type": "object",
         "description": spec["description"],

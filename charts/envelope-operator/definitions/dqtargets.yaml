@@ -283,4 +283,5 @@ spec:
                       type: array
                       items: {type: string}
                     error: {description: Why it could not be sent yet., type: string}
+              x-kubernetes-map-type: atomic
               default: {observedGeneration: -1}

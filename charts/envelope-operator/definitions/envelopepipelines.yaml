@@ -180,6 +180,7 @@ spec:
                   description: The steps by name, with Envelope's keys, dotted or nested.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-map-type: atomic
                 sql.folder:
                   description: Each `NAME.sql` in it, at any depth, is the query of the step NAME.
                   x-kubernetes-preserve-unknown-fields: true
@@ -971,6 +972,7 @@ spec:
                   description: The DQTargets whose results this pipeline writes.
                   type: array
                   items: {type: string}
+              x-kubernetes-map-type: atomic
               default: {observedGeneration: -1}
           x-kubernetes-validations:
             - rule: '!has(self.spec.after) || !(self.metadata.name in self.spec.after)'

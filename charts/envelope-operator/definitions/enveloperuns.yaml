@@ -113,4 +113,5 @@ spec:
                       run: {description: The run id., type: string}
                       message: {description: 'Why it waits, or did not succeed.', type: string}
                 finishedAt: {description: When it ended., type: string}
+              x-kubernetes-map-type: atomic
               default: {observedGeneration: -1}

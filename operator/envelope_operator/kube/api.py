@@ -17,6 +17,8 @@ PAGE = 100
 WATCH_SECONDS = 300
 # A new RoleBinding takes a moment to count.
 PAUSES_FOR_RIGHTS = (0.01, 0.05, 0.5)
+# By default the server looks for unknown fields only to warn of them, in a header that nobody here reads.
+WRITING = {"fieldManager": "envelope-operator", "fieldValidation": "Ignore"}
 
 
 class ApiError(Exception):
@@ -152,10 +154,7 @@ class Api:
         scope = f"namespaces/{namespace}/" if namespace else ""
         path = f"/{'apis' if kind.group else 'api'}/{kind.api_version}/{scope}{kind.plural}/{name}".rstrip("/")
         headers = {"Accept": "application/json, */*", "Content-Type": content_type}
-        parameters = [
-            *query.items(),
-            *([] if body is None or method == "DELETE" else [("fieldManager", "envelope-operator")]),
-        ]
+        parameters = [*query.items(), *(() if body is None or method == "DELETE" else WRITING.items())]
         # The client's own treatment of a body walks all of it, slowly.
         verb, url, headers, *_ = self._client.param_serialize(
             method, path, None, parameters, headers, auth_settings=["BearerToken"]

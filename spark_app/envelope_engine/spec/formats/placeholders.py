@@ -84,7 +84,7 @@ def marking_blanks(value: str) -> str:
 
 def without_blanks(path: str, text: str) -> str:
     """An empty parameter may not be all of a folder's name, since the path would then be that of the folder above."""
-    is_path = re.search(r"(^|\.)(path|location|base)$", path)
+    is_path = path.rpartition(".")[2] in ("path", "location", "base")
     if is_path and any(BLANK in name and not name.strip(f" {BLANK}") for name in text.split("/")):
         raise ConfigError(f"an empty parameter would shorten the path {text.replace(BLANK, '${...}')}; give it a value")
     return text.replace(BLANK, "")

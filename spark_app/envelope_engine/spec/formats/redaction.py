@@ -29,6 +29,7 @@ IN_URL = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 IN_SETTING = re.compile(rf"""{NAMED}(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(\S+))""", re.IGNORECASE)
+SETTINGS = re.compile(r"(^|\.)(conf|parameters?|env)\b")
 # Hiding a short everyday value, such as a year, would garble messages.
 SHORTEST_POSSIBLE_SECRET, SHORTEST_PIECE = 6, 4
 MASK = "***"
@@ -87,7 +88,7 @@ class Redactor:
         def note(path: str, text: str) -> None:
             if is_secret_key(path) and "${" not in text and text.lower() not in ("true", "false"):
                 self.hide(text)
-            elif URL.match(text) or re.search(r"(^|\.)(conf|parameters?|env)\b", path):
+            elif URL.match(text) or SETTINGS.search(path):
                 self._hide_within(text)
 
         map_scalars(tree, note)
