@@ -80,7 +80,7 @@ def peak_megabytes(pid: int) -> float:
 def submission_seconds(api: client.CustomObjectsApi, example: dict) -> list[float]:
     created = watch.Watch().stream(api.list_namespaced_custom_object, *APPLICATIONS, "latency", "sparkapplications")
     seconds = []
-    for number in range(101):
+    for number in range(501):
         started = time.perf_counter()
         api.create_namespaced_custom_object(
             *GROUP, "latency", "envelopepipelines", example | {"metadata": {"name": f"p{number}"}}

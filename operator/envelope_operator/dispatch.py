@@ -35,6 +35,8 @@ PIPELINE_WORKERS = 6
 # Apart from the pipelines' workers, so that a slow SMTP server delays no run.
 TARGET_WORKERS = 4
 REQUEST_WORKERS = 2
+# A submission makes two writes at once, and one more connection is the resync's.
+CONNECTIONS = 2 * PIPELINE_WORKERS + TARGET_WORKERS + REQUEST_WORKERS + 1
 # A watch that had to start afresh does not tell what was deleted meanwhile.
 RESYNC_SECONDS = 300
 
@@ -44,7 +46,7 @@ class Dispatcher:
         """`term` gives None unless this replica leads, and another number after each time that it did not."""
         self.settings, self.term = settings, term
         self.cache = Cache()
-        self.cluster = Cluster(Api(connections=PIPELINE_WORKERS + TARGET_WORKERS + REQUEST_WORKERS + 1), self.cache)
+        self.cluster = Cluster(Api(connections=CONNECTIONS), self.cache)
         rights = Rights(settings, self.cache)
         self.cluster.api.claim_rights = rights.claim
         watches = Watches(self.cache, rights, lambda resource: self._soon(self._object_of_a_run_changed, resource))

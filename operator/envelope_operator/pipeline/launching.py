@@ -1,6 +1,7 @@
 """Making, reading and removing the objects of a run's attempts. Every act is safe to repeat."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 from envelope_engine.core.printing import printable
@@ -42,6 +43,8 @@ class Launching:
         self.settings = settings
         # By namespace, the attempts that this process has given their rights, each with its pipeline's uid.
         self._granted: dict[str, dict[str, str]] = defaultdict(dict)
+        # For writes that need not wait for each other.
+        self._beside = ThreadPoolExecutor()
 
     def observe(self, namespace: str, run: RunStatus, now: datetime) -> RunView:
         if run.phase not in HOLDS_A_SLOT:
@@ -99,20 +102,25 @@ class Launching:
 
     def submit(self, resource: Object, admitted: Admitted, run: RunStatus) -> None:
         objects, namespace = render_run(resource, admitted, run, self.settings), resource["metadata"]["namespace"]
-        if not self.cluster.create(CONFIG_MAPS, objects.specification):
-            # An earlier try got this far, perhaps with a specification that has since been edited.
-            frozen = self.api.get(CONFIG_MAPS, namespace, run.attempt_name) or {}
-            if frozen.get("data") != objects.specification["data"]:
-                self.api.delete(CONFIG_MAPS, namespace, run.attempt_name)
-                self.cluster.create(CONFIG_MAPS, objects.specification)
-        name = report_name(run.attempt_name)
-        report = self.cluster.create(CONFIG_MAPS, objects.report) or self.api.get(CONFIG_MAPS, namespace, name)
-        for account in objects.accounts if report else ():
-            is_shared = account["metadata"]["name"] != run.attempt_name
-            self.api.create(ACCOUNTS, account if is_shared else _going_with(report or {}, account))
+        freezing, name = self._beside.submit(self._freeze, objects.specification), report_name(run.attempt_name)
+        try:
+            report = self.cluster.create(CONFIG_MAPS, objects.report) or self.api.get(CONFIG_MAPS, namespace, name)
+            for account in objects.accounts if report else ():
+                is_shared = account["metadata"]["name"] != run.attempt_name
+                self.api.create(ACCOUNTS, account if is_shared else _going_with(report or {}, account))
+        finally:
+            freezing.result()
         self.cluster.create(LAUNCHERS[run.launcher], objects.workload)
         if run.attempt > 2:
             self._remove(namespace, attempt_name(run.name, run.attempt - 2))
+
+    def _freeze(self, specification: Object) -> None:
+        if not self.cluster.create(CONFIG_MAPS, specification):
+            # An earlier try got this far, perhaps with a specification that has since been edited.
+            place = specification["metadata"]["namespace"], specification["metadata"]["name"]
+            if (self.api.get(CONFIG_MAPS, *place) or {}).get("data") != specification["data"]:
+                self.api.delete(CONFIG_MAPS, *place)
+                self.cluster.create(CONFIG_MAPS, specification)
 
     def grant(self, resource: Object, run: RunStatus) -> None:
         """Every request in a namespace searches all its bindings. So in a crowd, only a driver that starts gets one."""
