@@ -31,7 +31,6 @@ from envelope_engine.engine.quality_results import (
 )
 from envelope_engine.engine.runtime_attempts import RuntimeAttempts
 from envelope_engine.engine.streaming.passes import GraphPass
-from envelope_engine.engine.streaming.run import StreamingRun
 from envelope_engine.fs.storage import Storage
 from envelope_engine.quality.gate import Gate
 from envelope_engine.quality.postprocessing import rehearse_reports
@@ -113,6 +112,8 @@ class Run:
 
     def _run(self) -> None:
         if streams_of(self.pipeline.spec.steps):
+            from envelope_engine.engine.streaming.run import StreamingRun
+
             StreamingRun(self.pipeline, self._start(), self.recorder, self._run_pass).run()
         elif incremental_inputs(self.pipeline.spec.steps):
             if self._storage.locate(self.pipeline.folders[STATE_PATH]).needs_jvm:

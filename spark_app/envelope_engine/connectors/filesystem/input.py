@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import reduce
 from urllib.parse import unquote
 
-import fastavro
 from pyspark.sql import DataFrame
 
 from envelope_engine.connectors.filesystem import text_lines
@@ -128,6 +127,8 @@ class FilesystemInput(StreamInput[FilesystemInputOptions], FilesInput):
 
 
 def avro_schema_of(path: Location) -> str:
+    import fastavro  # Slow to import.
+
     try:
         with path.open_bytes() as file:
             return str(fastavro.reader(file).metadata["avro.schema"])

@@ -5,8 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import javaproperties
-
 from envelope_engine.core.errors import ConfigError
 from envelope_engine.spec.formats import limits
 from envelope_engine.spec.formats.hocon_resolution import Resolver, Unknowable, as_definition
@@ -95,6 +93,8 @@ def _plain_json(text: str) -> Section | None:
 
 def _properties(text: str) -> Section:
     """Values are plain text. `key.0`, `key.1` and so on make a list."""
+    import javaproperties  # Slow to import.
+
     try:
         pairs = javaproperties.loads(text)
     except ValueError as error:

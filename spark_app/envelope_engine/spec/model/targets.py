@@ -14,7 +14,8 @@ from envelope_engine.spec.options.base import Model, Name, Text, is_deferred, ke
 from envelope_engine.spec.options.values import AnyPath, Character, Duration, Separator, seconds_of
 
 TargetType = Literal["SYSTEM", "CHECKS", "LOAD-CHECKS", "FILE-METRICS", "COLUMNAR-METRICS", "COMPOSED-METRICS"]
-FileName = Annotated[str, Field(pattern=r"^\w[\w. -]{0,99}$")]
+# A pattern that counts Unicode letters is slow to compile.
+FileName = Annotated[str, Field(pattern=r"^\w[\w. -]*$", max_length=100)]
 # Without % and !, with which some servers relay to another domain.
 ADDRESS = re.compile(r"[A-Za-z0-9.#&'*+/=?^_`|~-]{1,64}@[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?")
 
@@ -92,7 +93,7 @@ class TargetFile(ResultFile):
 class Webhook(Model):
     """A second channel for alerts."""
 
-    name: str = key(None, "Which of the operator's webhooks: a key of its Secret.", pattern=r"^[\w.-]{1,100}$")
+    name: str = key(None, "Which of the operator's webhooks: a key of its Secret.", pattern=r"^[\w.-]+$", max_length=100)
     format: Literal["json", "slack", "teams"] = key(None, "What the receiver expects.", "json")
 
 
