@@ -20,6 +20,7 @@ from pyspark.sql import types as T
 from envelope_engine.runtime import allow_list
 from envelope_engine.runtime.expressions import F, Window
 from envelope_engine.runtime.native import frames, functions
+from envelope_engine.sdk.conversion import convert
 from envelope_engine.spec.options.base import Model
 from envelope_engine.spec.options.registry import BUILT_IN, Options
 from envelope_engine.transforms.planners import records
@@ -284,7 +285,10 @@ VALUES = {
     "array get size getField __getitem__ struct": lambda: F.struct(
         F.get(F.array("i", "k"), 1).alias("a"), F.size(F.array("s"))
     ).getField("a"),
-    "create_map to_json array_contains": lambda: F.to_json(F.create_map(F.lit("a"), F.array_contains(F.array("k"), 1))),
+    "create_map to_json": lambda: F.to_json(F.create_map(F.lit("b"), c("b"), F.lit("a b"), c("k") == 1)),
+    "as_printed": lambda: F.concat_ws(
+        " ", *(convert(c(name), kind).cast("string") for name in "rns" for kind in (T.ByteType(), T.LongType()))
+    ),
     "lower upper hex greatest": lambda: F.greatest(F.lower("s"), F.upper("n"), F.hex("l")),
     "split substring_index levenshtein": lambda: F.levenshtein(
         F.split("ds", "-", 2)[0], F.substring_index("r", ".", -1)
@@ -304,6 +308,7 @@ AGGREGATES = {
     "stddev_pop covar_pop": lambda: F.stddev_pop("f") + F.covar_pop(c("f"), c("k").cast("double")),
     "approx_count_distinct": lambda: F.approx_count_distinct("k", 0.01),
     "percentile_approx": lambda: F.percentile_approx("id", 0.25, 10_000) + F.percentile_approx("f", 0.5, 10_000),
+    "percentile_approx by counts": lambda: F.percentile_approx("id", 0.3, 10_000) + F.percentile_approx("f", 0.6, 999),
 }
 
 

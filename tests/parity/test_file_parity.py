@@ -14,7 +14,7 @@ import pytest
 
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs import text_files
-from envelope_engine.runtime.native import damage
+from envelope_engine.runtime.native import damage, text_lines
 from envelope_engine.runtime.native.database import QueryFailed
 from envelope_engine.runtime.native.sql.patterns import portable
 from envelope_engine.spec.model.metric_kinds import METRIC_KINDS
@@ -134,6 +134,34 @@ def test_csv_is_read_the_same(separator, options):
     text = '\ufeffa~"b ""c"""~d\r\n1~~" x "\r\n\r\n~~\r\n-2~""~"q""\\"\r\n 3 ~"é~😀"~5" disk\r\n4~\\N~#\x00\r\n'
     Path("in.csv").write_bytes(text.replace("~", separator).encode())
     on_both({"a": read("in.csv", separator=separator, **options) | write()})
+
+
+@pytest.mark.parametrize(
+    ("text", "is_plain"),
+    [
+        ('\ufeff"a", b\t\n # \\N \n \n\'é😀\x0b\x85\u2028\nNULL\n"', True),
+        ("", True),
+        ("a\n\nb\n", False),
+        ("\na", False),
+        ("a\r\nb\rc\n", False),
+        ("a\x01b\n\x00\n", False),
+    ],
+)
+def test_lines_of_text(text, is_plain):
+    Path("in.txt").write_bytes(text.encode())
+    Path("more.txt").write_text("last\n")
+    assert text_lines.are_plain(file_set("in.txt").paths) == is_plain
+    lines = [*text.removeprefix("\ufeff").encode().splitlines(), b"last"]
+    assert on_both({"a": read("*.txt", "text") | write()}) == comparable(
+        pa.table({"value": [line.decode() for line in lines]})
+    )
+
+
+def test_lines_of_text_in_partitions():
+    for day in (1, 2):
+        Path(f"in/day={day}").mkdir(parents=True)
+        Path(f"in/day={day}/a.txt").write_text(f"of {day}\n")
+    assert on_both({"a": read("in", "text") | write()}, lambda: sorted(rows())) == [("of 1", 1), ("of 2", 2)]
 
 
 def test_csv_values_may_span_lines_in_a_large_file():

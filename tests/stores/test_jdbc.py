@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from envelope_engine.connectors.jdbc import postgres_copy
 from envelope_engine.connectors.jdbc.postgres import connection_info
 from envelope_engine.core.errors import ConfigError
 from envelope_engine.runtime.jvm import jars
@@ -43,6 +44,14 @@ def test_hostile_values_and_names_reach_postgres_whole(postgres, runtime):
     succeed(pipeline({"a": read("in.parquet") | to(postgres.options(tablename=name))}), runtime=runtime)
     stored = [dict(zip(data.column_names, row, strict=True)) for row in postgres(f"SELECT * FROM {name}")]
     assert comparable(pa.Table.from_pylist(stored, data.schema)) == comparable(data)
+
+
+def test_postgres_gives_its_rows_whole_in_many_blocks(postgres, monkeypatch):
+    monkeypatch.setattr(postgres_copy, "BLOCK_BYTES", 1)
+    text = "chr(65279) || repeat(E'\"\\n', n % 50 + 20000 * (n = 7)::int)"
+    postgres(f"CREATE TABLE t AS SELECT {text} AS s, n FROM generate_series(1, 5000) n")
+    succeed(pipeline({"a": {"input": postgres.options(tablename="t")} | write()}), runtime="native")
+    assert sorted(rows()) == sorted(postgres("SELECT * FROM t"))
 
 
 def test_hostile_values_come_back_from_sqlite_whole(runtime):

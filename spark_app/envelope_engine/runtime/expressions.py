@@ -12,7 +12,7 @@ import pyspark.sql.functions
 
 from envelope_engine.core.errors import NeedsSpark
 
-__all__ = ["F", "Window", "built_by"]
+__all__ = ["F", "Window", "built_by", "with_short_cut"]
 Functions = Mapping[str, Callable[..., Any]]
 # Steps run on many threads, and a process has one run at a time.
 _native: list[Functions] = []
@@ -25,6 +25,11 @@ def built_by(functions: Functions) -> Iterator[None]:
         yield
     finally:
         _native.pop()
+
+
+def with_short_cut(value: pyspark.sql.Column, function: str, *arguments: object) -> pyspark.sql.Column:
+    """The native runtime first tries a function of its own, which gives the value sooner, or else null."""
+    return F.coalesce(_native[-1][function](*arguments), value) if _native else value
 
 
 class _Switch:

@@ -11,6 +11,9 @@ from pyspark.sql.types import StructField, StructType
 
 from envelope_engine.runtime.file_access import FileAccess
 
+# For a passing Parquet file. Encoding it well would only cost time.
+READ_AT_ONCE = {"store_schema": False, "use_dictionary": False, "write_statistics": False, "compression": "none"}
+
 
 class RowTransfer(ABC):
     """Rows go a batch at a time, so that memory does not grow with them."""
@@ -39,9 +42,7 @@ class RowTransfer(ABC):
         """Rows from Arrow batches, which pass through a file and not through memory."""
         file = self._files.new_folder() / "rows.parquet"
         positional = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
-        # It is read at once, so encoding it well would only cost time.
-        plain = {"store_schema": False, "use_dictionary": False, "write_statistics": False, "compression": "none"}
-        with pq.ParquetWriter(file.path, to_arrow_schema(positional), **plain) as writer:
+        with pq.ParquetWriter(file.path, to_arrow_schema(positional), **READ_AT_ONCE) as writer:
             for batch in batches:
                 writer.write_batch(batch.rename_columns(positional.names))
         return self._files.read_parquet([file], positional).toDF(*schema.names)

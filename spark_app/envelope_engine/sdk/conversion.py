@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.spellings import BOOLEAN, DATE, FLOATING, INTEGER, TIMESTAMP
-from envelope_engine.runtime.expressions import F
+from envelope_engine.runtime.expressions import F, with_short_cut
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ def convert(text: Column, to: T.DataType, formats: Formats = ISO_8601) -> Column
     fits = matches(text, _pattern(to))
     if isinstance(to, T.IntegralType | T.DoubleType | T.FloatType):
         fits = _is_bare_number(text, to) | fits
-    return F.when(fits, value.try_cast(to))
+    typed = F.when(fits, value.try_cast(to))
+    return with_short_cut(typed, "as_printed", text, to) if isinstance(to, T.IntegralType) else typed
 
 
 def _is_bare_number(text: Column, to: T.DataType) -> Column:

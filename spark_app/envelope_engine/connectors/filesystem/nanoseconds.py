@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from envelope_engine.core.errors import RunError
 from envelope_engine.fs.location import Location
 from envelope_engine.fs.parallel import in_parallel
+from envelope_engine.runtime.transfer import READ_AT_ONCE
 
 CURE = "save its times in microseconds, as pandas does with coerce_timestamps='us'"
 
@@ -33,7 +34,7 @@ def copy_in_microseconds(path: Location, copy: Path) -> None:
     with path.open_bytes() as file:
         source = pq.ParquetFile(file)
         try:
-            with pq.ParquetWriter(copy, source.schema_arrow, coerce_timestamps="us", store_schema=False) as writer:
+            with pq.ParquetWriter(copy, source.schema_arrow, coerce_timestamps="us", **READ_AT_ONCE) as writer:
                 for batch in source.iter_batches():
                     writer.write_batch(batch)
         except (pa.ArrowException, OSError) as error:

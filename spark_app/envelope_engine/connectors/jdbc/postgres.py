@@ -5,7 +5,9 @@ import re
 import selectors
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from itertools import repeat, takewhile
+from operator import itemgetter
+from typing import Any
 from urllib.parse import unquote
 
 import psycopg
@@ -136,8 +138,8 @@ def _hex(value: Column) -> Column:
     return F.concat(F.lit("\\x"), F.hex(value))
 
 
-def copy_out(connection: Connection, statement: str, target: IO[bytes]) -> None:
-    """Through libpq itself, since psycopg's own loop takes twice as long for each row."""
+def copy_out(connection: Connection, statement: str) -> Iterator[bytes]:
+    """Some whole rows at a time. Through libpq itself, since psycopg's own loop takes twice as long for each row."""
     wire, failure = connection.pgconn, None
     with selectors.DefaultSelector() as selector:
         selector.register(wire.socket, selectors.EVENT_READ)
@@ -153,15 +155,16 @@ def copy_out(connection: Connection, statement: str, target: IO[bytes]) -> None:
             return wire.get_result()
 
         wire.send_query(statement.encode())
+        is_under_way = False
+        # While there is more to copy, each result says so.
         for result in iter(next_result, None):
             failure = result if result.status == ExecStatus.FATAL_ERROR else failure
-            size = 0 if result.status == ExecStatus.COPY_OUT else -1
-            while size >= 0:
-                size, row = wire.get_copy_data(1)
-                if size:
-                    target.write(row)
-                else:
+            if result.status == ExecStatus.COPY_OUT:
+                if is_under_way:
                     receive()
+                # The rows that have arrived, with no Python between them.
+                yield b"".join(takewhile(bool, map(itemgetter(1), map(wire.get_copy_data, repeat(1)))))
+                is_under_way = True
     if failure is not None:
         raise psycopg.errors.error_from_result(failure)
 

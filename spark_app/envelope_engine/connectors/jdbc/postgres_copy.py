@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -22,11 +22,12 @@ NAMES_OF_TYPES = (
 )
 SPELLINGS = "SET DateStyle = ISO; SET extra_float_digits = 3"
 BLOCK_BYTES = 8 << 20
+# Without it, Arrow would drop a byte-order mark that starts a block's first value.
+SKIPPED_LINE = b"-\n"
 
 
 def read(session: Session, info: str, source: str, bound: LowerBound | None = None) -> DataFrame:
     """`source` is what follows FROM. One statement reads it all, so the rows are of one snapshot."""
-    file = (session.files.new_folder() / "rows.csv").path
     with postgres.explained(), postgres.connect(info) as connection:
         connection.execute(SPELLINGS)
         schema = _schema_of(connection, source)
@@ -38,14 +39,11 @@ def read(session: Session, info: str, source: str, bound: LowerBound | None = No
         )
         rows = f"(SELECT * FROM {source}) AS s({', '.join(names)})"
         statement = f"COPY (SELECT {', '.join(values)} FROM {rows}{_condition(schema, bound)}) TO STDOUT (FORMAT csv)"
-        with file.open("wb") as target:
-            postgres.copy_out(connection, statement, target)
-    try:
-        return session.transfer.from_batches(schema, _batches(file, schema, names))
-    except pa.ArrowInvalid as error:
-        raise NeedsSpark("a value in PostgreSQL such as an infinite date") from error
-    finally:
-        file.unlink()
+        blocks = _in_blocks(postgres.copy_out(connection, statement))
+        try:
+            return session.transfer.from_batches(schema, _batches(blocks, schema, names))
+        except pa.ArrowInvalid as error:
+            raise NeedsSpark("a value in PostgreSQL such as an infinite date") from error
 
 
 def _schema_of(connection: postgres.Connection, source: str) -> T.StructType:
@@ -71,9 +69,20 @@ def _condition(schema: T.StructType, bound: LowerBound | None) -> str:
     return ""
 
 
-def _batches(file: Path, schema: T.StructType, names: list[str]) -> Iterator[Any]:
+def _in_blocks(pieces: Iterator[bytes]) -> Iterator[bytearray]:
+    block = bytearray(SKIPPED_LINE)
+    for piece in pieces:
+        block += piece
+        if len(block) >= BLOCK_BYTES:
+            yield block
+            block = bytearray(SKIPPED_LINE)
+    if block != SKIPPED_LINE:
+        yield block
+
+
+def _batches(blocks: Iterator[bytearray], schema: T.StructType, names: list[str]) -> Iterator[Any]:
+    """One block is parsed while the next arrives."""
     kinds = {name: to_arrow_type(field.dataType) for name, field in zip(names, schema, strict=True)}
-    reading = pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES)
     parsing = pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
     converting = pyarrow.csv.ConvertOptions(
         column_types=kinds,
@@ -83,9 +92,15 @@ def _batches(file: Path, schema: T.StructType, names: list[str]) -> Iterator[Any
         true_values=["t"],
         false_values=["f"],
     )
-    if file.stat().st_size:
-        with file.open("rb") as text:
-            # Arrow would drop a byte-order mark that starts the first value.
-            if text.peek(3).startswith(b"\xef\xbb\xbf"):
-                raise NeedsSpark("text that starts with a byte-order mark")
-            yield from pyarrow.csv.open_csv(text, reading, parsing, converting)
+
+    def parsed(block: bytearray) -> Any:
+        reading = pyarrow.csv.ReadOptions(column_names=names, skip_rows=1, block_size=len(block), use_threads=False)
+        return pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, converting).to_batches()
+
+    with ThreadPoolExecutor(1) as parser:
+        earlier = parser.submit(list[Any])
+        for block in blocks:
+            later = parser.submit(parsed, block)
+            yield from earlier.result()
+            earlier = later
+        yield from earlier.result()

@@ -20,6 +20,8 @@ from envelope_engine.runtime.native.sql.tables import Relation
 from envelope_engine.runtime.native.transfer import NativeTransfer
 from envelope_engine.runtime.native.types import STRING, check_schema
 
+LINES = StructType([StructField("value", STRING)])
+
 
 class NativeFileAccess(FileAccess):
     has_table_partitions = has_field_ids = True
@@ -59,11 +61,12 @@ class NativeFileAccess(FileAccess):
             if mark := str(options["comment"]):
                 files = csv_files.without_comments(files, mark, self.new_folder())
             return csv_files.read_regular(self.database, files.paths, schema, options, names_files)
+        if not schema and text_lines.are_plain(files.paths):
+            return csv_files.read_regular(self.database, files.paths, LINES, text_lines.AS_CSV, names_files)
         if names_files:
-            raise NeedsSpark("partitions of text, or of CSV with unusual rows")
+            raise NeedsSpark("partitions of text or CSV with unusual rows")
         batches = csv_files.batches(files.paths, schema, options) if schema else text_lines.batches(files.paths)
-        schema = schema or StructType([StructField("value", STRING)])
-        return relation_of(NativeTransfer(self, self.database).from_batches(schema, batches))
+        return relation_of(NativeTransfer(self, self.database).from_batches(schema or LINES, batches))
 
     def usual_value(self, text: Column, kind: DataType) -> Column:
         return cast(Column, call(f"{PREFIX}USUAL_VALUE", text, lit(None).cast(kind)))

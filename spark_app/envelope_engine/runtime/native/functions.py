@@ -219,10 +219,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         name: partial(call, PREFIX + name.upper())
         for name in ("raise_error", "stddev_pop", "covar_pop", "collect_list")
     },
-    **{
-        name: _with_constants(name.upper())
-        for name in ("array_contains", "date_format", "regexp_replace", "split", "substring_index")
-    },
+    **{name: _with_constants(name.upper()) for name in ("date_format", "regexp_replace", "split", "substring_index")},
+    "as_printed": lambda text, kind: call(f"{PREFIX}AS_PRINTED", text, lit(None).cast(kind)),
     "create_map": partial(call, "MAP"),
     "struct": _struct,
     "from_json": _from_json,

@@ -113,7 +113,9 @@ def _union(database: Database, groups: Groups, wanted: T.StructType, names_files
         parts.append(_select(database, files, columns, wanted, names_files))
     kinds |= {FILE: STRING} if names_files else {}
     no_rows = f"SELECT {', '.join(projection(plain_cast('NULL', kind).sql for kind in kinds.values()))} WHERE false"
-    return Relation(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()))
+    sizes = ({each.group: each.group_rows for each in chunks} for files in groups.values() for chunks in files.values())
+    count = sum(sum(by_group.values()) for by_group in sizes)
+    return Relation(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()), most_rows=count)
 
 
 def _by_columns(

@@ -1,5 +1,6 @@
 """Reading a text file as one row for each line."""
 
+import codecs
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,32 @@ import pyarrow as pa
 from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs import text_files
 from envelope_engine.fs.location import Location
+from envelope_engine.runtime.file_access import FileOptions
 from envelope_engine.runtime.native.files import check_names
+
+# The last is the separator that stands for none.
+UNUSUAL, MAX_PLAIN_LINE = b"\r\x00\x01", 1 << 20
+AS_CSV: FileOptions = {
+    "sep": "\x01",
+    "header": False,
+    **dict.fromkeys(("quote", "escape", "columnNameOfCorruptRecord"), ""),
+    **dict.fromkeys(("ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace"), False),
+}
+
+
+def are_plain(paths: Sequence[Location]) -> bool:
+    """Whether a reader of CSV with one column gives exactly their lines."""
+
+    def is_plain(chunk: bytes) -> bool:
+        last_line = len(chunk) - chunk.rfind(b"\n", 0, -1)
+        has_empty_line = chunk.startswith(b"\n") or text_files.matches(chunk, r"\n\n")
+        is_unusual = chunk.startswith(codecs.BOM_UTF8) or any(mark in chunk for mark in UNUSUAL)
+        return last_line < MAX_PLAIN_LINE and not (has_empty_line or is_unusual)
+
+    try:
+        return all(path.local and all(map(is_plain, text_files.utf8_chunks(path))) for path in paths)
+    except UnicodeError:
+        return False
 
 
 def batches(paths: Sequence[Location]) -> Iterator[Any]:

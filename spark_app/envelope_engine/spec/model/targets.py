@@ -93,7 +93,9 @@ class TargetFile(ResultFile):
 class Webhook(Model):
     """A second channel for alerts."""
 
-    name: str = key(None, "Which of the operator's webhooks: a key of its Secret.", pattern=r"^[\w.-]+$", max_length=100)
+    name: str = key(
+        None, "Which of the operator's webhooks: a key of its Secret.", pattern=r"^[\w.-]+$", max_length=100
+    )
     format: Literal["json", "slack", "teams"] = key(None, "What the receiver expects.", "json")
 
 

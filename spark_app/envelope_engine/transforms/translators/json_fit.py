@@ -21,7 +21,7 @@ def misreading(message: Column, fields: Column, schema: T.StructType, options: M
         if _cases_of(name) != pattern
     ]
     is_flat = not any(isinstance(field.dataType, T.StructType | T.ArrayType | T.MapType) for field in schema)
-    has_null = F.array_contains(F.array(*(fields[name].isNull() for name in schema.names)), True)
+    has_null = F.greatest(F.lit(False), *(fields[name].isNull() for name in schema.names))
     cause = F.when(
         (has_null if is_flat else F.lit(True)) & message.rlike(_in_another_case(names)),
         F.coalesce(*causes, F.lit(None).cast("string")),

@@ -5,9 +5,9 @@ from typing import Any
 
 from envelope_engine.runtime.native.sql.aggregates import GROUP_FUNCTIONS, Over, aggregating
 from envelope_engine.runtime.native.sql.coercion import as_key
-from envelope_engine.runtime.native.sql.rules import Expressions, Value, arguments, plain_cast, refuse, rule
+from envelope_engine.runtime.native.sql.rules import Expressions, Value, arguments, let, plain_cast, refuse, rule
 from envelope_engine.runtime.native.sql.statistics import collected
-from envelope_engine.runtime.native.types import DOUBLE, LONG, NULL, STRING
+from envelope_engine.runtime.native.types import DOUBLE, LONG, NULL, STRING, sql_name
 
 # No name in a query has a space.
 PREFIX = "ENGINE "
@@ -28,6 +28,19 @@ def _usual_value(of: Expressions, node: Any) -> Value:
     """Text that is known to be a usual spelling, as the type of the second argument."""
     text, example = arguments(node, 2)
     return plain_cast(of.typed(text, STRING).sql, of(example).type)
+
+
+@rule(f"{PREFIX}AS_PRINTED", forms=[])
+def _as_printed(of: Expressions, node: Any) -> Value:
+    """The whole number, of the second argument's type, that is printed as this text. Otherwise null."""
+    text, example = arguments(node, 2)
+    kind = of(example).type
+
+    def read(each: str) -> str:
+        number = f"TRY_CAST({each} AS {sql_name(kind)})"
+        return let(lambda given, found: f"CASE WHEN CAST({found} AS STRING) = {given} THEN {found} END", each, number)
+
+    return Value(let(read, of.typed(text, STRING).sql), kind)
 
 
 @aggregating(f"{PREFIX}LAST_KNOWN", forms=[])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
+from envelope_engine.runtime import machine
 from envelope_engine.runtime.native.sql.coercion import as_key
 from envelope_engine.runtime.native.sql.repeated_sums import order_mark
 from envelope_engine.runtime.native.sql.rules import Expressions, Value, name_of, refuse
@@ -17,9 +18,19 @@ if TYPE_CHECKING:
     from envelope_engine.runtime.native.sql.grouping import Grouping
     from envelope_engine.runtime.native.sql.subqueries import Subqueries
 
+# At other fractions, DuckDB may round a rank otherwise than Spark.
+QUARTILES = (0.25, 0.5, 0.75)
+
+
+def _room_for_values() -> int:
+    """How many DuckDB's own quantiles may hold, at 16 bytes each."""
+    return min(256 << 20, machine.memory_bytes() // 16) // 16
+
 
 class Groups:
-    def __init__(self, scope: Scope, grouping: "Grouping", subqueries: "Subqueries | None" = None) -> None:
+    def __init__(
+        self, scope: Scope, grouping: "Grouping", subqueries: "Subqueries | None" = None, most_rows: int | None = None
+    ) -> None:
         # For what stands within an aggregate.
         self.of_rows = Expressions(scope.resolve, subqueries)
         self.scope, self._alias, self._condition = scope, new_alias(), ""
@@ -34,6 +45,7 @@ class Groups:
         }
         self._aggregates: dict[str, int] = {}
         self._quantiles: dict[str, list[float]] = defaultdict(list)
+        self._most_rows, self._values_held = most_rows, 0
 
     def _meaning(self, node: Any) -> Hashable:
         """Equal for two expressions that differ only in parentheses and in how they name columns."""
@@ -88,6 +100,9 @@ class Groups:
     def quantile(self, value: str, fraction: float, node: Any) -> str:
         if self._keys:
             refuse(node)
+        if self._most_rows and fraction in QUARTILES and self._values_held + self._most_rows <= _room_for_values():
+            self._values_held += self._most_rows
+            return self.aggregate("quantile_disc", f"{value}, {fraction}")
         self._quantiles[value].append(fraction)
         return f"{self._alias}_{list(self._quantiles).index(value)}.q{len(self._quantiles[value]) - 1}"
 
@@ -99,7 +114,7 @@ class Groups:
             listed = ", ".join(f"({', '.join(each)})" for each in self._sets)
             positions = f"GROUPING SETS ({listed}) HAVING count(*) > 0"
         text = f" FROM (SELECT {', '.join(selected)}{rows}{positions and ' GROUP BY '}{positions}) AS {self._alias}"
-        # DuckDB's own quantiles hold every value in memory. Counts of each value can spill.
+        # Unlike DuckDB's own quantiles, counts of each value can spill.
         for index, (value, fractions) in enumerate(self._quantiles.items()):
             counted = f"SELECT {value} AS v, count(*) AS n{rows} GROUP BY 1"
             so_far = "sum(n) OVER (ORDER BY v ROWS UNBOUNDED PRECEDING)"

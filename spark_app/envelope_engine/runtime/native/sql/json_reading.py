@@ -136,7 +136,8 @@ def from_json(text: Value, kind: T.DataType, options: Mapping[str, str]) -> Valu
     odd, is_lenient = unproven("such JSON", kind), mode == "PERMISSIVE" and isinstance(kind, T.StructType)
 
     def body(document: str) -> str:
-        opens = f"regexp_matches({document}, '\\A\\s*\\{'[' if isinstance(kind, T.ArrayType) else '{'}')"
+        bracket = "[" if isinstance(kind, T.ArrayType) else "{"
+        opens = f"(starts_with({document}, '{bracket}') OR regexp_matches({document}, '\\A\\s*\\{bracket}'))"
         whole, malformed = _nested(document, kind), ""
         if is_lenient and isinstance(kind, T.StructType):
             whole = _object(document, kind, True, verdict)

@@ -39,5 +39,7 @@ function("LOWER LCASE", [STRING], STRING, _mapped("lower", _depends_on_neighbour
 _words = "list_transform(string_split(lower({0}), ' '), lambda e: upper(e[:1]) || e[2:])"
 # Spark gives a few letters a title case of their own, and splits letters such as ß.
 _is_usual = "regexp_full_match({0}, '[\\x00-\\x7fà-ÿÀ-Þ]*')"
-_titled = unless(f"NOT {_is_usual}", "the title case of such letters", f"array_to_string({_words}, ' ')", STRING)
+_titled = unless(
+    f"NOT {_is_usual}", "the title case of such letters", f"list_aggr({_words}, 'string_agg', ' ')", STRING
+)
 function("INITCAP", [STRING], STRING, _titled)

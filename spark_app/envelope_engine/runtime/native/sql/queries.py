@@ -107,7 +107,7 @@ def _select(node: exp.Select, tables: Tables, outer: Outer) -> Relation:
     has_windows, distinct = any(type(each) is exp.Window for each in inner), node.args.get("distinct")
     groups, having = None, node.args.get("having")
     if node.args.get("group") or having or any(map(is_aggregate, inner)):
-        groups = Groups(scope, grouping_of(node, scope), apart)
+        groups = Groups(scope, grouping_of(node, scope), apart, source.most_rows)
     of = Expressions(refuse if groups else scope.resolve, apart if groups else correlated, groups, may_window=True)
     generates = generators.check_select(node, may_generate=not (groups or has_windows))
     of = of if groups else replace(of, row_content=partial(_row_content, node, scope))
@@ -142,6 +142,7 @@ def _select(node: exp.Select, tables: Tables, outer: Outer) -> Relation:
         source.is_costly or has_windows or has_subqueries or bool(groups or distinct),
         has_one_row=bool(groups and groups.is_whole and not having),
         is_order_arbitrary=keeps_order and source.is_order_arbitrary,
+        most_rows=None if groups or generates else source.most_rows,
     )
     return ordering.limited(node, table, {value.sql for value in values} <= {sql for sql, _ in keys})
 

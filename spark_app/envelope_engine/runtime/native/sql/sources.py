@@ -32,6 +32,7 @@ class FromItem:
     # The order of the rows, if they come from a single sorted table.
     order: tuple[SortKey, ...] = ()
     is_order_arbitrary: bool = False
+    most_rows: int | None = None
 
 
 def source_of(select: exp.Select, table_of: TableOf) -> FromItem:
@@ -75,7 +76,9 @@ def item_of(table: Relation, name: str) -> FromItem:
     alias = new_alias()
     scope = Scope(Named(name, *pair) for pair in zip(table.schema.names, table.values(alias), strict=True))
     order = tuple((f"{alias}.s{index}", direction) for index, direction in enumerate(table.order))
-    return FromItem(f"({table.text}) AS {alias}", scope, table.is_costly, order, table.is_order_arbitrary)
+    return FromItem(
+        f"({table.text}) AS {alias}", scope, table.is_costly, order, table.is_order_arbitrary, table.most_rows
+    )
 
 
 def _single(node: Any, table_of: TableOf, *also: str) -> FromItem:

@@ -1,5 +1,6 @@
 """Making structs and maps, and reaching into them and into arrays."""
 
+import re
 from typing import Any
 
 from pyspark.sql import types as T
@@ -60,16 +61,25 @@ def _side(of: Expressions, node: Any) -> Value:
 @rule(
     "MAP",
     "MAP_FROM_ARRAYS",
-    forms=["MAP('a', {0}, 'b', {1})", "MAP({0}, {1})", "MAP_FROM_ARRAYS(ARRAY(1), ARRAY({0}))"],
+    forms=["MAP('a', {0}, '{b|b|A|a|é}', {1})", "MAP({0}, {1})", "MAP_FROM_ARRAYS(ARRAY(1), ARRAY({0}))"],
 )
 def _map(of: Expressions, node: Any) -> Value:
     """Both refuse a key that is null or repeated."""
     given = list(map(of, arguments(node, 2, MAX_ARGUMENTS)))
     if name_of(node) == "MAP" and len(given) % 2 == 0:
+        names = [key.literal or "" for key in given[::2] if key.type == STRING]
+        if 2 * len({name.lower() for name in names if re.fullmatch(r"[\w -]+", name, re.ASCII)}) == len(given):
+            return _with_fixed_keys(dict(zip(names, unify(given[1::2], node), strict=True)))
         given = [array_of(unify(given[side::2], node)) for side in (0, 1)]
     keys, values = given if len(given) == 2 else refuse(node)
     kind = T.MapType(element_type(keys, node), element_type(values, node))
     return Value(f"CAST(map({keys.sql}, {values.sql}) AS {sql_name(kind)})", kind)
+
+
+def _with_fixed_keys(values: dict[str, Value]) -> Value:
+    """DuckDB's `map` would compare the keys in each row."""
+    kind = T.MapType(STRING, next(iter(values.values())).type)
+    return Value(f"CAST({packed(values).sql} AS {sql_name(kind)})", kind)
 
 
 @rule("STRUCT", "NAMED_STRUCT", forms=["STRUCT(id, {0} AS a, 1)", "NAMED_STRUCT('a', {0}, 'b c', {1})"])

@@ -40,6 +40,8 @@ class Relation:
     has_one_row: bool = False
     # Some of its rows are sorted, and the keys only keep those in order.
     is_order_arbitrary: bool = False
+    # If files' footers tell.
+    most_rows: int | None = None
 
     def __post_init__(self) -> None:
         if len(self.text) > MAX_TEXT:
