@@ -9,7 +9,7 @@ import pytest
 from support.choosy_smtp import ChoosySmtp
 from support.installation import as_a_job, condition, day, held_until_released, request
 from support.invalid import ONE, PRINT
-from support.pipelines import pipeline, rows, sql, target, write
+from support.pipelines import manifest, pipeline, rows, sql, target, write
 from support.processes import eventually
 from support.soak import short_and_long
 
@@ -129,6 +129,19 @@ def test_an_editor_cancels_a_run_or_a_request_and_that_is_no_failure(team, kubef
     assert (status["phase"], {date["phase"] for date in status["dates"]}) == ("Cancelled", {"Cancelled"})
     eventually(lambda: team.status("dqt/watch")["pipelines"][0]["runsSeen"] == 2)
     assert (team.status()["run"]["attempt"], team.names("sparkapplications"), mailpit.messages()) == (1, [], [])
+
+
+@pytest.mark.soak
+def test_the_list_hears_of_a_deleted_config_map(team, instantly, mailpit):
+    file = {"a.conf": json.dumps({"steps": STEPS})}
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "files"}, "data": file}
+    team.apply(
+        config_map, watch(), manifest("EnvelopePipeline", "test", {"configFrom": {"name": "files", "key": "a.conf"}})
+    )
+    team.wait("Succeeded")
+    team.kubectl("delete", "configmap", "files")
+    assert team.wait("Stalled")["message"] == "configFrom.name: there is no ConfigMap 'files'"
+    assert eventually(lambda: subjects(mailpit)) == ["test: the pipeline is invalid, and does not run"]
 
 
 def test_the_list_hears_once_of_each_trouble_and_once_of_its_end(team, kubeflow, installation, mailpit):

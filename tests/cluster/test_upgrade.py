@@ -1,5 +1,6 @@
 """`helm upgrade` from the release, whose chart and operator come from this repository's history."""
 
+import json
 import subprocess
 
 import pytest
@@ -44,7 +45,9 @@ def test_what_the_release_wrote_survives_an_upgrade_with_a_run_active(tmp_path, 
                 assert team.wait("Succeeded", "envp/active")["ticks"]["succeeded"][0]["to"][:10] == day(0)
                 installation.reconcile_again()
                 assert (len(team.names("sparkapplications")), len(mailpit.messages())) == (5, 1)
-                assert team.phases() == {"Succeeded": 5}
+                assert team.phases() == {"Succeeded": 5, "Suspended": 1}
+
+                edit_by_server_side_apply(team)
 
                 kubeflow.held.clear()
                 team.apply(request("redo", "nightly", date=day(3), downstream=True))
@@ -56,6 +59,19 @@ def test_what_the_release_wrote_survives_an_upgrade_with_a_run_active(tmp_path, 
             installation.kill_operator()
 
 
+def apply_on_the_server(team, steps):
+    team.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(pipeline(steps, "owned", suspend=True)))
+    return team.plane.get(team.name, "envp/owned")["spec"]["steps"]
+
+
+def edit_by_server_side_apply(team):
+    """The release recorded an owner for each key of each step."""
+    assert apply_on_the_server(team, STEPS) == STEPS
+    team.kubectl("patch", "envp/owned", "--type=merge", "-p", json.dumps({"spec": {"steps": {"by_hand": ONE}}}))
+    with pytest.raises(AssertionError, match=r"conflict with .*: \.spec\.steps\n"):
+        apply_on_the_server(team, STEPS)
+
+
 def with_the_release(team, kubeflow, mailpit):
     """Gives the run that is active."""
     kubeflow.instant[team.name] = {"checks": {"c": {"status": "Failure", "message": "no"}}}
@@ -65,6 +81,7 @@ def with_the_release(team, kubeflow, mailpit):
         *(pipeline(STEPS, f"after-{name}", after=[name]) for name in ("once", "nightly")),
         *(pipeline(STEPS, name, schedule="@daily") for name in ("nightly", "active")),
     )
+    apply_on_the_server(team, STEPS | {"spare": ONE})
     team.turn_back("nightly", days=0)
     eventually(lambda: team.phases()["Succeeded"] == 4 and team.status("dqt/watch")["lastAlert"])
     kubeflow.held.add(team.name)
