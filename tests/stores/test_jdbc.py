@@ -54,6 +54,14 @@ def test_postgres_gives_its_rows_whole_in_many_blocks(postgres, monkeypatch):
     assert sorted(rows()) == sorted(postgres("SELECT * FROM t"))
 
 
+@pytest.mark.timeout(60)
+def test_an_early_value_that_needs_spark_ends_the_copy(postgres, monkeypatch, caplog):
+    monkeypatch.setattr(postgres_copy, "BLOCK_BYTES", 1)
+    source = postgres.options(query="SELECT 'infinity'::date AS day, generate_series(1, 2000000000) AS n")
+    assert "an infinite date" in fail(pipeline({"a": {"input": source} | write()}), runtime="native", code=2)
+    assert [record for record in caplog.records if record.name.startswith("psycopg")] == []
+
+
 def test_hostile_values_come_back_from_sqlite_whole(runtime):
     data = hostile_table().drop_columns(["d", "tiny", "small", "i", "k"])
     pq.write_table(data, "in.parquet")

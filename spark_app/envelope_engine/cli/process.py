@@ -22,6 +22,8 @@ class _StandardError(logging.Handler):
 def prepare() -> None:
     # Importing PySpark makes many objects and frees none, so frequent collections only cost time.
     gc.set_threshold(500_000)
+    # A run that gets so far is a long one, whose garbage keeps the JVM's objects alive too.
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
     atexit.register(gc.freeze)  # Nor need Python search them for garbage as it ends.
     # Kubernetes stops a pod with SIGTERM. It ends a run as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

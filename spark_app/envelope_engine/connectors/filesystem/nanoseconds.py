@@ -14,6 +14,8 @@ from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.runtime.transfer import READ_AT_ONCE
 
 CURE = "save its times in microseconds, as pandas does with coerce_timestamps='us'"
+# Uncompressed, a copy could take many times its original's space.
+COPY = READ_AT_ONCE | {"coerce_timestamps": "us", "compression": "snappy"}
 
 
 def files_with_nanoseconds(paths: Sequence[Location]) -> set[Location]:
@@ -34,7 +36,7 @@ def copy_in_microseconds(path: Location, copy: Path) -> None:
     with path.open_bytes() as file:
         source = pq.ParquetFile(file)
         try:
-            with pq.ParquetWriter(copy, source.schema_arrow, coerce_timestamps="us", **READ_AT_ONCE) as writer:
+            with pq.ParquetWriter(copy, source.schema_arrow, **COPY) as writer:
                 for batch in source.iter_batches():
                     writer.write_batch(batch)
         except (pa.ArrowException, OSError) as error:

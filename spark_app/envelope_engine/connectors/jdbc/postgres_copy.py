@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
@@ -28,7 +29,7 @@ SKIPPED_LINE = b"-\n"
 
 def read(session: Session, info: str, source: str, bound: LowerBound | None = None) -> DataFrame:
     """`source` is what follows FROM. One statement reads it all, so the rows are of one snapshot."""
-    with postgres.explained(), postgres.connect(info) as connection:
+    with postgres.explained(), closing(postgres.connect(info)) as connection:
         connection.execute(SPELLINGS)
         schema = _schema_of(connection, source)
         names = [f"c{index}" for index in range(len(schema))]
