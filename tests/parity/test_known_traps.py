@@ -52,6 +52,20 @@ def test_queries(query, expected):
     assert [row[0] for row in rows()] == expected
 
 
+def test_an_arrays_extreme_is_the_first_of_two_zeros():
+    pq.write_table(pa.table({"a": [[None, -0.0, 0.0], [0.0, -0.0], [math.nan, 1.0], [None], []]}), "in.parquet")
+    natively(queried("SELECT concat(array_min(a), ' ', array_max(a)) AS both_ends FROM t"))
+    assert rows() == [("-0.0 -0.0",), ("0.0 0.0",), ("1.0 NaN",), (None,), (None,)]
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"), [("log(s, 0)", "cannot be cast"), ("approx_percentile(d, 0.1)", "with NaN needs Spark")]
+)
+def test_what_spark_would_answer_otherwise_gives_no_native_result(value, cause):
+    pq.write_table(pa.table({"s": ["text", "2"], "d": [math.nan, 1.0]}), "in.parquet")
+    assert cause in fail(queried(f"SELECT {value} AS c FROM t"), runtime="native")
+
+
 @pytest.mark.spark
 @pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("place", ["definition levels", "gzip", "name", "checksummed value"])

@@ -135,7 +135,10 @@ def _sorted(of: Expressions, node: Any) -> Value:
 @rule("ARRAY_MIN", "ARRAY_MAX", forms=["{name}({0})"])
 def _extreme(of: Expressions, node: Any) -> Value:
     kind = element_type(array := of(*arguments(node, 1)), node)
-    return refuse(node) if is_nested(kind) else plain_cast(f"list_{node.name[-3:]}({array.sql})", kind)
+    extreme = f"list_{node.name[-3:]}({{0}})"
+    if kind in FLOATS:  # Of 0.0 and -0.0, the first.
+        extreme = f"{{0}}[list_position({{0}}, {extreme})]"
+    return refuse(node) if is_nested(kind) else plain_cast(let(extreme.format, array.sql), kind)
 
 
 @rule("ARRAY_JOIN", forms=["ARRAY_JOIN({0}, '{,|| - }'{|, '?'})"])

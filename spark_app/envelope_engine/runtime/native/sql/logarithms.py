@@ -109,4 +109,5 @@ def _logarithm(of: Expressions, node: Any) -> Value:
 @rule("LOG", forms=["LOG({0})", "LOG({2|10|0.5}, {0})", "LOG({0}, {1})"])
 def _to_a_base(of: Expressions, node: Any) -> Value:
     found = [_of_positive(_ln, taken_as(of(each), DOUBLE, node)) for each in arguments(node, 1, 2)]
-    return Value(f"({' / '.join(reversed(found))})", DOUBLE)
+    # In a bare division by a constant null, DuckDB would not compute the other side, which may fail.
+    return Value(let(lambda *parts: " / ".join(reversed(parts)), *found), DOUBLE)

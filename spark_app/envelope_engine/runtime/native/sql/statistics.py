@@ -87,6 +87,8 @@ def _approximate(values: Sequence[Value], over: Over, node: Any) -> Value:
         refuse(node)
     picked = f"{{0}}[CAST(ceil(len({{0}}) * {fraction}) AS BIGINT)]"
     checked = unless(f"len({{0}}) > {EXACT_SKETCH}", "an approximate percentile of so many values", picked, kind)
+    if kind in FLOATS:  # Where Spark's sketch puts a NaN depends on the order of the rows.
+        checked = unless("isnan({0}[-1])", "an approximate percentile with NaN", checked, kind)
     return Value(let(checked.format, _in_order(values[0], over)), kind)
 
 
