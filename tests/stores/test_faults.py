@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from envelope_engine.fs import leases
-from envelope_engine.fs.objects.bucket import Bucket
+from envelope_engine.fs.objects.bucket import Answer, Bucket, StoreFailure
+from envelope_engine.fs.objects.s3 import S3Bucket
 from support.clouds import located
 from support.dying import run_until
 from support.pipelines import check, fail, metric, pipeline, read, rows, run, save, sql, succeed, write
@@ -115,6 +116,21 @@ def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_read
         succeed(writer, run_id=f"r{point}")
         assert [name.split("-")[0] for name in s3.files()] == ["out/_SUCCESS", "out/part"]
     assert outcomes == {0, 1}
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_reader_goes_on_without_rights_beside_a_folder_but_not_if_the_store_falters(s3, monkeypatch, status):
+    succeed(pipeline({"a": sql("SELECT 1 AS n") | write(s3 / "out")}))
+    head = S3Bucket.head
+
+    def refusing(bucket, key):
+        if key.endswith("commit.json"):
+            raise StoreFailure("the store said no", Answer(status, "no"))
+        return head(bucket, key)
+
+    monkeypatch.setattr(S3Bucket, "head", refusing)
+    report = run(pipeline({"a": read(s3 / "out", "parquet") | write()}), runtime="native")
+    assert report["error"] == (None if status == 403 else "step 'a': the store said no")
 
 
 def in_another_process(store, planner, batch, name="other"):

@@ -26,6 +26,7 @@ from pydantic import ValidationError
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.stored_model import StoredModel
 from envelope_engine.fs.location import Location, abandoned
+from envelope_engine.fs.objects.bucket import StoreFailure
 from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.sdk.receipts import Receipt
 
@@ -70,20 +71,27 @@ class Folder:
 
     def repair(self) -> None:
         if self.work.is_dir():
-            with self.changing():
-                keys = {name.partition(".")[0] for name in self.work.names() if name.endswith((".staging", ".lock"))}
-                for lock in abandoned(self.work / f"{key}.lock" for key in keys - {"publish"}):
-                    lock.with_suffix(".staging").remove_tree()
+            self._clean_up()
+
+    def _clean_up(self) -> None:
+        with self.changing():
+            keys = {name.partition(".")[0] for name in self.work.names() if name.endswith((".staging", ".lock"))}
+            for lock in abandoned(self.work / f"{key}.lock" for key in keys - {"publish"}):
+                lock.with_suffix(".staging").remove_tree()
 
     def settle(self) -> None:
         """For a reader: wait for a publish that is under way, or complete one that was cut short."""
-        is_changing = False
-        with suppress(OSError):  # A reader may have no rights beside the folder.
+        try:
             is_changing = self.commit.exists() or self._is_between_renames()
+        except OSError as error:
+            # A reader may have no rights beside the folder. But a store that faltered may hold half a publish.
+            if _is_a_falter(error) and self.path.exists():
+                raise
+            return
         if is_changing and self.path.is_read_only:
             raise RunError(f"a publish to {self.path} is under way or was cut short; `envelope run` completes it")
         if is_changing:
-            self.repair()
+            self._clean_up()
 
     @contextmanager
     def changing(self) -> Iterator[Callable[[], None]]:
@@ -235,6 +243,12 @@ class FolderTransaction:
             if not self._is_half_done:
                 with suppress(OSError):
                     self.staging.remove_tree()
+
+
+def _is_a_falter(error: OSError) -> bool:
+    if isinstance(error, StoreFailure):
+        return error.answer.status in (None, 408, 429) or (error.answer.status or 0) >= 500
+    return error.errno == errno.EIO
 
 
 def _folders_of(files: Iterable[str]) -> set[str]:
