@@ -12,7 +12,7 @@ import tempfile
 from collections import defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from itertools import chain, cycle
+from itertools import accumulate, chain, cycle
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -168,14 +168,15 @@ def run(session, cases):
     return [(kind, [(values[row],) for row in order]) for kind, values in zip(kinds, columns, strict=True)]
 
 
-def agree(case, native, spark):
-    """A sum of doubles may differ in its last digits."""
+def agree(case, native, spark, largest=0.0):
+    """A sum of doubles may differ in its last digits, or in those of its largest term."""
+    margin = max(1e-13, largest * 1e-15)
 
     def same(one, other):
         is_sum = isinstance(one, float) and isinstance(other, float) and re.search(SUMS, case.text)
         if isinstance(one, float) and one == other and re.search("MIN|MAX", case.text):  # Of 0.0 and -0.0, either.
             return True
-        return repr(one) == repr(other) or (is_sum and math.isclose(one, other, rel_tol=1e-11, abs_tol=1e-13))
+        return repr(one) == repr(other) or (is_sum and math.isclose(one, other, rel_tol=1e-11, abs_tol=margin))
 
     if isinstance(spark, str) or native[0] != spark[0] or len(native[1]) != len(spark[1]):
         return False
@@ -233,7 +234,7 @@ def judge_on_spark(findings, natively, files):
                 for start in range(0, len(cases), PER_QUERY):
                     some = cases[start : start + PER_QUERY]
                     for case, spark in zip(some, run(session, some), strict=True):
-                        judge(findings, case, natively[case], in_any_order(session, case, spark))
+                        judge(findings, session, case, natively[case], in_any_order(session, case, spark))
 
 
 def in_any_order(session, case, spark):
@@ -243,11 +244,25 @@ def in_any_order(session, case, spark):
     return run(session, [replace(case, text=f"CAST(SUM(0BD + {case.text.removeprefix('SUM(')} AS BIGINT)")])[0]
 
 
-def judge(findings, case, native, spark):
+def largest_term(session, case):
+    """Of a sum or a mean, whose terms may cancel."""
+    if not re.match(r"(TRY_)?(SUM|AVG|MEAN)\(", case.text):
+        return 0.0
+    depths = accumulate((each == "(") - (each == ")") for each in case.text)
+    opening = case.text.index("(")
+    closing = next(at for at, depth in enumerate(depths) if at > opening and depth == 0)
+    term = case.text[opening + 1 : closing].removeprefix("DISTINCT ")
+    sizes = session.spark.sql(f"SELECT ABS(TRY_CAST({term} AS DOUBLE)) FROM t").collect()
+    return max((size for (size,) in sizes if size and math.isfinite(size)), default=0.0)
+
+
+def judge(findings, session, case, native, spark):
     if isinstance(native, str):
         outcome = "both fail" if isinstance(spark, str) else "left to Spark"
         findings.fallbacks += [] if isinstance(spark, str) else [f"{case.text}: {native}"]
-    elif agree(case, native, spark):
+    elif agree(case, native, spark) or (
+        not isinstance(spark, str) and agree(case, native, spark, largest_term(session, case))
+    ):
         outcome = "equal"
         findings.proven.add(case.entry)
     else:

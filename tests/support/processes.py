@@ -1,18 +1,25 @@
 """Starting servers on loopback, and waiting for things."""
 
+import secrets
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
+# Below the ports that the system gives to connections, one of which could take a port before its server does.
+# Each process walks on from a place of its own.
+_PORTS = islice(cycle(range(12_000, 30_000)), secrets.randbelow(18_000), None)
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def eventually(condition, seconds=60, pause=0.05):
