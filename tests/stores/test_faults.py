@@ -9,6 +9,7 @@ import pytest
 from envelope_engine.fs import leases
 from envelope_engine.fs.objects.bucket import Answer, Bucket, StoreFailure
 from envelope_engine.fs.objects.s3 import S3Bucket
+from envelope_engine.sdk.folders.folder import Folder
 from support.clouds import located
 from support.dying import run_until
 from support.pipelines import check, fail, metric, pipeline, read, rows, run, save, sql, succeed, write
@@ -121,6 +122,44 @@ def test_a_kill_while_publishing_to_object_storage_is_completed_by_the_next_read
 @pytest.mark.parametrize("status", [403, 503])
 def test_a_reader_goes_on_without_rights_beside_a_folder_but_not_if_the_store_falters(s3, monkeypatch, status):
     succeed(pipeline({"a": sql("SELECT 1 AS n") | write(s3 / "out")}))
+    refuse_beside_the_folder(monkeypatch, status)
+    report = run(pipeline({"a": read(s3 / "out", "parquet") | write()}), runtime="native")
+    assert report["error"] == (None if status == 403 else "step 'a': the store said no")
+
+
+def cut_short(monkeypatch, path, **options):
+    """Leaves the old row -1 beside the new row 1."""
+    succeed(pipeline({"a": sql("SELECT -1 AS n, 7 AS day") | write(path, **options)}))
+    move_in = Folder._move_in
+
+    def failing(*arguments, **more):
+        move_in(*arguments, **more)
+        raise OSError("cut short")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "_move_in", failing)
+        assert "cut short" in fail(pipeline({"a": sql("SELECT 1 AS n, 7 AS day") | write(path, **options)}))
+
+
+@pytest.mark.parametrize(
+    ("written", "partitions", "reading"),
+    [
+        ("out", None, "out/*.parquet"),
+        ("out", None, "o*"),
+        ("out", ["day"], "out/day=7"),
+        ("out", ["day"], "out/day=*"),
+        ("out", ["day"], "o*/day=7/part-*"),
+        ("out/month=1", None, "out"),
+    ],
+)
+def test_a_reader_completes_a_publish_from_above_below_or_through_a_glob(s3, monkeypatch, written, partitions, reading):
+    cut_short(monkeypatch, s3 / written, **({"partition.by": partitions} if partitions else {}))
+    succeed(pipeline({"a": read(s3 / reading, "parquet"), "b": sql("SELECT n FROM a", "a") | write()}))
+    assert rows() == [(1,)]
+    assert not [name for name in s3.files() if "_PUBLISHING" in name]
+
+
+def refuse_beside_the_folder(monkeypatch, status):
     head = S3Bucket.head
 
     def refusing(bucket, key):
@@ -129,8 +168,33 @@ def test_a_reader_goes_on_without_rights_beside_a_folder_but_not_if_the_store_fa
         return head(bucket, key)
 
     monkeypatch.setattr(S3Bucket, "head", refusing)
-    report = run(pipeline({"a": read(s3 / "out", "parquet") | write()}), runtime="native")
-    assert report["error"] == (None if status == 403 else "step 'a': the store said no")
+
+
+@pytest.mark.parametrize("reading", ["out", "out/*.parquet"])
+def test_a_reader_without_rights_beside_a_folder_refuses_half_a_publish(s3, monkeypatch, reading):
+    cut_short(monkeypatch, s3 / "out")
+    refuse_beside_the_folder(monkeypatch, 403)
+    assert "is under way or was cut short" in fail(pipeline({"a": read(s3 / reading, "parquet") | write()}))
+
+
+def test_a_copy_of_a_half_published_folder_is_refused_until_it_is_overwritten():
+    writer, reader = (
+        pipeline({"a": sql("SELECT 1 AS n") | write("in")}),
+        pipeline({"a": read("in", "parquet") | write()}),
+    )
+    succeed(writer)
+    Path("in/_PUBLISHING").touch()
+    assert "in is half published" in fail(reader)
+    succeed(writer)
+    succeed(reader)
+
+
+def test_a_folder_is_found_behind_emptied_ones(s3):
+    for number in range(5):
+        s3.put(f"out/{number}/deep/x", b"x")
+        located(s3 / f"out/{number}/deep/x").remove()
+    s3.put("out/kept", b"x")
+    assert located(s3 / "out").is_dir()
 
 
 def in_another_process(store, planner, batch, name="other"):

@@ -16,9 +16,9 @@ _PORTS = islice(cycle(range(12_000, 30_000)), secrets.randbelow(18_000), None)
 
 
 def free_port():
-    for port in _PORTS:
+    while True:
         with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port))
+            probe.bind(("127.0.0.1", port := next(_PORTS)))
             return port
 
 

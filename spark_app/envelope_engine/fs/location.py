@@ -1,5 +1,6 @@
 """The one interface to a file or a folder, wherever it lies."""
 
+import errno
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -83,6 +84,10 @@ class Location(ABC):
     def explain(self, error: BaseException) -> str | None:
         """For a failure of the store's client, whose own words name neither the store nor the cure."""
         return None
+
+    def is_a_falter(self, error: OSError) -> bool:
+        """Whether the store failed to answer, as opposed to refusing."""
+        return error.errno == errno.EIO
 
     @abstractmethod
     def exists(self) -> bool: ...

@@ -11,10 +11,10 @@ from envelope_engine.fs.location import Location
 from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.fs.storage import Storage
 from envelope_engine.runtime.file_access import FileSet
-from envelope_engine.sdk.folders.folder import Folder
+from envelope_engine.sdk.folders.folder import PUBLISHING, Folder
 
 ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
-MAX_ALTERNATIVES = 10_000
+MAX_ALTERNATIVES, LISTINGS = 10_000, 5
 Lister = Callable[[Location], dict[str, bool]]
 
 
@@ -22,7 +22,47 @@ def list_files(
     storage: Storage, pattern: str, warn: Callable[[str], None], globs_keep_partitions: bool = True
 ) -> FileSet:
     given = storage.locate(pattern)
-    Folder(given).settle()
+    roots, paths = _between_publishes(storage, pattern, warn)
+    if globs_keep_partitions and not given.exists() and (base := _above_partitions(storage, pattern, paths)):
+        return _partitioned(paths, base)
+    if len(roots) > 1:
+        matched = set(map(str, roots))
+        if any(str(path.parent) not in matched and str(path) not in matched for path in paths):
+            raise RunError(f"{pattern} matches several partitioned folders; read each in its own step")
+        return FileSet(paths)
+    return _partitioned(paths, roots[0])
+
+
+def _between_publishes(
+    storage: Storage, pattern: str, warn: Callable[[str], None]
+) -> tuple[list[Location], list[Location]]:
+    """What the pattern matches, and the files in that, with no output among them half published."""
+    given = storage.locate(pattern)
+    settled = [Folder(each) for each in _with_those_it_partitions(given)]
+    for folder in settled:
+        folder.settle()
+    for _ in range(LISTINGS):
+        roots = _roots(storage, pattern)
+        paths = _files_under(roots, warn)
+        marked = {path.parent for path in paths if path.name == PUBLISHING}
+        parents = {root.parent for root in roots if "=" in root.name or root.name.startswith("part-")}
+        above = {each for parent in parents for each in _with_those_it_partitions(parent)}
+        to_settle = marked | (above - {folder.path for folder in settled})
+        if not any(in_parallel(lambda path: Folder(path).settle(), to_settle)) and not marked:
+            return roots, paths
+    raise RunError(
+        f"{min(marked or to_settle, key=str)} is half published each time it is listed; "
+        f"if no run writes there, overwrite it, or check its files and remove {PUBLISHING}"
+    )
+
+
+def _with_those_it_partitions(folder: Location) -> list[Location]:
+    """An output's path may be a partition, or any folder that it is a partition of."""
+    return [folder, *(_with_those_it_partitions(folder.parent) if "=" in folder.name else ())]
+
+
+def _roots(storage: Storage, pattern: str) -> list[Location]:
+    given = storage.locate(pattern)
     if given.exists():
         roots = [given]
         if given.is_file() and _is_hidden(given.name):
@@ -32,16 +72,7 @@ def list_files(
         roots = [storage.locate(match) for match in sorted(matches) if not _is_hidden(PurePath(match).name)]
     if not roots:
         raise RunError(_nothing_at(given, pattern))
-    roots = list(map(_resolved, roots))
-    paths = _files_under(roots, warn)
-    if globs_keep_partitions and not given.exists() and (base := _above_partitions(storage, pattern, paths)):
-        return _partitioned(paths, base)
-    if len(roots) > 1:
-        matched = set(map(str, roots))
-        if any(str(path.parent) not in matched and str(path) not in matched for path in paths):
-            raise RunError(f"{pattern} matches several partitioned folders; read each in its own step")
-        return FileSet(paths)
-    return _partitioned(paths, roots[0])
+    return list(map(_resolved, roots))
 
 
 def _above_partitions(storage: Storage, pattern: str, paths: list[Location]) -> Location | None:
@@ -90,7 +121,7 @@ def _files_under(roots: list[Location], warn: Callable[[str], None]) -> list[Loc
 
 def _walk(folder: Location, warn: Callable[[str], None], lister: Lister | None = None) -> Iterator[Location]:
     for name, is_folder in sorted((lister(folder) if lister else folder.entries()).items()):
-        if _is_hidden(name):
+        if _is_hidden(name) and name != PUBLISHING:
             continue
         if not is_folder:
             yield folder / name

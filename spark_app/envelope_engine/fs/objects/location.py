@@ -67,6 +67,9 @@ class ObjectLocation(Location):
     def object_store_options(self) -> dict[str, str]:
         return self.bucket.delta_options(self.key)
 
+    def is_a_falter(self, error: OSError) -> bool:
+        return isinstance(error, StoreFailure) and (error.answer.status or 500) in (408, 429, *range(500, 600))
+
     def _own_object(self) -> Entry | None:
         with suppress(FileNotFoundError):
             return self.bucket.head(self.key) if self.key else Entry.folder("")

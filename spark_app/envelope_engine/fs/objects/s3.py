@@ -127,6 +127,9 @@ class S3Bucket(Bucket):
         for page in pages:
             found += [_entry(each["Key"], each["Size"], each) for each in page.get("Contents") or ()]
             found += [Entry.folder(each["Prefix"]) for each in page.get("CommonPrefixes") or ()]
+        if limit and not found and self._store.endpoint:
+            # SeaweedFS counts emptied folders against the limit, and then reports the listing as complete.
+            return self._listing(prefix, is_deep, None)[:limit]
         return found
 
     @request

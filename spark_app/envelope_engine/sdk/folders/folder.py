@@ -8,7 +8,8 @@ Work happens in `.<name>.envelope`, beside the folder and so on its filesystem:
     publish.lock     held while the folder changes
 
 `<key>` stands for the publish, and is part of every published file's name. The folder's `_SUCCESS` holds the latest
-batch runs' receipts by key, which outlive the files.
+batch runs' receipts by key, which outlive the files. Its `_PUBLISHING` is there while only some of a commit's changes
+may be made, for a reader that has no rights beside the folder.
 """
 
 import ctypes
@@ -26,12 +27,11 @@ from pydantic import ValidationError
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.stored_model import StoredModel
 from envelope_engine.fs.location import Location, abandoned
-from envelope_engine.fs.objects.bucket import StoreFailure
 from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.sdk.receipts import Receipt
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
-SUCCESS, MAX_RECEIPTS = "_SUCCESS", 5000
+SUCCESS, PUBLISHING, MAX_RECEIPTS = "_SUCCESS", "_PUBLISHING", 5000
 # Which of the folder's files a publish replaces: none, those of the partitions that get new ones, or all.
 Replacing = Literal["none", "touched", "all"]
 
@@ -79,19 +79,34 @@ class Folder:
             for lock in abandoned(self.work / f"{key}.lock" for key in keys - {"publish"}):
                 lock.with_suffix(".staging").remove_tree()
 
-    def settle(self) -> None:
-        """For a reader: wait for a publish that is under way, or complete one that was cut short."""
+    def settle(self) -> bool:
+        """For a reader: wait for a publish that is under way, or complete one that was cut short. True if there was."""
         try:
-            is_changing = self.commit.exists() or self._is_between_renames()
+            if not (self.commit.exists() or self._is_between_renames()):
+                return False
+            may_complete = not self.path.is_read_only
         except OSError as error:
             # A reader may have no rights beside the folder. But a store that faltered may hold half a publish.
-            if _is_a_falter(error) and self.path.exists():
+            if self.path.is_a_falter(error) and self.path.exists():
                 raise
-            return
-        if is_changing and self.path.is_read_only:
-            raise RunError(f"a publish to {self.path} is under way or was cut short; `envelope run` completes it")
-        if is_changing:
-            self._clean_up()
+            if not self._shows_publishing():
+                return False
+            may_complete = False
+        if not may_complete:
+            raise RunError(
+                f"a publish to {self.path} is under way or was cut short; "
+                f"`envelope run` completes it, if it may write to {self.work}"
+            )
+        self._clean_up()
+        return True
+
+    def _shows_publishing(self) -> bool:
+        try:
+            return PUBLISHING in self.path.names()
+        except OSError as error:
+            if self.path.is_a_falter(error):
+                raise
+            return False
 
     @contextmanager
     def changing(self) -> Iterator[Callable[[], None]]:
@@ -113,12 +128,17 @@ class Folder:
         if self.commit.exists():
             commit = FolderCommit.model_validate_json(self.commit.read_bytes())
             move_in = partial(self._move_in, may_be_done=may_have_begun)
-            in_parallel(move_in, (move for move in commit.moves.items() if move[1] != SUCCESS))
+            arrivals = [move for move in commit.moves.items() if move[1] != SUCCESS]
+            if has_steps := len(arrivals) + len(commit.removals) > 1:
+                (self.path / PUBLISHING).write_whole(b"")
+            in_parallel(move_in, arrivals)
             in_parallel(lambda name: (self.path / name).remove(), commit.removals)
             for name in sorted(_folders_of(commit.removals) - _folders_of(commit.moves.values()), reverse=True):
                 (self.path / name).remove_if_empty()
             for move in (move for move in commit.moves.items() if move[1] == SUCCESS):
                 move_in(move)
+            if has_steps:
+                (self.path / PUBLISHING).remove()
             for folder in {(self.path / name).parent for name in commit.moves.values()}:
                 folder.flush()
             self.commit.remove()
@@ -243,12 +263,6 @@ class FolderTransaction:
             if not self._is_half_done:
                 with suppress(OSError):
                     self.staging.remove_tree()
-
-
-def _is_a_falter(error: OSError) -> bool:
-    if isinstance(error, StoreFailure):
-        return error.answer.status in (None, 408, 429) or (error.answer.status or 0) >= 500
-    return error.errno == errno.EIO
 
 
 def _folders_of(files: Iterable[str]) -> set[str]:

@@ -13,7 +13,8 @@ from envelope_engine.spec.options.connectors import CONNECTORS
 
 # What Spark, Hadoop's committers and file browsers leave beside data.
 MARKER = re.compile(
-    r"_SUCCESS|_metadata|_common_metadata|_(started|committed)_\w+|\..+\.crc|\.DS_Store|Thumbs\.db|.*_\$folder\$"
+    r"_SUCCESS|_PUBLISHING|\.\w{32}\.partial|"
+    r"_metadata|_common_metadata|_(started|committed)_\w+|\..+\.crc|\.DS_Store|Thumbs\.db|.*_\$folder\$"
 )
 CODEC = r"(\.(gz|bz2|lz4|snappy|deflate|zst|zstd))?"
 ANY_DATA_FILE = r"[^_.].*"
