@@ -234,3 +234,21 @@ def test_a_line_break_in_the_first_row_of_a_spreadsheets_csv(runtime, header):
     Path("in.csv").write_bytes(b'a,"net\nprice"\r\nb,c\r\nd,\r\n')
     succeed(copied("in.csv", header=header), runtime=runtime)
     assert [tuple(row.values()) for row in table().to_pylist()][-2:] == [("b", "c"), ("d", None)]
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("store", ["parquet", "delta", pytest.param("iceberg", marks=pytest.mark.soak)])
+def test_spark_skips_no_file_whose_only_match_is_nan_or_a_negative_zero(store):
+    values = [1.0, math.nan, -0.0]
+    nested = pa.array([{"in side": {"x": each}} for each in values])
+    columns = {"id": [1, 2, 3], "d": values, "f": pa.array(values, pa.float32()), "st": nested}
+    pq.write_table(pa.table(columns), "in.parquet")
+    source = read("in.parquet")
+    if store != "parquet":
+        output = {"planner": {"type": "append"}, "output": {"type": store, "path": "table"}}
+        succeed(pipeline({"a": source | output}))
+        source = {"input": output["output"]}
+    tests = [f"{column} {test}" for column in ("d", "f", "st.`in side`.x") for test in ("> 2", "= 0")]
+    query = " UNION ALL ".join(f"SELECT id FROM t WHERE {each}" for each in tests)
+    succeed(pipeline({"t": source, "b": sql(query, "t") | write()}), runtime="spark")
+    assert sorted(rows()) == [(2,)] * 3 + [(3,)] * 3

@@ -226,8 +226,6 @@ def judge_on_spark(findings, natively, files):
         groups[case.table, case.shape, case if isinstance(outcome, str) or case.shape == QUERY else None].append(case)
     with closing(spark_session()) as session:
         session.spark.conf.set("spark.sql.shuffle.partitions", "2")
-        # With it, Spark skips a row group whose only match is NaN or -0.0.
-        session.spark.conf.set("spark.sql.parquet.filterPushdown", "false")
         for table, file in enumerate(files):
             use_table(session, file)
             for cases in (cases for key, cases in groups.items() if key[0] == table):

@@ -263,8 +263,6 @@ def print_nothing(_):
 def compare(count, seed, folder):
     findings = Findings()
     with closing(spark_session()) as spark:
-        # With it, Spark skips a row group whose only match is NaN.
-        spark.spark.conf.set("spark.sql.parquet.filterPushdown", "false")
         spark.spark.conf.set("spark.sql.shuffle.partitions", "1")
         writers = Writers(random.Random(seed), spark)
         cases = [writers.case(number, folder / str(number)) for number in range(count)]

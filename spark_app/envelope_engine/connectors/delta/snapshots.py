@@ -18,6 +18,7 @@ from pyspark.sql.types import BooleanType, DateType, IntegralType, StringType, S
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
 from envelope_engine.fs.location import Location
+from envelope_engine.runtime.jvm.pushdown import without_float_pushdown
 from envelope_engine.runtime.session import Session
 from envelope_engine.sdk.data_files import partition_of
 from envelope_engine.sdk.inputs import EPOCH
@@ -45,7 +46,8 @@ class TableVersion(ABC):
 
     def read(self, session: Session) -> DataFrame:
         session.load_connector("delta")
-        return session.spark.read.format("delta").option("versionAsOf", self.version).load(str(self.folder))
+        reader = session.spark.read.format("delta").option("versionAsOf", self.version)
+        return without_float_pushdown(reader.load(str(self.folder)))
 
 
 def version_of(session: Session, folder: Location, version: int | None = None) -> TableVersion | None:

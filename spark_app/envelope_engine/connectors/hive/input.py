@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 
 from envelope_engine.connectors.hive import metastore
 from envelope_engine.fs.stamps import stamps
+from envelope_engine.runtime.jvm.pushdown import without_float_pushdown
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.folders.folder import Folder
 from envelope_engine.sdk.inputs import Input
@@ -24,4 +25,4 @@ class HiveInput(Input[HiveInputOptions]):
             context.versions.of_inputs[context.step] = stamps(
                 list(context.storage.locate(table.location).sizes_under())
             )
-        return context.spark.table(table.name)
+        return without_float_pushdown(context.spark.table(table.name))

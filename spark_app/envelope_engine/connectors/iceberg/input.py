@@ -5,6 +5,7 @@ from pyspark.sql import DataFrame
 from envelope_engine.connectors.iceberg import catalog
 from envelope_engine.connectors.iceberg.folders import TableFolder
 from envelope_engine.core.errors import RunError
+from envelope_engine.runtime.jvm.pushdown import without_float_pushdown
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.inputs import Input
 from envelope_engine.spec.options.stores.iceberg import IcebergInputOptions
@@ -22,4 +23,4 @@ class IcebergInput(Input[IcebergInputOptions]):
         if (table := catalog.load(context, name)) is None:
             raise missing
         context.versions.of_inputs[context.step] = catalog.snapshot_of(table)
-        return catalog.read(context, name, table)
+        return without_float_pushdown(catalog.read(context, name, table))

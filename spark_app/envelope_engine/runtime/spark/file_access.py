@@ -11,6 +11,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 from envelope_engine.fs.location import Location
 from envelope_engine.runtime.expressions import F
 from envelope_engine.runtime.file_access import FileAccess, FileOptions, FileSet
+from envelope_engine.runtime.jvm.pushdown import without_float_pushdown
 from envelope_engine.runtime.spark import plans
 
 PARTITIONS, MAX_PARTITIONS, FILE_BYTES_A_PARTITION = "spark.sql.shuffle.partitions", 2000, 64 << 20
@@ -39,7 +40,7 @@ class SparkFileAccess(FileAccess):
             )
         rows = (reader.schema(schema) if schema else reader).load(paths)
         self._make_room_for(plans.file_bytes(rows))
-        return rows
+        return without_float_pushdown(rows) if file_format in ("parquet", "orc") else rows
 
     def _make_room_for(self, size: int) -> None:
         """Spark joins partitions that turn out small, and never splits those of an aggregate or a sort."""
