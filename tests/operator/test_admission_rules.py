@@ -13,6 +13,7 @@ from envelope_engine.core.errors import ConfigError
 from envelope_engine.core.report import now
 from envelope_engine.runtime import machine
 from envelope_engine.runtime.spark import launching
+from envelope_engine.spec.formats.yaml_writer import as_block_yaml
 from envelope_engine.spec.model.manifests import read_manifest
 from envelope_operator.admission.rules import admit
 from envelope_operator.crds import definitions
@@ -163,6 +164,32 @@ def test_includes_and_plugins_are_left_to_the_driver(spec, monkeypatch):
     Path("boom.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(".")
     assert yaml.safe_load(admitted(manifest("EnvelopePipeline", "test", spec)).frozen)["spec"] == spec
+
+
+def test_the_frozen_specification_is_what_pyyaml_would_write():
+    texts = [
+        "",
+        " ",
+        "yes",
+        "null",
+        "~",
+        "1",
+        "1e3",
+        "0o7",
+        "2026-03-01",
+        "a: b",
+        "#",
+        "é😀",
+        "a\nb\n",
+        "\x85",
+        "<<",
+        "=",
+    ]
+    values = [*texts, None, True, 0, -7, 2**70, 0.5, 1e-07, 1e22, [], {}]
+    tree = {"all": values, "nested": [[values], {text: {"x": text} for text in texts}], "k" * 2000: 1}
+    tree = json.loads(json.dumps(tree))
+    expected = yaml.dump(tree, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=2**20)
+    assert as_block_yaml(tree) == expected
 
 
 def test_a_carried_file_is_validated_and_sizes_the_pods():

@@ -168,7 +168,7 @@ def entries_used(model):
         value = getattr(model, name)
         for part in value.values() if isinstance(value, dict) else [value]:
             yield from entries_used(part) if isinstance(part, Model) else ()
-        if value != field.default:
+        if value != field.get_default(call_default_factory=True):
             yield from [(owner, name), (owner, name, repr(value))]
 
 

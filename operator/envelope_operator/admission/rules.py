@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import yaml
-
 from envelope_engine.core.errors import ConfigError
 from envelope_engine.spec.formats.limits import check_size
 from envelope_engine.spec.formats.redaction import Redactor
 from envelope_engine.spec.formats.tree import flatten
+from envelope_engine.spec.formats.yaml_writer import as_block_yaml
 from envelope_engine.spec.loading.pipelines import bind_targets, read_pipeline, read_target
 from envelope_engine.spec.model.manifests import Manifest, read_manifest
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec, Surroundings
@@ -107,7 +106,7 @@ def admit(manifest: Manifest, targets: Sequence[Manifest], settings: Settings) -
         document = manifest.document() | {"spec": written}
         # A metric history is tied to it.
         document["metadata"] |= {"namespace": manifest.namespace} if manifest.namespace else {}
-        frozen = yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=2**20)
+        frozen = as_block_yaml(document)
         check_size(frozen)
     except ConfigError as error:
         raise ConfigError(*map(redactor, error.problems)) from None

@@ -15,6 +15,7 @@ from envelope_operator.model.resources import (
     MANAGED_BY,
     OWNED_SELECTOR,
     PIPELINES,
+    PODS,
     ROLE_BINDINGS,
     RUN_KINDS,
     Kind,
@@ -90,7 +91,10 @@ class Watches:
         while True:
             try:
                 for event in self._api.watch(kind, namespace, version, labelSelector=OWNED_SELECTOR) if version else ():
-                    self._note(kind, event["object"], is_gone=event["type"] == "DELETED")
+                    if event["type"] == "ADDED" and kind != PODS:
+                        self.cache.put(kind, event["object"])  # The pass that made it has dealt with it.
+                    else:
+                        self._note(kind, event["object"], is_gone=event["type"] == "DELETED")
             except ApiError as error:
                 log.debug("%s", error)
             time.sleep(RETRY_SECONDS if version else ABSENT_SECONDS)

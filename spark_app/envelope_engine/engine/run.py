@@ -103,7 +103,7 @@ class Run:
         emit(
             EventType.STEPS_EXTRACTED,
             f"Extracted {len(pipeline.spec.steps)} step(s)",
-            config=pipeline.unresolved,
+            config=pipeline.redactor.tree(pipeline.unresolved),
             steps=list(pipeline.spec.steps),
             time_taken_ns=pipeline.nanoseconds_to_read,
         )

@@ -80,7 +80,7 @@ def _component(options: Options, path: str) -> Iterator[str]:
 def _options(model: Model, allowed: Allowed, path: str) -> Iterator[str]:
     for name, field in type(model).model_fields.items():
         value, at = getattr(model, name), f"{path}.{field.alias or name}"
-        if name in ("type", "allow_empty") or value == field.default:
+        if name in ("type", "allow_empty") or value == field.get_default(call_default_factory=True):
             continue
         if name not in allowed:
             yield f"{at} is set"

@@ -7,6 +7,7 @@ and clients echo pieces of what they are given, so each word of a secret is hidd
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
@@ -88,7 +89,7 @@ class Redactor:
         def note(path: str, text: str) -> None:
             if is_secret_key(path) and "${" not in text and text.lower() not in ("true", "false"):
                 self.hide(text)
-            elif URL.match(text) or SETTINGS.search(path):
+            elif ("=" in text or "@" in text) and (URL.match(text) or SETTINGS.search(path)):
                 self._hide_within(text)
 
         map_scalars(tree, note)
@@ -115,6 +116,7 @@ class Redactor:
         return map_scalars(tree, lambda _, text: self(text))
 
 
+@lru_cache(maxsize=4096)
 def is_secret_key(path: str) -> bool:
     path = AZURE_ACCOUNT.sub("", path)
     name = ".".join(path.rsplit(".", 2)[-2:]) if path.endswith(".key") else path.rpartition(".")[2]

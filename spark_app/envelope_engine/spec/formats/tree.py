@@ -58,7 +58,7 @@ def map_scalars(value: Any, change: Callable[[str, str], Any], path: str = "") -
         return [map_scalars(child, change, f"{path}[{index}]") for index, child in enumerate(value)]
     if value is None or isinstance(value, bool):
         return value
-    return value if (changed := change(path, str(value))) == str(value) else changed
+    return value if (changed := change(path, text := str(value))) == text else changed
 
 
 def as_text(value: Any) -> Any:

@@ -157,7 +157,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
         if not unknown and (problems := list(stream_problems(graph, spec.application, spec))):
             raise ConfigError(*problems)
     # A file's own text may hold passwords in any form, so its events carry the redacted tree in place of it.
-    unresolved = redactor.tree(resolved if "config" in written else {k: v for k, v in written.items() if k != "spark"})
+    unresolved = resolved if "config" in written else {k: v for k, v in written.items() if k != "spark"}
     elapsed = time.perf_counter_ns() - started
     return Pipeline(
         manifest.name,

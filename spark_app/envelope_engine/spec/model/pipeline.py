@@ -105,7 +105,7 @@ class Pipeline:
     graph: StepGraph
     # The steps before typing, from which loops make their copies.
     step_trees: Mapping[str, Tree]
-    # For events: as the user wrote it, with no value from the environment and no password.
+    # For events, once it is redacted: as the user wrote it.
     unresolved: Tree
     redactor: Redactor
     substitution: Substitution

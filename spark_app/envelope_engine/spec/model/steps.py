@@ -39,7 +39,7 @@ StorageLevel = Literal[
 
 def split_view(view: str) -> tuple[str, str]:
     """What may be a step's name, and the suffix."""
-    suffix = next(filter(view.endswith, SUFFIXES), "")
+    suffix = next(filter(view.endswith, SUFFIXES)) if view.endswith(SUFFIXES) else ""
     return view.removesuffix(suffix), suffix
 
 

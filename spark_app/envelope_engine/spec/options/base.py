@@ -54,6 +54,9 @@ class SeveralProblems(ValueError):
 
 def key(name: str | None, description: str, default: Any = ..., **constraints: Any) -> Any:
     """A field. `name` is the key that users write, where it differs from the attribute."""
+    if default in ([], {}):  # pydantic would make a deep copy each time.
+        constraints |= {"default_factory": type(default), "json_schema_extra": {"default": default}}
+        return Field(alias=name, description=description, **constraints)
     return Field(default, alias=name, description=description, **constraints)
 
 
