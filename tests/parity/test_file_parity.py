@@ -257,10 +257,16 @@ def test_a_key_or_a_type_that_comes_late_in_json_is_found(monkeypatch, last):
     on_both({"a": read("in.json") | write()})
 
 
-@pytest.mark.parametrize("last", ['{"n": "1"}', '{"n": 1, "n": 2}', '{"n": 1,}', '{"n": 01}', '{"n": 1}{"n": 2}'])
+@pytest.mark.parametrize(
+    "last",
+    [
+        *('{"n": "1"}', '{"n": 1, "n": 2}', '{"n": 1,}', '{"n": 01}', '{"n": 1}{"n": 2}', '{"n": -0}', '{"x": -0}'),
+        *('{"n": 9223372036854775808}', '{"x": 12345678901234567890}', '{"x": NaN}', '{"s": "\\ud83d"}'),
+    ],
+)
 def test_odd_json_that_comes_late_is_left_to_spark(monkeypatch, last):
     monkeypatch.setattr(text_files, "CHUNK_BYTES", 64)
-    Path("in.json").write_text('{"n": 1}\n' * 80 + last)
+    Path("in.json").write_text('{"n": 1, "x": 0.5, "s": ""}\n' * 80 + last)
     assert run(pipeline({"a": read("in.json") | write()}), runtime="native")["status"] == "Failed"
 
 

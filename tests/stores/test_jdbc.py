@@ -46,11 +46,11 @@ def test_hostile_values_and_names_reach_postgres_whole(postgres, runtime):
     assert comparable(pa.Table.from_pylist(stored, data.schema)) == comparable(data)
 
 
-def test_postgres_gives_its_rows_whole_in_many_blocks(postgres, monkeypatch):
+def test_postgres_gives_its_rows_whole_in_many_blocks(postgres, monkeypatch, runtime):
     monkeypatch.setattr(postgres_copy, "BLOCK_BYTES", 1)
     text = "chr(65279) || repeat(E'\"\\n', n % 50 + 20000 * (n = 7)::int)"
     postgres(f"CREATE TABLE t AS SELECT {text} AS s, n FROM generate_series(1, 5000) n")
-    succeed(pipeline({"a": {"input": postgres.options(tablename="t")} | write()}), runtime="native")
+    succeed(pipeline({"a": {"input": postgres.options(tablename="t")} | write()}), runtime=runtime)
     assert sorted(rows()) == sorted(postgres("SELECT * FROM t"))
 
 

@@ -3,12 +3,10 @@
 import bz2
 import codecs
 import gzip
-import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 from typing import IO, Any
-
-import pyarrow as pa
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.fs.location import Location
@@ -16,7 +14,10 @@ from envelope_engine.fs.location import Location
 # Hadoop's own framings, which only its codecs read.
 HADOOP_CODECS = (".deflate", ".lz4", ".snappy", ".zst")
 UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open}
-CHUNK_BYTES = 8 << 20
+# The allocator reuses memory of this size. A line may go on for several more before it is cut.
+CHUNK_BYTES, CHUNKS_A_LINE = 1 << 20, 8
+# With less, RE2 is many times slower on a row of some hundred columns.
+PATTERN_BYTES = 128 << 20
 NOT_TEXT_BY_NAME = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb"), "an Excel workbook, not text; save it as CSV"),
     **dict.fromkeys((".7z", ".rar", ".tar", ".tgz", ".xz"), "an archive, not text; unpack it, or use gzip"),
@@ -80,7 +81,7 @@ def chunks(path: Location) -> Iterator[bytes]:
     """Whole lines at a time, without a byte-order mark."""
     with open_bytes(path) as file:
         chunk = file.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
-        while chunk := chunk + file.readline(CHUNK_BYTES):
+        while chunk := chunk + file.readline(CHUNKS_A_LINE * CHUNK_BYTES):
             yield chunk
             chunk = file.read(CHUNK_BYTES)
 
@@ -94,14 +95,20 @@ def utf8_chunks(path: Location) -> Iterator[bytes]:
     decoder.decode(b"", final=True)
 
 
-def as_array(chunk: bytes) -> Any:
-    """Of one value. `pa.array` would copy the chunk and import pandas."""
-    buffers = [None, pa.py_buffer(struct.pack("=qq", 0, len(chunk))), pa.py_buffer(chunk)]
-    return pa.Array.from_buffers(pa.large_binary(), 1, buffers)
-
-
 def matches(chunk: bytes, pattern: str) -> bool:
-    """By RE2, which releases the interpreter's lock."""
-    import pyarrow.compute as pc
+    """By RE2, which releases the interpreter's lock. Raises OverflowError if the pattern is too large for it."""
+    return _compiled(pattern).search(chunk) is not None
 
-    return bool(pc.match_substring_regex(as_array(chunk), pattern)[0].as_py())
+
+@lru_cache(maxsize=8)
+def _compiled(pattern: str) -> Any:
+    """It keeps the states of its automaton from chunk to chunk."""
+    import re2  # Only runs that read text need it.
+
+    options = re2.Options()
+    options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, PATTERN_BYTES
+    options.never_capture, options.log_errors = True, False
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        raise OverflowError from error

@@ -63,6 +63,13 @@ class FileAccess(ABC):
         for folder in folders:
             folder.remove_tree()
 
+    def unpack(self, files: FileSet) -> None:  # noqa: B027
+        """A runtime that reads compressed text from copies makes them now, so that checks can read those too."""
+
+    def unpacked(self, path: Location) -> Location:
+        """A file with the same text."""
+        return path
+
     @abstractmethod
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
         """`options` are Spark's."""

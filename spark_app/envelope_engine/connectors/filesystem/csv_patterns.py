@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-import pyarrow as pa
 from pyspark.sql import types as T
 
 from envelope_engine.fs import text_files
@@ -134,5 +133,5 @@ def _every_line_matches(path: Location, row: str, comment: str, skip_header: boo
 def _matches(chunk: bytes, pattern: str) -> bool:
     try:
         return text_files.matches(chunk, pattern)
-    except pa.ArrowInvalid:  # The pattern of a very wide file is too large for RE2.
+    except OverflowError:  # The pattern of a very wide file is too large for RE2.
         return False

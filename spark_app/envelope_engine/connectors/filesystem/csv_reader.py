@@ -134,7 +134,10 @@ def _with_types(
         files is not None
         and not has_own_spellings(options)
         and all(found.is_text or found.type != T.StringType() for found in first.values())
-        and all(has_usual_values(path, options, layout.separator, in_order) for path in files.paths)
+        and all(
+            has_usual_values(path, options, layout.separator, in_order)
+            for path in map(context.session.files.unpacked, files.paths)
+        )
     )
     if not (declared or is_usual):
         undecided = [name for name in names if not (name in first and first[name].is_text)]

@@ -70,7 +70,7 @@ class Survey:
             with text_files.reading(path, self.options.encoding, ENCODING_CURE):
                 self.look_at_head(path)
                 if self.layout.skipped[path] or not has_full_rows(
-                    path, self.options, self.layout.separator, self.layout.width
+                    self.session.files.unpacked(path), self.options, self.layout.separator, self.layout.width
                 ):
                     self.layout.is_regular = False
                     if not self.strict:

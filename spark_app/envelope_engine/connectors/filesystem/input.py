@@ -78,6 +78,7 @@ class FilesystemInput(StreamInput[FilesystemInputOptions], FilesInput):
         schema = struct_of(options.declared_schema, context) if options.declared_schema else None
         if options.format in ("csv", "json", "text"):
             text_files.refuse_archives(files.paths)
+            context.session.files.unpack(files)
         if options.format == "csv":
             return read_csv(context, options, files, schema)
         if options.format == "json":
@@ -110,7 +111,8 @@ class FilesystemInput(StreamInput[FilesystemInputOptions], FilesInput):
         for path in files.paths:
             is_framed = path.suffix in text_files.HADOOP_CODECS
             with text_files.reading(path):
-                deque(text_lines.lines(context.session, path) if is_framed else text_files.utf8_chunks(path), maxlen=0)
+                pieces = text_files.utf8_chunks(context.session.files.unpacked(path))
+                deque(text_lines.lines(context.session, path) if is_framed else pieces, maxlen=0)
         return lines
 
     def _read_avro(self, context: Context, files: FileSet) -> DataFrame:

@@ -138,5 +138,5 @@ def _pieces(session: Session, path: Location, is_document: bool) -> Iterator[byt
     if path.suffix in text_files.HADOOP_CODECS:
         chunks: Iterator[bytes] = (line.encode() for line in text_lines.lines(session, path, errors="replace"))
     else:
-        chunks = text_files.chunks(path)
+        chunks = text_files.chunks(session.files.unpacked(path))
     return iter([b"".join(chunks)]) if is_document else chunks

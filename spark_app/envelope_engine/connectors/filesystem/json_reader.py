@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from collections.abc import Iterable
 
 from pyspark.sql import DataFrame
@@ -24,7 +23,7 @@ from envelope_engine.spec.options.stores.filesystem import FilesystemInputOption
 
 # Spark parses such a document whole, in one task.
 MAX_DOCUMENT_CHARACTERS = 256 << 20
-OBJECT_AFTER_OBJECT = re.compile(rb"\}[ \t]*\{")
+OBJECT_AFTER_OBJECT = r"\}[ \t]*\{"
 
 
 def read_json(
@@ -41,7 +40,7 @@ def read_json(
     formats = {"dateFormat": options.date_format, "timestampFormat": options.timestamp_format}
     spark_options = {"mode": options.mode, "multiLine": True in kinds}
     by_line = [path for path in files.paths if strict and True not in kinds]
-    _check_lines(context.session, filter(_may_hide_rows, by_line))
+    _check_lines(context.session, (path for path in by_line if _may_hide_rows(context.session, path)))
     spelled = schema and as_the_files_spell_it(context.session, files.paths, schema, are_documents=True in kinds)
     if spelled and strict:
         own = StructType([field for field in spelled if field.name not in files.partitions])
@@ -68,12 +67,15 @@ def read_json(
     return rows.select(*(declared[name] if name in declared else column(name) for name in rows.columns))
 
 
-def _may_hide_rows(path: Location) -> bool:
+def _may_hide_rows(session: Session, path: Location) -> bool:
     """Spark reads the first object of a line and drops any others, as when two files were joined without a line end."""
     if path.suffix in text_files.HADOOP_CODECS:
         return False
     with text_files.reading(path):
-        return any(OBJECT_AFTER_OBJECT.search(chunk) for chunk in text_files.utf8_chunks(path))
+        return any(
+            text_files.matches(chunk, OBJECT_AFTER_OBJECT)
+            for chunk in text_files.utf8_chunks(session.files.unpacked(path))
+        )
 
 
 def _check_lines(session: Session, paths: Iterable[Location]) -> None:

@@ -16,5 +16,5 @@ def lines(session: Session, path: Location, encoding: str = "UTF-8", errors: str
         for row in session.files.read("text", FileSet([path]), None, {}).selectExpr("binary(value)").toLocalIterator():
             yield bytes(row[0]).decode(encoding, errors) + "\n"
         return
-    with open_bytes(path) as file:
+    with open_bytes(session.files.unpacked(path)) as file:
         yield from io.TextIOWrapper(file, "utf-8-sig" if is_utf8(encoding) else encoding, errors, newline="")

@@ -73,6 +73,10 @@ def chunks_of(database: Database, paths: Sequence[Location]) -> dict[Location, l
     return {path: by_address[database.address(path)] for path in paths}
 
 
+def rows_in(chunks: Sequence[Chunk]) -> int:
+    return sum({chunk.group: chunk.group_rows for chunk in chunks}.values())
+
+
 def check_parquet(footers: Mapping[Location, Any], chunks: Mapping[Location, Sequence[Chunk]]) -> None:
     is_small = sum(chunk.size for found in chunks.values() for chunk in found) <= DECODED_TWICE_BYTES
 
@@ -83,7 +87,7 @@ def check_parquet(footers: Mapping[Location, Any], chunks: Mapping[Location, Seq
         # DuckDB does not look at gzip's checksums.
         is_decoded = is_small or any(chunk.compression == "GZIP" for chunk in own)
         if (
-            sum({chunk.group: chunk.group_rows for chunk in own}.values()) != footer.num_rows
+            rows_in(own) != footer.num_rows
             or [chunk.column.replace(", ", ".") for chunk in own] != paths * footer.num_row_groups
             or any(
                 chunk.values != chunk.group_rows

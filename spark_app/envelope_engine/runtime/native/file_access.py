@@ -1,6 +1,7 @@
 """Reading and writing files on the native runtime."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import cast
 
 from pyspark.sql import Column, DataFrame
@@ -12,7 +13,7 @@ from envelope_engine.runtime.file_access import FieldIds, FileAccess, FileOption
 from envelope_engine.runtime.native import csv_files, json_files, parquet_files, partitions, text_lines, writers
 from envelope_engine.runtime.native.damage import check_hadoop_checksums
 from envelope_engine.runtime.native.database import Database
-from envelope_engine.runtime.native.files import FILE, unpacked
+from envelope_engine.runtime.native.files import FILE, unpacked_copies
 from envelope_engine.runtime.native.frames import Frame, relation_of, rows_of
 from envelope_engine.runtime.native.functions import call, lit, named
 from envelope_engine.runtime.native.sql.engine_only import PREFIX
@@ -29,10 +30,17 @@ class NativeFileAccess(FileAccess):
     def __init__(self, database: Database, overwrites_dynamically: bool) -> None:
         super().__init__(database.scratch)
         self.database, self._overwrites_dynamically = database, overwrites_dynamically
+        self._copies: dict[Location, Location] = {}
 
     @property
     def overwrites_dynamically(self) -> bool:
         return self._overwrites_dynamically
+
+    def unpack(self, files: FileSet) -> None:
+        self._copies |= unpacked_copies(files, self.new_folder())
+
+    def unpacked(self, path: Location) -> Location:
+        return self._copies.get(path, path)
 
     def read(self, file_format: str, files: FileSet, schema: StructType | None, options: FileOptions) -> DataFrame:
         if not files.paths:
@@ -41,7 +49,8 @@ class NativeFileAccess(FileAccess):
         keys = partitions.columns_of(files, schema)
         schema = schema and StructType([field for field in schema if field.name not in files.partitions])
         if file_format != "parquet":
-            files = unpacked(files, self.new_folder())
+            self.unpack(replace(files, paths=[path for path in files.paths if path not in self._copies]))
+            files = replace(files, paths=list(map(self.unpacked, files.paths)))
         table = self._read(file_format, files, schema, options)
         if keys:
             table = partitions.with_columns(table, keys)

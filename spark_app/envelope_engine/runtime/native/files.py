@@ -4,7 +4,6 @@ import re
 import shutil
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from uuid import uuid4
 
 from envelope_engine.core.errors import NeedsSpark
@@ -45,17 +44,16 @@ def place_of(files: FileSet, path: Location, folder: LocalLocation) -> LocalLoca
     return place / f"{uuid4().hex}.txt"
 
 
-def unpacked(files: FileSet, folder: LocalLocation) -> FileSet:
-    """Through Python, since DuckDB does not look at gzip's checksums."""
+def unpacked_copies(files: FileSet, folder: LocalLocation) -> dict[Location, Location]:
+    """Through Python, since DuckDB does not look at gzip's checksums. A damaged file gets none."""
 
     def copy(path: Location) -> Location:
-        if path.suffix not in text_files.UNPACKERS:
-            return path
         try:
             with text_files.open_bytes(path) as source, (own := place_of(files, path, folder)).path.open("wb") as file:
                 shutil.copyfileobj(source, file, text_files.CHUNK_BYTES)
         except (OSError, EOFError, zlib.error):
-            raise NeedsSpark(f"the file {path.name}, which seems damaged") from None
+            return path
         return own
 
-    return replace(files, paths=list(in_parallel(copy, files.paths)))
+    packed = [path for path in files.paths if path.suffix in text_files.UNPACKERS]
+    return dict(zip(packed, in_parallel(copy, packed), strict=True))

@@ -45,14 +45,15 @@ TOO_MANY_DIGITS = r"[:,\[]\s*-?[0-9.]{17}"
 TYPES = {pa.null(): NULL, pa.bool_(): BOOLEAN, pa.int64(): LONG, pa.float64(): DOUBLE, pa.string(): STRING}
 # Arrow takes some text for times.
 TYPES[pa.timestamp("s")] = STRING
+# None of them is unproven.
 PLAIN_VALUES = {
     NULL: "null",
     BOOLEAN: "true|false",
-    LONG: "-?(?:0|[1-9][0-9]*)",
-    DOUBLE: r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?",
-    STRING: r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"',
+    LONG: "0|-?[1-9][0-9]{0,17}",
+    DOUBLE: r"(?:0|-?0\.[0-9]{1,18}|-?[1-9][0-9]{0,17}(?:\.[0-9]{1,18})?)(?:[eE][+-]?[0-9]{1,2})?",
+    STRING: r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?:[0-9a-cefA-CEF][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2})*"',
 }
-CHUNKS_AT_ONCE, MAX_PATTERN = 4, 20_000
+CHUNKS_AT_ONCE, MAX_PATTERN = 16, 200_000
 MIXED = "JSON that is malformed or has mixed types"
 
 
@@ -132,23 +133,30 @@ def _as_spark_infers(kind: T.DataType) -> T.DataType:
 
 def _types_in(paths: Sequence[Location], has_decimals: bool) -> T.DataType:
     found: T.DataType = T.StructType()
-    unproven = f"{UNPROVEN}|{TOO_MANY_DIGITS}" if has_decimals else UNPROVEN
     for path in paths:
         with text_files.reading(path):
             chunks = text_files.utf8_chunks(path)
             while some := list(islice(chunks, CHUNKS_AT_ONCE if found != T.StructType() else 1)):
-                is_new = in_parallel(partial(_has_news, known=found, unproven=unproven), some)
+                is_new = in_parallel(partial(_has_news, known=_lines_of(found), has_decimals=has_decimals), some)
                 found = reduce(_common, map(_type_of, in_parallel(_fields_of, list(compress(some, is_new)))), found)
     return found
 
 
-def _has_news(chunk: bytes, known: T.DataType, unproven: str) -> bool:
+def _has_news(chunk: bytes, known: str | None, has_decimals: bool) -> bool:
     """Whether the lines may hold a key or a type that is not known yet. A pattern tells that faster than a parser."""
-    if text_files.matches(chunk, unproven):
+    is_known = False
+    with suppress(OverflowError):  # The pattern is too large.
+        is_known = known is not None and text_files.matches(chunk, known)
+    unproven = [TOO_MANY_DIGITS] * has_decimals + [UNPROVEN] * (not is_known)
+    if unproven and text_files.matches(chunk, "|".join(unproven)):
         raise NeedsSpark("JSON with unusual numbers or escapes")
-    with suppress(pa.ArrowInvalid, OverflowError):  # The pattern is too large.
-        return not text_files.matches(chunk, rf"\A(?:{_pattern_of(known)}(?:\r?\n|\z))*\z")
-    return True
+    return not is_known
+
+
+def _lines_of(kind: T.DataType) -> str | None:
+    with suppress(OverflowError):
+        return rf"\A(?:{_pattern_of(kind)}(?:\r?\n|\z))*\z"
+    return None
 
 
 def _pattern_of(kind: T.DataType) -> str:

@@ -13,7 +13,7 @@ from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs.location import Location
 from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.runtime.file_access import FieldIds
-from envelope_engine.runtime.native.damage import Chunk, check_parquet, chunks_of
+from envelope_engine.runtime.native.damage import Chunk, check_parquet, chunks_of, rows_in
 from envelope_engine.runtime.native.database import Database, QueryFailed
 from envelope_engine.runtime.native.files import FILE, listed, naming_files
 from envelope_engine.runtime.native.sql.casts import FARTHEST_MICROS, timestamp_at
@@ -113,8 +113,7 @@ def _union(database: Database, groups: Groups, wanted: T.StructType, names_files
         parts.append(_select(database, files, columns, wanted, names_files))
     kinds |= {FILE: STRING} if names_files else {}
     no_rows = f"SELECT {', '.join(projection(plain_cast('NULL', kind).sql for kind in kinds.values()))} WHERE false"
-    sizes = ({each.group: each.group_rows for each in chunks} for files in groups.values() for chunks in files.values())
-    count = sum(sum(by_group.values()) for by_group in sizes)
+    count = sum(rows_in(chunks) for files in groups.values() for chunks in files.values())
     return Relation(" UNION ALL ".join(parts) or no_rows, schema_of(kinds, kinds.values()), most_rows=count)
 
 

@@ -1,6 +1,7 @@
 """Reading a text file as one row for each line."""
 
 import codecs
+import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -43,12 +44,18 @@ def batches(paths: Sequence[Location]) -> Iterator[Any]:
     check_names(paths)
     for path in paths:
         for chunk in text_files.chunks(path):
-            if len(chunk) >= 2 * text_files.CHUNK_BYTES - 3:
+            if len(chunk) >= (1 + text_files.CHUNKS_A_LINE) * text_files.CHUNK_BYTES - 3:
                 raise NeedsSpark(f"the very long lines of {path.name}")
             ended = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
             ended = ended.removesuffix(b"\n")
             try:
-                lines = pc.split_pattern(text_files.as_array(ended), b"\n").values.cast(pa.string())
+                lines = pc.split_pattern(_as_array(ended), b"\n").values.cast(pa.string())
             except pa.ArrowInvalid:
                 raise NeedsSpark(f"the file {path.name}, which is not UTF-8") from None
             yield pa.record_batch([lines], ["value"])
+
+
+def _as_array(chunk: bytes) -> Any:
+    """Of one value. `pa.array` would copy the chunk and import pandas."""
+    buffers = [None, pa.py_buffer(struct.pack("=qq", 0, len(chunk))), pa.py_buffer(chunk)]
+    return pa.Array.from_buffers(pa.large_binary(), 1, buffers)

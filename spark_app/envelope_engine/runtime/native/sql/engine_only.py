@@ -5,9 +5,10 @@ from typing import Any
 
 from envelope_engine.runtime.native.sql.aggregates import GROUP_FUNCTIONS, Over, aggregating
 from envelope_engine.runtime.native.sql.coercion import as_key
-from envelope_engine.runtime.native.sql.rules import Expressions, Value, arguments, let, plain_cast, refuse, rule
+from envelope_engine.runtime.native.sql.from_text import as_printed
+from envelope_engine.runtime.native.sql.rules import Expressions, Value, arguments, plain_cast, refuse, rule
 from envelope_engine.runtime.native.sql.statistics import collected
-from envelope_engine.runtime.native.types import DOUBLE, LONG, NULL, STRING, sql_name
+from envelope_engine.runtime.native.types import DOUBLE, LONG, NULL, STRING
 
 # No name in a query has a space.
 PREFIX = "ENGINE "
@@ -34,13 +35,7 @@ def _usual_value(of: Expressions, node: Any) -> Value:
 def _as_printed(of: Expressions, node: Any) -> Value:
     """The whole number, of the second argument's type, that is printed as this text. Otherwise null."""
     text, example = arguments(node, 2)
-    kind = of(example).type
-
-    def read(each: str) -> str:
-        number = f"TRY_CAST({each} AS {sql_name(kind)})"
-        return let(lambda given, found: f"CASE WHEN CAST({found} AS STRING) = {given} THEN {found} END", each, number)
-
-    return Value(let(read, of.typed(text, STRING).sql), kind)
+    return as_printed(of.typed(text, STRING), of(example).type, lambda _: "NULL")
 
 
 @aggregating(f"{PREFIX}LAST_KNOWN", forms=[])

@@ -97,10 +97,13 @@ def parsed(text: Value, to: T.DataType, or_null: bool) -> Value:
         misfit = failure(f"""'the value "' || {each} || '" cannot be cast to {name}'""", to)
         return f"coalesce(CASE {read} END, {misfit})"
 
-    def as_printed(each: str, number: str) -> str:
-        """Most whole numbers are spelt as they are printed, which is quicker to see than to match."""
-        return f"CASE WHEN CAST({number} AS STRING) = {each} THEN {number} ELSE {body(each)} END"
+    return as_printed(text, to, body) if to in INTEGERS else Value(let(body, text.sql), to)
 
-    if to in INTEGERS:
-        return Value(let(lambda each: let(as_printed, each, _directly(each, name)), text.sql), to)
-    return Value(let(body, text.sql), to)
+
+def as_printed(text: Value, to: T.DataType, otherwise: Callable[[str], str]) -> Value:
+    """Most whole numbers are spelt as they are printed, which is quicker to see than to match."""
+
+    def chosen(each: str, number: str) -> str:
+        return f"CASE WHEN CAST({number} AS STRING) = {each} THEN {number} ELSE {otherwise(each)} END"
+
+    return Value(let(lambda each: let(chosen, each, _directly(each, sql_name(to))), text.sql), to)

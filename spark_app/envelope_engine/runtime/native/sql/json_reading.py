@@ -1,5 +1,6 @@
 """FROM_JSON, and JSON's values as the types of a schema."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -40,6 +41,14 @@ from envelope_engine.runtime.native.types import (
 ISO: dict[T.DataType, str] = {DATE: ISO_DATE, TIMESTAMP: ISO_TIMESTAMP}
 SCHEMAS = ["a STRING, n INT", "a INT, n DOUBLE", "n DECIMAL(9, 2), t BOOLEAN", "STRUCT<b: STRUCT<c: BIGINT>>"]
 SCHEMAS += ["l ARRAY<INT>, day DATE", "m MAP<STRING, STRING>", "MAP<STRING, STRING>"]
+SCHEMAS += ["n DOUBLE, a STRING, t BOOLEAN", "n TINYINT, t BIGINT"]
+# Spellings that are certain to fit, and that every parser reads alike.
+USUAL: dict[T.DataType, str] = {
+    STRING: r'"[^"\\\x00-\x1f]*"',
+    BOOLEAN: "true|false",
+    DOUBLE: r"0|-?[1-9][0-9]{0,14}|-?(?:0|[1-9][0-9]{0,14})\.[0-9]{1,17}",
+} | {kind: f"0|-?[1-9][0-9]{{0,{digits - 1}}}" for kind, digits in zip(INTEGERS, (2, 4, 9, 18), strict=True)}
+MAX_USUAL_FIELDS = 100
 
 
 def time_from(text: str, kind: T.DataType) -> str:
@@ -126,6 +135,18 @@ def _object(document: str, kind: T.StructType, may_misfit: bool, verdict: str | 
     return let(of_lists, fragments, f"json_keys({document})")
 
 
+def _when_usual(document: str, kind: T.StructType, verdict: str | None) -> str:
+    """A branch for the object that programs mostly write: flat, with the schema's keys in order. It is parsed once."""
+    own = [field for field in kind if field.name != verdict]
+    is_flat = all(field.dataType in USUAL and re.fullmatch(r"\w+", field.name, re.ASCII) for field in own)
+    if not (is_flat and 0 < len(own) <= MAX_USUAL_FIELDS):
+        return ""
+    first, *later = (f'"{field.name}": ?(?:null|{USUAL[field.dataType]})' for field in own)
+    pattern = rf"\{{{first}{''.join(f'(?:, ?{each})?' for each in later)}\}}"
+    structure = text_literal(json.dumps({field.name: sql_name(field.dataType) for field in kind}))
+    return f"WHEN regexp_full_match({document}, {text_literal(pattern)}) THEN json_transform({document}, {structure}) "
+
+
 def from_json(text: Value, kind: T.DataType, options: Mapping[str, str]) -> Value:
     """A component's `columnNameOfCorruptRecord` gets some text, and then the other fields may hold anything."""
     verdict, mode = options.get("columnNameOfCorruptRecord"), options.get("mode", "PERMISSIVE").upper()
@@ -147,8 +168,9 @@ def from_json(text: Value, kind: T.DataType, options: Mapping[str, str]) -> Valu
             # Of an object that breaks off, Spark keeps what it had read.
             is_hopeless = f"NOT {may_be_lenient(document)}" + ("" if verdict else f" AND NOT {opens}")
             malformed = f"WHEN {is_hopeless} THEN {nulls.sql}"
+        usual = _when_usual(document, kind, verdict) if isinstance(kind, T.StructType) else ""
         return (
-            f"CASE WHEN {document} IS NULL OR {document} = '' THEN NULL WHEN {is_unproven(document)} THEN {odd} "
+            f"CASE {usual}WHEN {document} IS NULL OR {document} = '' THEN NULL WHEN {is_unproven(document)} THEN {odd} "
             f"WHEN {opens} AND json_valid({document}) THEN {whole} "
             f"WHEN regexp_full_match({document}, '[\\x00-\\x20]*') THEN {odd} {malformed} ELSE {odd} END"
         )
