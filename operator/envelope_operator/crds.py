@@ -86,7 +86,10 @@ def _target_spec() -> Object:
     is_system = "self.type.upperAscii() == 'SYSTEM'"
     return schema | _rules(
         ("!(has(self.pipelineRef) && has(self.pipelineSelector))", "set only one of pipelineRef and pipelineSelector"),
-        (f"{is_system} == has(self.checkList)", "a SYSTEM target needs a checkList, and no other takes one"),
+        (
+            f"{is_system} == has(self.checkList)",
+            "a SYSTEM target needs a checkList, as ['*'] or [], and no other takes one",
+        ),
         (f"{is_system} || !(has(self.mailingList) || has(self.webhook))", "only a SYSTEM target alerts"),
     )
 

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from support.installation import as_a_job, held_until_released, on_a_volume
+from support.invalid import ONE, PRINT
 from support.mailpit import Mailpit
-from support.pipelines import check, manifest, metric, pipeline, sql, target
+from support.pipelines import check, manifest, metric, pipeline, read, sql, target
 from support.processes import eventually
 
 pytestmark = pytest.mark.cluster
@@ -50,6 +51,13 @@ def test_alerts_wait_out_an_smtp_outage_and_a_restart_and_then_go_out_in_order(t
     # The webhook had the first alert before the outage ended, once, under the id that the late mail kept.
     assert [f"<{body['id']}@envelope.dev>" for body in webhook.received] == [mail["Message-ID"] for mail in mails]
     assert "s3cret" not in team.kubectl("get", "dqt,events", "-o", "yaml")
+
+
+def test_a_target_that_watches_only_runs_shows_their_recovery(team):
+    team.apply(watch(checkList=[]))
+    for step, result in ((read("absent.csv"), "Failure"), (ONE, "Success")):
+        team.apply(pipeline({"a": step | PRINT}, launcher="job"))
+        eventually(lambda result=result: team.status("dqt/watch")["lastResult"]["status"] == result)
 
 
 def test_a_killed_driver_alerts_but_only_to_allowed_domains(team, kubeflow, mailpit, tmp_path):

@@ -57,6 +57,12 @@ def test_mail_goes_out_when_what_fails_changes_and_once_on_recovery(smtp):
     assert "there is no file at absent.csv" in smtp.messages()[2].get_body(["plain"]).get_content()
 
 
+def test_a_target_that_watches_only_runs_counts_no_checks(smtp):
+    for value in (None, 1):
+        alerting(value, checkList=[])
+    assert subjects(smtp) == ["the run failed", "recovered"]
+
+
 def test_the_same_failure_is_repeated_after_the_interval(smtp, monkeypatch):
     start, sent = alerts.now(), []
     for minutes in (0, 89, 91):

@@ -148,3 +148,9 @@ def test_sqlite_keeps_an_instant_in_any_session_zone():
         assert connection.execute("SELECT * FROM t").fetchall() == [("2024-01-01 12:00:00",)]
     succeed(pipeline({"a": {"input": place} | write()}, application=application))
     assert table()["t"].cast("int64").to_pylist() == [datetime(2024, 1, 1, 12, tzinfo=UTC).timestamp() * 10**6]
+
+
+def test_a_misspelt_file_is_offered_but_not_another_days():
+    Path("orders-01.csv").write_text("n\n1\n")
+    errors = [fail(pipeline({"a": read(name) | write()})) for name in ("order-01.csv", "orders-02.csv")]
+    assert ["did you mean orders-01.csv" in error for error in errors] == [True, False]

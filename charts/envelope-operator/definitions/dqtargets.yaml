@@ -135,7 +135,7 @@ spec:
                 - rule: '!(has(self.pipelineRef) && has(self.pipelineSelector))'
                   message: set only one of pipelineRef and pipelineSelector
                 - rule: self.type.upperAscii() == 'SYSTEM' == has(self.checkList)
-                  message: a SYSTEM target needs a checkList, and no other takes one
+                  message: a SYSTEM target needs a checkList, as ['*'] or [], and no other takes one
                 - rule: self.type.upperAscii() == 'SYSTEM' || !(has(self.mailingList) || has(self.webhook))
                   message: only a SYSTEM target alerts
             status:

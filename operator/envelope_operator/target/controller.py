@@ -69,7 +69,7 @@ class TargetController:
             target = Target(metadata["annotations"].get(OWN_NAME_ANNOTATION, name), spec, binding.name)
             reports = (item.report for item in items if isinstance(item, RunNews) and item.is_new_at(binding))
             for report in filter(None, reports):
-                binding.last_result = decide.result_of(report, target) or binding.last_result
+                binding.last_result = decide.result_of(report, target, binding.last_result)
             sending.bring_up_to_date(binding, target, items)
             # Some may have been dropped from the status meanwhile.
             binding.runs_seen = max(binding.runs_seen, pipeline["status"].get("finishedRuns", 0))

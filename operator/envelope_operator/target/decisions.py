@@ -81,10 +81,13 @@ def outcome_of(report: RunReport | None, run: RunStatus) -> RunReport | None:
     )
 
 
-def result_of(report: RunReport, target: Target) -> Result | None:
-    """None for a run that ended well and judged none of the watched checks."""
-    if not watched_checks(report, target.spec) and not report.has_stopped:
-        return None
+def result_of(report: RunReport, target: Target, earlier: Result | None) -> Result | None:
+    """A run that ended well and judged none of the watched checks says nothing of an `earlier` result of checks."""
+    is_of_runs = target.spec.type == "SYSTEM" and not target.spec.check_list
+    ends_a_failure = earlier and earlier.status == "Failure" and not earlier.failed_checks
+    has_worked = report.status != "Blocked" and (is_of_runs or ends_a_failure)
+    if not (watched_checks(report, target.spec) or report.has_stopped or has_worked):
+        return earlier
     failed = [name[:200] for name in failing_checks(report, target.spec)[:100]]
     return Result(
         pipeline=target.pipeline,

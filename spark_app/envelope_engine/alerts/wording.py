@@ -40,7 +40,8 @@ class Wording:
         judged = sum(check.passed or check.failed for check in watched.values())
         rest = f", {len(watched) - judged} not judged" * (judged < len(watched))
         if reason == "recovered":
-            summary = f"recovered; {'' if rest else 'all '}{judged} checks passed{rest}"
+            passed = f"{'' if rest else 'all '}{judged} checks passed{rest}"
+            summary = f"recovered; {passed}" if watched else "recovered"
         elif failing:
             summary = f"{len(failing)} of {len(watched)} checks failed{rest}: {', '.join(failing)}"
         else:
@@ -95,7 +96,8 @@ def _outcome(report: RunReport, has_failures: bool) -> str:
     published = f"Published: {', '.join(report.published)}." if report.published else "No output was published."
     # A driver that was killed could not say what it had published.
     cause = f"it was {report.error}" if f"{report.error}".startswith("stopped by") else f"it stopped: {report.error}"
-    return f"{cause}. {published if report.exit_code is not None else ''}".strip()
+    cause += "" if cause.endswith(("?", ".")) else "."
+    return f"{cause} {published if report.exit_code is not None else ''}".strip()
 
 
 def _one_line(text: str) -> str:

@@ -13,7 +13,7 @@ from envelope_engine.fs.storage import Storage
 from envelope_engine.runtime.file_access import FileSet
 from envelope_engine.sdk.folders.folder import PUBLISHING, Folder
 
-ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
+ALTERNATIVES, DIGIT = re.compile(r"\{([^{}]*)\}"), re.compile("[0-9]")
 MAX_ALTERNATIVES, LISTINGS = 10_000, 5
 Lister = Callable[[Location], dict[str, bool]]
 
@@ -151,7 +151,9 @@ def _expand(pattern: str) -> list[str]:
 
 
 def _nothing_at(path: Location, pattern: str) -> str:
-    if path.parent.is_dir() and (match := nearest(path.name, path.parent.entries(), 0.8)):
+    # Another day's file is no misspelling of this one.
+    others = (name for name in path.parent.names() if DIGIT.sub("0", name) != DIGIT.sub("0", path.name))
+    if match := nearest(path.name, others, 0.8):
         return f"there is no file at {pattern}; did you mean {path.with_name(match)}?"
     is_relative = path.local is not None and not path.local.is_absolute()
     return f"there is no file at {pattern}" + (f" (relative to {Path.cwd()})" if is_relative else "")

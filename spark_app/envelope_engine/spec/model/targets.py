@@ -149,7 +149,7 @@ class TargetSpec(Model):
             self.forbid(f"with type {self.type}; only a SYSTEM target alerts", *only_system)
             self.require(f"with type {self.type}", "config")
         elif not self.written("check_list"):
-            raise ValueError("a SYSTEM target needs a 'checkList'")
+            raise ValueError("a SYSTEM target needs a 'checkList': ['*'] for all checks, or [] for only the runs")
         elif not (self.alerts or self.config):
             raise ValueError("a SYSTEM target needs a 'mailingList', a 'webhook' or a 'config'")
         return self
