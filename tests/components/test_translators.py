@@ -126,6 +126,11 @@ def test_json_that_would_be_misread_is_set_aside():
     ]
 
 
+def test_json_does_not_wrap_a_byte():
+    good, bad = from_lines(['{"n": 127, "s": "200"}', '{"n": 200}'], type="json", schema=flat(n="byte", s="string"))
+    assert (good, [cause for _, cause in bad]) == ([(127, "200")], ["a number is too large for the type tinyint"])
+
+
 def test_raw():
     assert from_lines(["a", ""], type="raw") == ([("a",), ("",)], [])
 

@@ -62,3 +62,9 @@ def test_no_parquet_column_is_lost_when_files_differ():
 def test_a_file_that_is_not_parquet_is_named():
     Path("in.parquet").write_text("a,b\n1,2\n" * 5)
     assert "in.parquet is not a Parquet file" in fail(pipeline({"a": read("in.parquet") | write()}))
+
+
+def test_a_number_that_spark_would_wrap_into_a_byte_is_refused():
+    Path("in.json").write_text('{"n": -128, "m": 200}\n{"n": 128}\n')
+    error = fail(pipeline({"a": read("in.json", schema=flat(n="byte", m="int")) | write()}))
+    assert "in.json: 128 in the field 'n' does not fit the type tinyint" in error

@@ -14,6 +14,7 @@ from envelope_engine.core.errors import RunError
 from envelope_engine.fs import text_files
 from envelope_engine.fs.location import Location
 from envelope_engine.runtime.session import Session
+from envelope_engine.transforms.translators.json_fit import WRAPPED_BYTE
 
 
 def refuse_wrappers(session: Session, path: Location, schema: T.StructType, is_document: bool) -> None:
@@ -49,10 +50,14 @@ def _objects(session: Session, path: Location, is_document: bool) -> Iterator[di
             yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict))
 
 
-def refuse_rounding(session: Session, paths: Sequence[Location], schema: T.StructType, are_documents: bool) -> None:
-    patterns = sorted(set(_surplus_decimals(schema, None)))
+def refuse_altered_numbers(
+    session: Session, paths: Sequence[Location], schema: T.StructType, are_documents: bool
+) -> None:
+    patterns = sorted(set(_altered_numbers(schema, None)))
     for path, values in suspects(session, paths, patterns, are_documents) if patterns else ():
-        for name, number, kind in _decimals(values, schema, ""):
+        for name, number, kind in _numbers_at_risk(values, schema, ""):
+            if not isinstance(kind, T.DecimalType):
+                raise RunError(f"{path}: {number} in the field '{name}' does not fit the type tinyint; choose short")
             with suppress(InvalidOperation):
                 _, digits, exponent = Decimal(str(number)).as_tuple()
                 if isinstance(exponent, int) and exponent + kind.scale < 0 and any(digits[exponent + kind.scale :]):
@@ -62,26 +67,30 @@ def refuse_rounding(session: Session, paths: Sequence[Location], schema: T.Struc
                     )
 
 
-def _surplus_decimals(kind: T.DataType, key: str | None) -> Iterator[str]:
-    """Patterns for text that may hold such a number. Only that text is parsed."""
+def _altered_numbers(kind: T.DataType, key: str | None) -> Iterator[str]:
+    """Patterns for text that may hold a number that Spark would round or wrap. Only that text is parsed."""
+    start = rf'(?i)"{key}"\s*:\s*"?-?' if key and key.isascii() and key.isidentifier() else ""
     if isinstance(kind, T.StructType):
         for field in kind:
-            yield from _surplus_decimals(field.dataType, field.name)
+            yield from _altered_numbers(field.dataType, field.name)
     elif isinstance(kind, T.ArrayType | T.MapType):
-        yield from _surplus_decimals(kind.elementType if isinstance(kind, T.ArrayType) else kind.valueType, None)
+        yield from _altered_numbers(kind.elementType if isinstance(kind, T.ArrayType) else kind.valueType, None)
+    elif isinstance(kind, T.ByteType):
+        yield f"{start}(?:{WRAPPED_BYTE})"
     elif isinstance(kind, T.DecimalType):
-        start = rf'(?i)"{key}"\s*:\s*"?-?' if key and key.isascii() and key.isidentifier() else ""
         yield rf"{start}[0-9]+(?:\.[0-9]{{{kind.scale},}}[1-9]|[.0-9]*[eE])"
 
 
-def _decimals(value: Any, kind: T.DataType, name: str) -> Iterator[tuple[str, Any, T.DecimalType]]:
+def _numbers_at_risk(value: Any, kind: T.DataType, name: str) -> Iterator[tuple[str, Any, T.DataType]]:
     if isinstance(value, list):
         for each in value:
-            yield from _decimals(each, kind.elementType if isinstance(kind, T.ArrayType) else kind, name)
+            yield from _numbers_at_risk(each, kind.elementType if isinstance(kind, T.ArrayType) else kind, name)
     elif isinstance(value, dict) and isinstance(kind, T.MapType):
-        yield from _decimals(list(value.values()), kind.valueType, name)
+        yield from _numbers_at_risk(list(value.values()), kind.valueType, name)
     elif isinstance(value, dict) and isinstance(kind, T.StructType):
         for field in kind:
-            yield from _decimals(value.get(field.name), field.dataType, field.name)
-    elif isinstance(kind, T.DecimalType) and isinstance(value, Decimal | str):
+            yield from _numbers_at_risk(value.get(field.name), field.dataType, field.name)
+    elif (isinstance(kind, T.DecimalType) and isinstance(value, Decimal | str)) or (
+        kind == T.ByteType() and isinstance(value, int) and value > 127
+    ):
         yield name, value, kind

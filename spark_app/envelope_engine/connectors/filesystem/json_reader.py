@@ -9,7 +9,7 @@ from pyspark.sql.types import StructType
 
 from envelope_engine.connectors.filesystem import text_lines
 from envelope_engine.connectors.filesystem.copies import readable
-from envelope_engine.connectors.filesystem.json_fit import refuse_rounding, refuse_wrappers
+from envelope_engine.connectors.filesystem.json_fit import refuse_altered_numbers, refuse_wrappers
 from envelope_engine.connectors.filesystem.json_keys import as_the_files_spell_it, left_out
 from envelope_engine.core.errors import EmptyInput, RunError
 from envelope_engine.core.suggestions import some_of
@@ -46,7 +46,7 @@ def read_json(
         own = StructType([field for field in spelled if field.name not in files.partitions])
         for path in files.paths if own else ():
             refuse_wrappers(context.session, path, own, is_document=True in kinds)
-        refuse_rounding(context.session, files.paths, own, are_documents=True in kinds)
+        refuse_altered_numbers(context.session, files.paths, own, are_documents=True in kinds)
     if schema and (names := left_out(context.session, files.paths, schema, are_documents=True in kinds)):
         context.warn(f"{options.path}: the schema leaves out the key {some_of(names)}")
     files = readable(context.session, files, {})

@@ -1,12 +1,15 @@
 """Messages that Spark's `from_json` would read without complaint, and wrongly."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from pyspark.sql import Column
 from pyspark.sql import types as T
 
 from envelope_engine.runtime.expressions import F
+
+# Spark reads 128 to 255 as a negative tinyint.
+WRAPPED_BYTE = "12[89]|1[3-9][0-9]|2[0-5][0-9]"
 
 
 def misreading(message: Column, fields: Column, schema: T.StructType, options: Mapping[str, str]) -> Column:
@@ -26,15 +29,20 @@ def misreading(message: Column, fields: Column, schema: T.StructType, options: M
         (has_null if is_flat else F.lit(True)) & message.rlike(_in_another_case(names)),
         F.coalesce(*causes, F.lit(None).cast("string")),
     )
-    if not (scales := [kind.scale for kind in _types(schema) if isinstance(kind, T.DecimalType)]):
-        return cause
-    finer = _with_all_decimals(schema)
-    assert isinstance(finer, T.StructType)
-    as_read, as_written = F.from_json(message, schema, options).cast(finer), F.from_json(message, finer, options)
-    is_rounded = message.rlike(rf"\.[0-9]{{{min(scales)},}}[1-9]|[0-9][eE]-") & (
-        F.to_json(as_read) != F.to_json(as_written)
-    )
-    return F.coalesce(cause, F.when(is_rounded, "a number has more decimals than its field's type"))
+
+    def changes_with(wider: Callable[[T.DataType], T.DataType]) -> Column:
+        other = _with_leaves(schema, wider)
+        assert isinstance(other, T.StructType)
+        as_read, as_written = F.from_json(message, schema, options).cast(other), F.from_json(message, other, options)
+        return F.to_json(as_read) != F.to_json(as_written)
+
+    if scales := [kind.scale for kind in _types(schema) if isinstance(kind, T.DecimalType)]:
+        is_rounded = message.rlike(rf"\.[0-9]{{{min(scales)},}}[1-9]|[0-9][eE]-") & changes_with(_with_all_decimals)
+        cause = F.coalesce(cause, F.when(is_rounded, "a number has more decimals than its field's type"))
+    if T.ByteType() in _types(schema):
+        is_wrapped = message.rlike(WRAPPED_BYTE) & changes_with(lambda k: T.ShortType() if k == T.ByteType() else k)
+        cause = F.coalesce(cause, F.when(is_wrapped, "a number is too large for the type tinyint"))
+    return cause
 
 
 def _cases_of(text: str) -> str:
@@ -75,11 +83,15 @@ def field_names(schema: T.StructType) -> Iterator[str]:
     return (name for kind in _types(schema) if isinstance(kind, T.StructType) for name in kind.names)
 
 
-def _with_all_decimals(kind: T.DataType) -> T.DataType:
+def _with_leaves(kind: T.DataType, change: Callable[[T.DataType], T.DataType]) -> T.DataType:
     if isinstance(kind, T.StructType):
-        return T.StructType([T.StructField(field.name, _with_all_decimals(field.dataType)) for field in kind])
+        return T.StructType([T.StructField(field.name, _with_leaves(field.dataType, change)) for field in kind])
     if isinstance(kind, T.ArrayType):
-        return T.ArrayType(_with_all_decimals(kind.elementType))
-    if isinstance(kind, T.MapType):
-        return T.MapType(kind.keyType, _with_all_decimals(kind.valueType))
+        return T.ArrayType(_with_leaves(kind.elementType, change))
+    return (
+        T.MapType(kind.keyType, _with_leaves(kind.valueType, change)) if isinstance(kind, T.MapType) else change(kind)
+    )
+
+
+def _with_all_decimals(kind: T.DataType) -> T.DataType:
     return T.DecimalType(38, 38 - kind.precision + kind.scale) if isinstance(kind, T.DecimalType) else kind
