@@ -42,6 +42,11 @@ EXPRESSIONS = [
     "ROUND(" * 20 + "d" + ")" * 20 + ", CAST(d AS STRING), d * CAST('0.0' AS DOUBLE), d * CAST('-0.0' AS DOUBLE)",
     "k <=> i, s <=> NULL, d <=> d, TRY_CAST(r AS INT), TRY_CAST(s AS DOUBLE), TRY_CAST(ds AS TIMESTAMP)",
     "ROUND(d), ROUND(d, 0), ROUND(d, 1), ROUND(d, 2), ROUND(d, 3), ROUND(d, 4), ROUND(f / 3, 2)",
+    "s LIKE ANY ('a%', '%e%'), s NOT ILIKE ALL ('A', '_'), DECODE(k, 1, 'a', NULL, 'b'), NULLIFZERO(m), ZEROIFNULL(i)",
+    "ts - k * INTERVAL 1 MONTH, ts + MAKE_INTERVAL(0, k, 0, 1, k), DATE '2024-01-31' + INTERVAL 1 DAY * k",
+    "SIZE(SEQUENCE(DATE '2024-01-31', DATE '2024-04-29', INTERVAL 1 MONTH)), TO_CHAR(DATE '2024-04-01', 'yyyy QQQ')",
+    "FORMAT_STRING('%05d%%%s', i, s), STR_TO_MAP(CONCAT('a:', n, ',b'))['a'], ARRAYS_OVERLAP(ARRAY(k), ARRAY(1, i))",
+    "PARSE_URL(CONCAT('https://example.com/', k, '?aq=1&q=', l), 'QUERY', 'q'), PARSE_URL('/a#b', 'HOST')",
 ]
 FAILING = ["i + 1", "i - 1", "i * i", "l + 1", "l - 1", "l * 2", "f / 0", "f / i", "f / d", "CAST(l AS INT)"]
 FAILING += ["i + 1 > 5", "CAST(l AS INT) = 0"]
@@ -78,6 +83,11 @@ QUERIES = [
     "SELECT a.s, b.k FROM t a FULL JOIN t b ON a.s = b.n",
     "SELECT i, s FROM t UNION ALL SELECT l, n FROM t UNION ALL SELECT 1 AS a, 'x' AS b",
     "WITH u AS (SELECT k, f FROM t), t AS (SELECT k FROM u) SELECT k FROM (SELECT * FROM t WHERE k > 1) AS v",
+    "SELECT k, LISTAGG(s, '|') WITHIN GROUP (ORDER BY s DESC) AS a, PERCENTILE_DISC(0.3) WITHIN GROUP (ORDER BY i) "
+    "AS p FROM t GROUP BY k",
+    "SELECT * FROM t NATURAL LEFT JOIN (SELECT k, MAX(i) AS i, 1 AS top FROM t GROUP BY k) b",
+    "SELECT s FROM t WHERE (k, i) IN (SELECT k, MAX(i) FROM t GROUP BY k)",
+    """SELECT v.*, STACK(2, k, i, 1) FROM t LATERAL VIEW JSON_TUPLE('{"a": [1], "b": "x"}', 'a', 'c') v AS a, c""",
 ]
 SORTED = [
     "SELECT s, i, l FROM t ORDER BY s, i DESC, 3",

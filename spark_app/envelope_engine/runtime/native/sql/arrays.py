@@ -5,7 +5,7 @@ from typing import Any
 from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.runtime.native.sql.coercion import as_position, taken_as, unify, unify_strictly
+from envelope_engine.runtime.native.sql.coercion import as_position, taken_as, unify
 from envelope_engine.runtime.native.sql.nesting import element_type, unless_null
 from envelope_engine.runtime.native.sql.operators import MAX_ARGUMENTS
 from envelope_engine.runtime.native.sql.rules import (
@@ -19,11 +19,10 @@ from envelope_engine.runtime.native.sql.rules import (
     refuse,
     rule,
     text_literal,
-    unless,
 )
-from envelope_engine.runtime.native.types import BOOLEAN, DATE, FLOATS, INT, LONG, NULL, STRING, is_nested
+from envelope_engine.runtime.native.types import BOOLEAN, FLOATS, INT, LONG, NULL, STRING, is_nested
 
-MAX_SEQUENCE = 10_000_000
+MAX_SLICE = 10_000_000
 DISTINCT = "list_filter({0}, lambda e, n: list_position({0}, e) = n)"
 HAS_NULL = "list_count({0}) < len({0})"
 OF_TWO = {
@@ -110,6 +109,14 @@ def _of_two(of: Expressions, node: Any) -> Value:
     return Value(let(DISTINCT.format, of_known(OF_TWO[name_of(node) or ""], _compared(one, node), other)), one.type)
 
 
+@rule("ARRAYS_OVERLAP", forms=["ARRAYS_OVERLAP(ints, ARRAY(k, 7{|, NULL}))", "ARRAYS_OVERLAP({0}, {1})"])
+def _overlap(of: Expressions, node: Any) -> Value:
+    one, other = (_compared(of(each), node) for each in arguments(node, 2))
+    is_certain = "len({0}) = 0 OR len({1}) = 0 OR list_count({0}) + list_count({1}) = len({0}) + len({1})"
+    sql = f"CASE WHEN list_has_any({{0}}, {{1}}) THEN true WHEN {is_certain} THEN false END"
+    return Value(of_known(sql, one, other), BOOLEAN) if one.type == other.type else refuse(node)
+
+
 @rule("ARRAY_DISTINCT", forms=["ARRAY_DISTINCT({0})"])
 def _distinct(of: Expressions, node: Any) -> Value:
     array = _compared(of(*arguments(node, 1)), node)
@@ -164,16 +171,5 @@ def _flatten(of: Expressions, node: Any) -> Value:
 def _slice(of: Expressions, node: Any) -> Value:
     given, start, length = arguments(node, 3)
     element_type(array := of(given), node)
-    first = of.constant(start, 1, MAX_SEQUENCE)
-    return Value(f"list_slice({array.sql}, {first}, {first + of.constant(length, 0, MAX_SEQUENCE) - 1})", array.type)
-
-
-@rule("SEQUENCE", forms=["SEQUENCE({1|3}, {0} % 9)", "SEQUENCE(DATE '2024-02-27', DATE '{2024-03-02|2024-02-25}')"])
-def _sequence(of: Expressions, node: Any) -> Value:
-    """By ones or by days, upward or downward."""
-    start, stop = unify_strictly(list(map(of, arguments(node, 2))), node)
-    kind = T.ArrayType(start.type if start.type in (INT, LONG, DATE) else refuse(node))
-    steps = "generate_series(0, {1} - {0}, CASE WHEN {1} < {0} THEN -1 ELSE 1 END)"
-    listed = f"list_transform({steps}, lambda e: {{0}} + CAST(e AS INT))"
-    sql = unless(f"abs({{1}} - {{0}}) > {MAX_SEQUENCE}", "so long a sequence", listed, kind)
-    return Value(of_known(sql, start, stop), kind)
+    first = of.constant(start, 1, MAX_SLICE)
+    return Value(f"list_slice({array.sql}, {first}, {first + of.constant(length, 0, MAX_SLICE) - 1})", array.type)

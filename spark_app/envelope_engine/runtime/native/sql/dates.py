@@ -1,6 +1,5 @@
 """Dates and times, in UTC: a pipeline that sets another zone runs on Spark."""
 
-import re
 from typing import Any
 
 from sqlglot import exp
@@ -12,7 +11,6 @@ from envelope_engine.runtime.native.sql.rules import (
     arguments,
     let,
     name_of,
-    only,
     plain_cast,
     refuse,
     rule,
@@ -122,27 +120,6 @@ def _between(of: Expressions, node: Any) -> Value:
         return f"({packed[0]} - {packed[1]}) // {32 * MONTHS[unit]}"
 
     return plain_cast(let(months, start, end), LONG)
-
-
-def shifted(of: Expressions, value: Value, sign: str, node: Any) -> Value:
-    """A date plus days, or a date or a time plus an interval."""
-    interval = node.expression
-    if type(interval) is not exp.Interval:
-        move = "add" if sign == "+" else "subtract"
-        return Value(f"{move}({value.sql}, {taken_as(of(interval), INT, node)})", DATE)
-    only(interval, "this", "unit")
-    if type(interval.this) is not exp.Literal or type(interval.unit) is not exp.Var:
-        refuse(node)
-    count = int(f"{sign}1") * int(interval.name) if re.fullmatch("-?[0-9]{1,6}", interval.name) else refuse(node)
-    unit = interval.unit.name.upper().removesuffix("S")
-    if value.type not in TIMES or unit not in ("YEAR", "MONTH", *SECONDS):
-        refuse(node)
-    if unit in MONTHS:
-        return plain_cast(f"add({value.sql}, to_months({count * MONTHS[unit]}))", value.type)
-    if value.type == DATE and unit in ("WEEK", "DAY"):
-        return Value(f"add({value.sql}, {count * SECONDS[unit] // SECONDS['DAY']})", DATE)
-    later = f"add({taken_as(value, TIMESTAMP, node)}, to_microseconds({count * TIME_UNITS[unit]}))"
-    return Value(later, TIMESTAMP if value.type == DATE else value.type)
 
 
 def _unit(of: Expressions, given: Any, allowed: tuple[str, ...]) -> str:

@@ -23,7 +23,7 @@ from envelope_engine.runtime.native.sql.rules import (
     rule,
     unless,
 )
-from envelope_engine.runtime.native.types import DATE, INT, INTEGERS, LONG, TIMESTAMP
+from envelope_engine.runtime.native.types import DATE, INT, INTEGERS, LONG, TIMES, TIMESTAMP, TIMESTAMP_NTZ
 
 MICROS_IN = {"SECONDS": 10**6, "MILLIS": 1000, "MICROS": 1}
 CLOCKS = {"CURRENT_DATE": DATE, "CURDATE": DATE, "CURRENT_TIMESTAMP": TIMESTAMP, "NOW": TIMESTAMP}
@@ -72,7 +72,18 @@ def _days(of: Expressions, node: Any) -> Value:
 @rule("FROM_UTC_TIMESTAMP", "TO_UTC_TIMESTAMP", forms=[f"{{name}}({{0}}, {ZONES})"])
 def _zoned(of: Expressions, node: Any) -> Value:
     given, named = arguments(node, 2)
-    moment, zone, is_from_utc = taken_as(of(given), TIMESTAMP, node), of.text(named), name_of(node)[0] == "F"  # type: ignore[index]
+    return _moved(taken_as(of(given), TIMESTAMP, node), of.text(named), name_of(node) == "FROM_UTC_TIMESTAMP", node)
+
+
+@rule("CONVERT_TIMEZONE", forms=[f"CONVERT_TIMEZONE({ZONES}, {{0}})", f"CONVERT_TIMEZONE({ZONES}, {ZONES}, {{0}})"])
+def _converted(of: Expressions, node: Any) -> Value:
+    *named, given = arguments(node, 2, 3)
+    *_, source, target = "UTC", *map(of.text, named)
+    in_utc = _moved(taken_as(of.typed(given, *TIMES), TIMESTAMP, node), source, False, node)
+    return Value(_moved(in_utc.sql, target, True, node).sql, TIMESTAMP_NTZ)
+
+
+def _moved(moment: str, zone: str, is_from_utc: bool, node: Any) -> Value:
     if fixed := re.fullmatch(r"UTC|GMT|Z|([+-])(0[0-9]|1[0-7]):([0-5][0-9])", zone):
         minutes = int(f"{fixed[1]}{int(fixed[2]) * 60 + int(fixed[3])}") if fixed[1] else 0
         return Value(f"add({moment}, to_minutes({minutes if is_from_utc else -minutes}))", TIMESTAMP)

@@ -1,4 +1,4 @@
-"""GET_JSON_OBJECT. DuckDB parses the text, and what Spark's parser reads otherwise is left to Spark."""
+"""GET_JSON_OBJECT and JSON_TUPLE. What Spark's parser reads otherwise than DuckDB's is left to Spark."""
 
 import re
 from typing import Any
@@ -11,6 +11,7 @@ from envelope_engine.runtime.native.sql.rules import (
     refuse,
     rule,
     text_literal,
+    unless,
     unproven,
 )
 from envelope_engine.runtime.native.sql.to_text import as_text
@@ -21,6 +22,7 @@ STEP = re.compile(r"\.(\w[\w-]*)|\['(\w[\w -]*)'\]|\[([0-9]{1,9})\]")
 UNPROVEN = r"(?i),\s*[\]}]|[:,\[]\s*(?:-?(?:nan|inf|[0-9.]{19})|-0[^.0-9])|\\u(?:d|0000)"
 # Spark takes single quotes and INF, and stops after the first value.
 LENIENT = r"'|NaN|Inf|INF|\\u|\x{FEFF}|\A\s*(?:\[|null)|\}\s*\S"
+MAX_KEYS = 100
 PATHS = "$.a|$.b.c|$.b|$.l[1]|$.l|$.l[0].x|$[0]|$.none|$.n"
 
 
@@ -40,7 +42,19 @@ def unquoted(fragment: str) -> str:
 @rule("GET_JSON_OBJECT", forms=[f"GET_JSON_OBJECT({{js|js|s}}, '{{{PATHS}}}')"] * 3)
 def _get_json_object(of: Expressions, node: Any) -> Value:
     text, given = arguments(node, 2)
-    path = of.text(given)
+    return _at_path(of.typed(text, STRING), of.text(given), node)
+
+
+def json_tuple(of: Expressions, call: Any) -> list[Value]:
+    """Of a key that comes twice, it takes the last."""
+    given, *keys = arguments(call, 2, MAX_KEYS)
+    repeats = f"CASE WHEN json_valid({{0}}) THEN {repeats_a_key('{0}')} END"
+    checked = unless(repeats, "JSON with a repeated key", "{0}", STRING)
+    text = Value(let(checked.format, of.typed(given, STRING).sql), STRING)
+    return [_at_path(text, f"$['{key}']", call) if "'" not in key else refuse(call) for key in map(of.text, keys)]
+
+
+def _at_path(text: Value, path: str, node: Any) -> Value:
     steps = list(STEP.finditer(path, 1))
     if not (steps and path.startswith("$")) or sum(len(step[0]) for step in steps) != len(path) - 1:
         refuse(node)
@@ -67,7 +81,7 @@ def _get_json_object(of: Expressions, node: Any) -> Value:
             f"WHEN {may_parse} OR regexp_matches({document}, '[{{\\[].*[\\x00-\\x1f]') THEN {odd} END"
         )
 
-    return Value(let(body, of.typed(text, STRING).sql), STRING)
+    return Value(let(body, text.sql), STRING)
 
 
 def may_be_lenient(text: str) -> str:

@@ -28,6 +28,7 @@ from envelope_engine.runtime.native.sql.rules import (
 )
 from envelope_engine.runtime.native.types import (
     BOOLEAN,
+    BYTE,
     DATE,
     DOUBLE,
     INTEGERS,
@@ -70,7 +71,8 @@ def _typed(fragment: str, kind: T.DataType, may_misfit: bool) -> str:
     if kind == STRING:
         cases = {is_text: unquoted(fragment), f"{is_whole} OR {is_truth}": fragment}
     elif kind in INTEGERS:
-        cases = {is_whole: f"TRY_CAST({fragment} AS {sql_name(kind)})" if may_misfit else direct}
+        # Spark reads a TINYINT of 128 to 255 as negative.
+        cases = {is_whole: f"TRY_CAST({fragment} AS {sql_name(kind)})" if may_misfit and kind != BYTE else direct}
         misfit = is_scalar
     elif kind == DOUBLE:
         cases, misfit = {is_number: direct}, f"{is_scalar} AND NOT regexp_matches({fragment}, '[NI]')"

@@ -5,7 +5,7 @@ from typing import Any
 from pyspark.sql import types as T
 from sqlglot import exp
 
-from envelope_engine.runtime.native.sql import dates
+from envelope_engine.runtime.native.sql import intervals
 from envelope_engine.runtime.native.sql.casts import cast
 from envelope_engine.runtime.native.sql.coercion import ZERO, operand_type, unify
 from envelope_engine.runtime.native.sql.operators import number
@@ -59,13 +59,16 @@ def are_decimal(values: list[Value]) -> bool:
         "{0} {+|-|*} {1}",
         "{0} {+|-} INTERVAL '{68 days|1 year|2 hours}'",
         "{0} {+|-} INTERVAL {1|'3'|90|'-400'} {YEAR|MONTHS|WEEK|DAY|DAYS|HOUR|MINUTE|SECONDS}",
+        "{0} {+|-} {k|i|l|-2} * INTERVAL {1|5} {YEAR|MONTH|WEEK|DAY|HOUR}",
+        "{0} {+|-} (INTERVAL 1 {MONTH|DAY|SECOND} * {1})",
+        "{0} {+|-} {MAKE_INTERVAL|MAKE_DT_INTERVAL}({k|0}{|, i|, 1, k|, 0, 0, i|, k, 1, 1, i, k})",
     ],
 )
 def _arithmetic(of: Expressions, node: Any) -> Value:
     operator, first = OPERATORS[type(node)], of(node.this)
-    if operator != "*" and (type(node.expression) is exp.Interval or first.type == DATE):
+    if operator != "*" and (intervals.is_interval(node.expression) or first.type == DATE):
         node.meta["is_a_call"] = True  # To Spark, which names it so.
-        return dates.shifted(of, first, operator, node)
+        return intervals.shifted(of, first, operator, node)
     return computed([first, of(node.expression)], operator, node)
 
 

@@ -154,7 +154,11 @@ def _between(of: Expressions, node: exp.Between) -> Value:
 )
 def _in(of: Expressions, node: exp.In) -> Value:
     if node.args.get("query"):
-        return (of.subqueries or refuse(node)).among(node, subject(of, node))
+        subqueries = of.subqueries or refuse(node)
+        if type(node.this) is exp.Tuple:
+            given = (of(each) if type(each) is exp.Column else refuse(node) for each in node.this.expressions)
+            return subqueries.row_among(node, list(given))
+        return subqueries.among(node, subject(of, node))
     value, *choices = unify([subject(of, node), *map(of, node.expressions)], node)
     # In a long list, Spark looks a double up by its bits.
     if not choices or is_nested(value.type) or (value.type in FLOATS and len(choices) > MAX_COMPARED_IN_TURN):
@@ -223,9 +227,23 @@ def _by_presence(of: Expressions, node: Any) -> Value:
     return _choice([f"{test.sql} IS NOT NULL"], values, node)
 
 
-@rule("NULLIF", forms=["NULLIF({0}, {1})"])
+@rule("DECODE", forms=["DECODE({0}, {1}, {2})", "DECODE({0}, {NULL|1|'a'}, {1}, {0}, {2}, {1})"])
+def _decoded(of: Expressions, node: Any) -> Value:
+    value, *given = map(of, arguments(node, 3, MAX_ARGUMENTS))
+    default = given.pop() if len(given) % 2 else plain_cast("NULL", STRING)
+    tests = [" IS NOT DISTINCT FROM ".join(comparable(value, each, node)) for each in given[::2]]
+    return _choice(tests, [*given[1::2], default], node)
+
+
+@rule("ZEROIFNULL", forms=["ZEROIFNULL({0})"])
+def _zero_if_null(of: Expressions, node: Any) -> Value:
+    value, zero = unify([of(*arguments(node, 1)), number("0", node)], node)
+    return Value(f"coalesce({value.sql}, {zero.sql})", value.type)
+
+
+@rule("NULLIF", "NULLIFZERO", forms=["NULLIF({0}, {1})", "NULLIFZERO({0})"])
 def _null_if(of: Expressions, node: Any) -> Value:
-    value, other = map(of, arguments(node, 2))
+    value, other, *_ = *map(of, arguments(node, 2 if name_of(node) == "NULLIF" else 1)), number("0", node)
     # Spark does not take a literal here for one, where that decides a decimal's digits.
     test = " = ".join(comparable(Value(value.sql, value.type), other, node))
     return _choice([test], [Value("NULL", NULL), value], node)

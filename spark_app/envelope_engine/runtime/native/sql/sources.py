@@ -45,7 +45,8 @@ def source_of(select: exp.Select, table_of: TableOf) -> FromItem:
         refuse(select)
     source = _with_joins(_single(first.this, table_of), joins, table_of)
     for lateral in laterals:
-        source = _with_view(source, lateral)
+        only(lateral if lateral.args.get("view") else refuse(lateral), "this", "view", "outer", "alias")
+        source = _with_generated(source, lateral)
     return replace(source, text=f" FROM {source.text}")
 
 
@@ -59,7 +60,12 @@ def _follow(later: Sequence[Any], earlier: Sequence[Any]) -> bool:
 def _with_joins(source: FromItem, joins: Sequence[exp.Join], table_of: TableOf) -> FromItem:
     """From left to right, also across commas."""
     for join in joins:
-        source = _joined(source, join, _single(join.this, table_of))
+        if type(join.this) is exp.Lateral and not join.this.args.get("view"):
+            only(join, "this", *["kind"] * (join.kind == "CROSS"))
+            only(join.this, "this", "alias")
+            source = _with_generated(source, join.this) if name_of(join.this.this) != "JSON_TUPLE" else refuse(join)
+        else:
+            source = _joined(source, join, _single(join.this, table_of))
     return source
 
 
@@ -113,10 +119,9 @@ def _range(call: Any) -> Relation:
     return refuse(call) if numbers[2:] == [0] else Relation(text, schema_of(["id"], [LONG]))
 
 
-def _with_view(source: FromItem, lateral: exp.Lateral) -> FromItem:
-    only(lateral, "this", "view", "outer", "alias")
+def _with_generated(source: FromItem, lateral: exp.Lateral) -> FromItem:
     alias, inner = lateral.args.get("alias"), new_alias()
-    if not (lateral.args.get("view") and alias) or source.order:
+    if not alias or source.order:
         refuse(lateral)
     names, of = [name.name for name in alias.columns], Expressions(source.scope.resolve)
     columns = [*source.scope, *generated(lateral.this, of, alias.name, names, bool(lateral.args.get("outer")))]
@@ -126,22 +131,32 @@ def _with_view(source: FromItem, lateral: exp.Lateral) -> FromItem:
 
 
 def _joined(left: FromItem, join: exp.Join, right: FromItem) -> FromItem:
-    only(join, "this", "on", "using", "side", "kind")
-    scope, on, using = Scope([*left.scope, *right.scope]), join.args.get("on"), join.args.get("using")
+    only(join, "this", "side", "kind", *(["method"] if join.method == "NATURAL" else ["on", "using"]))
+    scope, on = Scope([*left.scope, *right.scope]), join.args.get("on")
+    using = (
+        _shared_names(join, left.scope, right.scope) if join.method else [n.name for n in join.args.get("using") or ()]
+    )
     if (join.side, join.kind) in (("", ""), ("", "CROSS")) and not (on or using):
         return FromItem(f"{left.text} CROSS JOIN {right.text}", scope, is_costly=True)
     kind = JOINS.get((join.side, join.kind)) or refuse(join)
     if using and not on:
-        condition, scope = _using(join, left.scope, right.scope)
+        condition, scope = _using(join, using, left.scope, right.scope)
     else:
         condition = Expressions(scope.resolve).condition(on or refuse(join))
         scope = left.scope if join.kind in ("SEMI", "ANTI") else scope
     return FromItem(f"{left.text} {kind} {right.text} ON {condition}", scope, is_costly=True)
 
 
-def _using(join: exp.Join, left: Scope, right: Scope) -> tuple[str, Scope]:
+def _shared_names(join: exp.Join, left: Scope, right: Scope) -> list[str]:
+    """Spark's versions differ on names in another letter case."""
+    ours, theirs = ([named.name for named in side if not named.is_hidden] for side in (left, right))
+    shared = [name for name in ours if name.lower() in map(str.lower, theirs)]
+    return shared if shared and set(shared) <= set(theirs) and join.kind in ("", "INNER", "OUTER") else refuse(join)
+
+
+def _using(join: exp.Join, using: Sequence[str], left: Scope, right: Scope) -> tuple[str, Scope]:
     """The condition, and the columns in Spark's order: the keys come first."""
-    names = [exp.column(name.name) for name in join.args["using"]]
+    names = list(map(exp.column, using))
     pairs = [(left.find(name) or refuse(join), right.find(name) or refuse(join)) for name in names]
     if len(set(pairs)) < len(pairs):
         refuse(join)

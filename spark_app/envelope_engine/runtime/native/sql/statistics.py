@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from envelope_engine.runtime.native.sql.aggregates import Over, aggregating
 from envelope_engine.runtime.native.sql.coercion import ZERO, as_key, as_sort_key, sortable, taken_as
-from envelope_engine.runtime.native.sql.rules import Value, let, name_of, refuse, unless
+from envelope_engine.runtime.native.sql.operators import number
+from envelope_engine.runtime.native.sql.rules import Value, arguments, let, name_of, refuse, unless
 from envelope_engine.runtime.native.sql.to_text import double_literal
 from envelope_engine.runtime.native.types import BOOLEAN, DOUBLE, FLOATS, INTEGERS, STRING, is_number
 
@@ -33,8 +34,8 @@ EXACT_SKETCH = 4999
 def _finite(value: Value, node: Any) -> str:
     """Where huge values cancel, the order of the rows decides more than the last digits."""
     checked = unless("NOT abs({0}) < 1e150", "a statistic of so large a number", "{0}", DOUBLE)
-    number = taken_as(value, DOUBLE, node)
-    return let(checked.format, number) if value.type in (*FLOATS, STRING) else number
+    double = taken_as(value, DOUBLE, node)
+    return let(checked.format, double) if value.type in (*FLOATS, STRING) else double
 
 
 @aggregating(*MOMENTS)
@@ -52,12 +53,12 @@ def _of_pairs(values: Sequence[Value], over: Over, node: Any) -> Value:
     return Value(f"CASE WHEN {over('regr_count', pair)} > 1 THEN {checked} END", DOUBLE)
 
 
-def _in_order(value: Value, over: Over) -> str:
+def in_order(value: Value, over: Over) -> str:
     """Without nulls, or null if that leaves none."""
     return f"list_sort({over('list', value.sql, only_if=f'{value.sql} IS NOT NULL')})"
 
 
-def _fraction(given: Value, node: Any) -> str:
+def fraction_of(given: Value, node: Any) -> str:
     is_fraction = given.literal and is_number(given.type) and 0 <= float(given.literal) <= 1
     return double_literal(float(given.literal or 0)) if is_fraction else refuse(node)
 
@@ -67,29 +68,40 @@ def _median(values: Sequence[Value], over: Over, node: Any) -> Value:
     return percentile([*values, Value("", DOUBLE, "0.5")], over, node)
 
 
-@aggregating("PERCENTILE", forms=["PERCENTILE({0}, {0|0.25|0.5|0.9|1})"], takes=(2, 2))
+@aggregating("PERCENTILE", forms=["PERCENTILE({0}, {0|0.25|0.5|0.9|1|ARRAY(0.25, 0.5)|ARRAY(1, 0.1)})"], takes=(2, 2))
+def _percentiles(values: Sequence[Value], over: Over, node: Any) -> Value:
+    if name_of(listed := node.expressions[1]) != "ARRAY" and type(listed) is not exp.Array:
+        return percentile(values, over, node)
+    fractions = (
+        number(each.name, node) if type(each) is exp.Literal and each.is_number else refuse(node)
+        for each in arguments(listed, 1, 100)
+    )
+    found = [percentile([values[0], each], over, node).sql for each in fractions]
+    return Value(f"CASE WHEN {found[0]} IS NOT NULL THEN [{', '.join(found)}] END", T.ArrayType(DOUBLE))
+
+
 def percentile(values: Sequence[Value], over: Over, node: Any) -> Value:
     value = Value(taken_as(values[0], DOUBLE, node), DOUBLE) if is_number(values[0].type) else refuse(node)
 
     def between(sorted_values: str) -> str:
-        at = f"((len({sorted_values}) - 1) * {_fraction(values[1], node)})"
+        at = f"((len({sorted_values}) - 1) * {fraction_of(values[1], node)})"
         low, high = (f"{sorted_values}[CAST({end}({at}) AS BIGINT) + 1]" for end in ("floor", "ceil"))
         mixed = f"(ceil({at}) - {at}) * {low} + ({at} - floor({at})) * {high}"
         return f"CASE WHEN {low} = {high} THEN {low} ELSE {mixed} END"
 
-    return Value(let(between, _in_order(value, over)), DOUBLE)
+    return Value(let(between, in_order(value, over)), DOUBLE)
 
 
 @aggregating("PERCENTILE_APPROX", "APPROX_PERCENTILE", forms=["{name}({0}, {0.1|0.5|0.75})"], takes=(2, 2))
 def _approximate(values: Sequence[Value], over: Over, node: Any) -> Value:
-    kind, fraction = values[0].type, _fraction(values[1], node)
+    kind, fraction = values[0].type, fraction_of(values[1], node)
     if kind not in (*INTEGERS[:3], *FLOATS) or not 0.001 <= float(values[1].literal or 0) <= 0.999:
         refuse(node)
     picked = f"{{0}}[CAST(ceil(len({{0}}) * {fraction}) AS BIGINT)]"
     checked = unless(f"len({{0}}) > {EXACT_SKETCH}", "an approximate percentile of so many values", picked, kind)
     if kind in FLOATS:  # Where Spark's sketch puts a NaN depends on the order of the rows.
         checked = unless("isnan({0}[-1])", "an approximate percentile with NaN", checked, kind)
-    return Value(let(checked.format, _in_order(values[0], over)), kind)
+    return Value(let(checked.format, in_order(values[0], over)), kind)
 
 
 def ignores_nulls(call: Any) -> bool:

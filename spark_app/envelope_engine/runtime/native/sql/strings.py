@@ -231,18 +231,25 @@ def _letter(of: Expressions, node: Any) -> Value:
     forms=[
         r"{0} {|NOT }{LIKE|ILIKE} '{%|_|a%|%A|%e%|%a%d%|_x_|é|__%|%.%||%\%|%\_%}'",
         "{0} LIKE CONCAT('%', {1}, '%')",
+        "{0} {|NOT }{LIKE|ILIKE} {ANY|ALL} ('{a%|%|%E%}'{|, '%e%'|, '_', 'A'})",
     ],
 )
 def _like(of: Expressions, node: Any) -> Value:
-    text, pattern = taken_as(subject(of, node), STRING, node), of.typed(node.expression, STRING)
+    if type(given := node.expression) not in (exp.Any, exp.All):
+        return _like_one(of, node, given)
+    patterns = given.this.expressions if type(given.this) is exp.Tuple else [given.this.unnest()]
+    tests = [_like_one(of, node, each).sql if each.is_string else refuse(node) for each in patterns or refuse(node)]
+    return Value(f"({(' OR ' if type(given) is exp.Any else ' AND ').join(tests)})", BOOLEAN)
+
+
+def _like_one(of: Expressions, node: Any, given: Any) -> Value:
+    text, pattern = taken_as(subject(of, node), STRING, node), of.typed(given, STRING)
     if pattern.literal is None:
         written = let(unless("contains({0}, '\\')", "a pattern with an escape", "{0}", STRING).format, pattern.sql)
     else:
         written = pattern.sql if "\\" not in re.sub(r"\\[\\%_]", "", pattern.literal) else refuse(node)
     if type(node) is exp.ILike:
-        text, written = (
-            of(exp.Anonymous(this="LOWER", expressions=[each.copy()])).sql for each in (node.this, node.expression)
-        )
+        text, written = (of(exp.Anonymous(this="LOWER", expressions=[each.copy()])).sql for each in (node.this, given))
     escape = " ESCAPE '\\'" * ("\\" in (pattern.literal or ""))
     if type(node) is exp.ILike and pattern.literal is None:
         refuse(node)

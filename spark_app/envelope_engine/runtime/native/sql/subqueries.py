@@ -49,16 +49,32 @@ class Subqueries:
         (table, is_correlated), alias = self.table(test.args["query"].this), new_alias()
         if len(table.schema) != 1 or (is_correlated and table.has_one_row) or not test.this.find(exp.Column):
             refuse(test)
-        types = {value.type, table.schema[0].dataType}
-        # As in a join, the plan decides whether text that does not fit is ever read.
-        if NULL in types or (STRING in types and len(types) > 1):
-            refuse(test)
-        value, other = unify([value, *table.values(alias)], test)
-        check_equatable(value, test)
+        value, other = _as_keys(value, table.values(alias)[0], test)
         sql = f"({value.sql} IN (SELECT {other.sql} FROM ({table.text}) AS {alias}))"
         if not _null_is_false(test):
             sql = f"coalesce({sql}, {unproven('a null from IN with a subquery', BOOLEAN)})"
         return Value(sql, BOOLEAN)
+
+    def row_among(self, test: exp.In, values: list[Value]) -> Value:
+        """Only where it does not matter whether a row that is not found gives null or false."""
+        only(test.args["query"], "this")
+        (table, is_correlated), alias = self.table(test.args["query"].this), new_alias()
+        is_negated = type(test.parent) is exp.Not
+        if len(table.schema) != len(values) or is_correlated or is_negated or not _null_is_false(test):
+            refuse(test)
+        pairs = (_as_keys(*pair, test) for pair in zip(values, table.values(alias), strict=True))
+        condition = " AND ".join(f"{value.sql} = {other.sql}" for value, other in pairs)
+        return Value(f"(EXISTS (FROM ({table.text}) AS {alias} WHERE {condition}))", BOOLEAN)
+
+
+def _as_keys(value: Value, other: Value, test: Any) -> list[Value]:
+    types = {value.type, other.type}
+    # As in a join, the plan decides whether text that does not fit is ever read.
+    if NULL in types or (STRING in types and len(types) > 1):
+        refuse(test)
+    keys = unify([value, other], test)
+    check_equatable(keys[0], test)
+    return keys
 
 
 def _null_is_false(test: Any) -> bool:

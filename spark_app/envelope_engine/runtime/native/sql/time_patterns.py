@@ -19,7 +19,7 @@ from envelope_engine.runtime.native.sql.rules import (
     text_literal,
     unless,
 )
-from envelope_engine.runtime.native.types import BOOLEAN, DATE, LONG, STRING, TIMES, TIMESTAMP
+from envelope_engine.runtime.native.types import BOOLEAN, DATE, INTEGERS, LONG, STRING, TIMES, TIMESTAMP
 
 DEFAULT_PATTERN = "yyyy-MM-dd HH:mm:ss"
 PART = re.compile(r"([A-Za-z])\1*|'([^']+)'(?!')|([^A-Za-z'\[\]{}#\x00])")
@@ -27,6 +27,9 @@ WRITTEN = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "M": "%-m", "MMM": "%b", "MMMM"
 WRITTEN |= {"HH": "%H", "H": "%-H", "hh": "%I", "h": "%-I", "mm": "%M", "m": "%-M", "ss": "%S", "s": "%-S", "a": "%p"}
 WRITTEN |= {"E": "%a", "EE": "%a", "EEE": "%a", "EEEE": "%A", "D": "%-j", "DDD": "%j", "SSS": "%g", "SSSSSS": "%f"}
 WRITTEN |= {"X": "Z", "XX": "Z", "XXX": "Z", "Z": "+0000", "xxx": "+00:00"}
+# `strftime` has no quarter, so this stands in for it.
+QUARTER = "\ue004"
+QUARTERS = {"Q": QUARTER, "QQ": f"0{QUARTER}", "QQQ": f"Q{QUARTER}"}
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 # For reading: the field that each sets, and what it takes.
 READ = {"yyyy": ("year", "[0-9]{4}"), "yy": ("year", "[0-9]{2}"), "a": ("half", "[ap]m")}
@@ -52,14 +55,16 @@ def _parts(pattern: str) -> list[tuple[str, str]]:
 
 def formatted(time: str, pattern: str) -> str:
     parts = _parts(pattern)
-    if any(letters not in WRITTEN for letters, _ in parts if letters):
+    if any(letters not in (*WRITTEN, *QUARTERS) for letters, _ in parts if letters) or QUARTER in pattern:
         raise NeedsSpark(f"the datetime pattern {pattern}")
-    spelled = text_literal("".join(WRITTEN.get(letters) or text.replace("%", "%%") for letters, text in parts))
+    spelled = text_literal(
+        "".join((WRITTEN | QUARTERS).get(letters) or text.replace("%", "%%") for letters, text in parts)
+    )
 
     def body(each: str) -> str:
-        return unless(
-            f"year({each}) NOT BETWEEN 1 AND 9999", "so distant a date", f"strftime({each}, {spelled})", STRING
-        )
+        text = f"strftime({each}, {spelled})"
+        text = f"replace({text}, '{QUARTER}', CAST(quarter({each}) AS STRING))" if QUARTER in spelled else text
+        return unless(f"year({each}) NOT BETWEEN 1 AND 9999", "so distant a date", text, STRING)
 
     return let(body, time)
 
@@ -119,7 +124,8 @@ def _parsed(of: Expressions, node: Any, or_null: bool, default: str | None = Non
     """The timestamp of a function's first argument, by the pattern in its second."""
     given, *named = arguments(node, 1, 2)
     value, pattern = of(given), of.text(named[0]) if named else default
-    if value.type in TIMES and not (named and or_null):
+    is_seconds = value.type in INTEGERS and name_of(node) == "TO_TIMESTAMP" and not named
+    if is_seconds or (value.type in TIMES and not (named and or_null)):
         return cast(value, TIMESTAMP, node)
     if value.type != STRING:
         refuse(node)
@@ -153,10 +159,16 @@ def _seconds(of: Expressions, node: Any) -> Value:
     return Value(f"(epoch_us({moment.sql}) // 1000000)", LONG)
 
 
-@rule("DATE_FORMAT", forms=[f"DATE_FORMAT({{0}}, '{{{PATTERNS}|EEE, D|EEEE hh.m.s|SSSSSS Z}}')"] * 2)
+@rule(
+    "DATE_FORMAT",
+    "TO_CHAR",
+    "TO_VARCHAR",
+    forms=[f"{{name}}({{0}}, '{{{PATTERNS}}}')", "{name}({0}, '{EEE, D|EEEE hh.m.s|SSSSSS Z|yyyy-Q|QQ QQQ}')"],
+)
 def _format(of: Expressions, node: Any) -> Value:
-    value, pattern = arguments(node, 2)
-    return Value(formatted(taken_as(of(value), TIMESTAMP, node), of.text(pattern)), STRING)
+    given, pattern = arguments(node, 2)
+    value = of(given) if name_of(node) == "DATE_FORMAT" else of.typed(given, *TIMES)
+    return Value(formatted(taken_as(value, TIMESTAMP, node), of.text(pattern)), STRING)
 
 
 @rule("FROM_UNIXTIME", forms=["FROM_UNIXTIME({0}{|, 'yyyy-MM-dd'})", "FROM_UNIXTIME({0} / 1000)"])

@@ -10,9 +10,8 @@ from envelope_engine.core.errors import NeedsSpark
 ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|([01][0-7]{2})|(.))", re.DOTALL)
 # A pattern's wildcards keep their backslash. Any other letter stands for itself.
 ESCAPED = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": r"\%", "_": r"\_"}
-JOIN_HINTS = re.compile(
-    r"(?i)(?:\s*(?:BROADCAST(?:JOIN)?|MAPJOIN|MERGE|SHUFFLE_HASH)\s*\(\s*\w+(?:\s*,\s*\w+)*\s*\),?)+\s*"
-)
+JOIN_HINT = r"(?:BROADCAST(?:JOIN)?|MAPJOIN|MERGE|SHUFFLE_HASH)\s*\(\s*\w+(?:\s*,\s*\w+)*\s*\)"
+HARMLESS_HINTS = re.compile(rf"(?i)(?:\s*(?:{JOIN_HINT}|(?:COALESCE|REPARTITION)\s*\(\s*1\s*\)),?)+\s*")
 # A cast ignores the size.
 SIZED_TEXT = [
     [TokenType.ALIAS, name, TokenType.L_PAREN, TokenType.NUMBER, TokenType.R_PAREN]
@@ -40,7 +39,7 @@ def tokens_of(query: str) -> list[Token]:
         elif kind is TokenType.DCOLON and before and given and "::" not in query[before.start : given[-1].end + 1]:
             before.text += given.pop().text.upper()  # sqlglot spells the suffix of 1L as a cast.
             continue
-        elif kind is TokenType.HINT and JOIN_HINTS.fullmatch(query[token.start : token.end + 1][3:-2]):
+        elif kind is TokenType.HINT and HARMLESS_HINTS.fullmatch(query[token.start : token.end + 1][3:-2]):
             continue
         elif (
             before
