@@ -1,5 +1,6 @@
 """Small inputs on which an engine other than Spark is apt to go wrong, under the default runtime."""
 
+import gzip
 import math
 import random
 from contextlib import closing
@@ -252,3 +253,11 @@ def test_spark_skips_no_file_whose_only_match_is_nan_or_a_negative_zero(store):
     query = " UNION ALL ".join(f"SELECT id FROM t WHERE {each}" for each in tests)
     succeed(pipeline({"t": source, "b": sql(query, "t") | write()}), runtime="spark")
     assert sorted(rows()) == [(2,)] * 3 + [(3,)] * 3
+
+
+def test_a_gzipped_file_keeps_its_partition_when_another_step_reads_it_alone():
+    Path("in/day=7").mkdir(parents=True)
+    Path("in/day=7/a.csv.gz").write_bytes(gzip.compress(b"n,m\n1,2\n"))
+    steps = {f"alone{n}": read("in/day=7/a.csv.gz", "csv") | write(f"out{n}") for n in range(3)}
+    natively(pipeline({"whole": read("in", "csv") | write()} | steps))
+    assert rows() == [("1", "2", 7)]

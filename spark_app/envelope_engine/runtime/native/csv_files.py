@@ -60,7 +60,7 @@ def without_comments(files: FileSet, mark: str, folder: LocalLocation) -> FileSe
     """Copies, with no empty lines either. DuckDB would take a mark within a line for a comment too."""
     passed_over, copies = re.compile(rb"(?m)^(?:%b.*\n?|\r?\n)" % re.escape(mark.encode())), list[Location]()
     for path in files.paths:
-        copies.append(copy := place_of(files, path, folder))
+        copies.append(copy := place_of(path, folder))
         with copy.path.open("wb") as file:
             file.writelines(passed_over.sub(b"", chunk) for chunk in text_files.chunks(path))
     return replace(files, paths=copies)

@@ -4,6 +4,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Sequence
+from itertools import takewhile
 from uuid import uuid4
 
 from envelope_engine.core.errors import NeedsSpark
@@ -37,9 +38,10 @@ def naming_files(names_files: bool) -> str:
     return "hive_partitioning = false" + f", filename = '{FILE}'" * names_files
 
 
-def place_of(files: FileSet, path: Location, folder: LocalLocation) -> LocalLocation:
-    """For a copy of the file, in the same partition."""
-    place = folder / "/".join(str(path).split("/")[-1 - len(files.partitions) : -1]) if files.partitions else folder
+def place_of(path: Location, folder: LocalLocation) -> LocalLocation:
+    """For a copy of the file, in the same partitions, whichever of them a reader takes as columns."""
+    partitions = list(takewhile(lambda name: "=" in name, reversed(str(path).split("/")[:-1])))
+    place = folder / "/".join(reversed(partitions)) if partitions else folder
     place.make_folder()
     return place / f"{uuid4().hex}.txt"
 
@@ -49,7 +51,7 @@ def unpacked_copies(files: FileSet, folder: LocalLocation) -> dict[Location, Loc
 
     def copy(path: Location) -> Location:
         try:
-            with text_files.open_bytes(path) as source, (own := place_of(files, path, folder)).path.open("wb") as file:
+            with text_files.open_bytes(path) as source, (own := place_of(path, folder)).path.open("wb") as file:
                 shutil.copyfileobj(source, file, text_files.CHUNK_BYTES)
         except (OSError, EOFError, zlib.error):
             return path

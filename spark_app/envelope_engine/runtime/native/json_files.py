@@ -65,7 +65,7 @@ def as_lines(database: Database, files: FileSet, folder: LocalLocation) -> FileS
             raise NeedsSpark("JSON with unusual numbers or escapes")
         objects = "CASE WHEN json_type(content) = 'ARRAY' THEN json_extract(content, '$[*]') ELSE [json(content)] END"
         query = f"SELECT CAST(unnest({objects}) AS STRING) FROM read_text({listed(database, [path])})"
-        copies.append(place_of(files, path, folder))
+        copies.append(place_of(path, folder))
         database.rows(
             f"COPY ({query}) TO {text_literal(str(copies[-1]))} (FORMAT csv, QUOTE '', ESCAPE '', HEADER false)"
         )

@@ -139,7 +139,7 @@ class Folder:
                 move_in(move)
             if has_steps:
                 (self.path / PUBLISHING).remove()
-            for folder in {(self.path / name).parent for name in commit.moves.values()}:
+            for folder in {(self.path / name).parent for name in (*commit.moves.values(), *[PUBLISHING] * has_steps)}:
                 folder.flush()
             self.commit.remove()
 

@@ -18,6 +18,8 @@ MAX_LOOPS = 100
 MAX_GROUPS = 1000
 MAX_CHECKS = 1_000
 MAX_METRICS = 2_000
+# Longer ones are allowed, but no cache keeps them.
+LONGEST_USUAL_KEY = 100
 
 
 def check_size(text: str) -> None:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
+from envelope_engine.spec.formats.limits import LONGEST_USUAL_KEY
 from envelope_engine.spec.formats.tree import map_scalars
 
 SECRET_NAME = re.compile(
@@ -116,8 +117,10 @@ class Redactor:
         return map_scalars(tree, lambda _, text: self(text))
 
 
-@lru_cache(maxsize=4096)
 def is_secret_key(path: str) -> bool:
-    path = AZURE_ACCOUNT.sub("", path)
+    path = AZURE_ACCOUNT.sub("", path) if ".dfs." in path or ".blob." in path else path
     name = ".".join(path.rsplit(".", 2)[-2:]) if path.endswith(".key") else path.rpartition(".")[2]
-    return bool(SECRET_NAME.search(name))
+    return bool(_usual_name(name) if len(name) <= LONGEST_USUAL_KEY else SECRET_NAME.search(name))
+
+
+_usual_name = lru_cache(maxsize=1000)(SECRET_NAME.search)

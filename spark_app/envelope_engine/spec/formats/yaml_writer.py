@@ -8,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from envelope_engine.spec.formats.limits import LONGEST_USUAL_KEY
+
 # kubectl takes these for booleans or numbers, and PyYAML would leave them bare.
 KUBECTL_WOULD_TYPE = re.compile(r"[yYnN]|[-+]?[0-9.][0-9a-fA-FoOxX_.+-]*")
 _PLAIN: Any = yaml.SafeDumper(io.StringIO())
@@ -52,7 +54,7 @@ def as_block_yaml(document: object) -> str:
         if isinstance(value, dict):
             events.append(_MAPPING[0])
             for key, child in value.items():
-                events.append(_key(key))
+                events.append(_key(key) if len(key) <= LONGEST_USUAL_KEY else _scalar(key))
                 add(child)
             events.append(_MAPPING[1])
         elif isinstance(value, list):
@@ -75,4 +77,4 @@ def _scalar(value: object) -> yaml.Event:
     return yaml.ScalarEvent(None, None, (may_be_bare, True), value)
 
 
-_key = lru_cache(maxsize=1000, typed=True)(_scalar)
+_key = lru_cache(maxsize=1000)(_scalar)
