@@ -261,3 +261,12 @@ def test_a_gzipped_file_keeps_its_partition_when_another_step_reads_it_alone():
     steps = {f"alone{n}": read("in/day=7/a.csv.gz", "csv") | write(f"out{n}") for n in range(3)}
     natively(pipeline({"whole": read("in", "csv") | write()} | steps))
     assert rows() == [("1", "2", 7)]
+
+
+@pytest.mark.parametrize(
+    ("statistic", "cause"), [("MEDIAN(zero)", "both zeros"), ("COVAR_SAMP(x, huge)", "whose terms cancel")]
+)
+def test_a_statistic_that_the_order_of_the_rows_decides_is_left_to_spark(statistic, cause):
+    columns = {"zero": [0.0, -0.0, 0.0], "x": [0.1, -2.0, 0.3], "huge": [1e13 + 0.01, 1e13, 1e13 + 0.03]}
+    pq.write_table(pa.table(columns), "in.parquet")
+    assert cause in run(queried(f"SELECT {statistic} AS x FROM t"), runtime="native")["error"]

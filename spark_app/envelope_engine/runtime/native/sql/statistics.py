@@ -29,6 +29,8 @@ ORDER_BLIND = (
 )
 # Below this many values, Spark's sketch with its default accuracy holds them all.
 EXACT_SKETCH = 4999
+# Below this share of its largest term, rounding decides much of a covariance.
+CANCELLED = double_literal(1e-9)
 
 
 def _finite(value: Value, node: Any) -> str:
@@ -45,17 +47,24 @@ def _moment(values: Sequence[Value], over: Over, node: Any) -> Value:
 
 @aggregating("COVAR_POP", "COVAR_SAMP", "CORR", forms=["{name}({0}, {1})"], takes=(2, 2))
 def _of_pairs(values: Sequence[Value], over: Over, node: Any) -> Value:
-    pair = ", ".join(_finite(value, node) for value in values)
+    numbers = [_finite(value, node) for value in values]
+    pair = ", ".join(numbers)
     found = f"({over(name_of(node) or '', pair, depends_on_order=True)} + {ZERO})"
     if name_of(node) != "CORR":
-        return Value(found, DOUBLE)
+        largest = " * ".join(over("max", f"abs({each})") for each in numbers)
+        is_noise = f"{found} <> 0 AND abs({found}) < {largest} * {CANCELLED}"
+        return Value(unless(is_noise, "a covariance whose terms cancel", found, DOUBLE), DOUBLE)
     checked = unless(f"{found} IS NULL OR isnan({found})", "the correlation of a constant", found, DOUBLE)
     return Value(f"CASE WHEN {over('regr_count', pair)} > 1 THEN {checked} END", DOUBLE)
 
 
 def in_order(value: Value, over: Over) -> str:
-    """Without nulls, or null if that leaves none."""
-    return f"list_sort({over('list', value.sql, only_if=f'{value.sql} IS NOT NULL')})"
+    """Without nulls, or null if that leaves none. Spark's order of 0.0 and -0.0 follows that of the rows."""
+    found = f"list_sort({over('list', value.sql, only_if=f'{value.sql} IS NOT NULL')})"
+    if value.type not in FLOATS:
+        return found
+    has_both = " <> ".join(over(end, f"signbit({value.sql})", only_if=f"{value.sql} = 0") for end in ("min", "max"))
+    return unless(has_both, "a percentile of both zeros", found, T.ArrayType(value.type))
 
 
 def fraction_of(given: Value, node: Any) -> str:
