@@ -148,7 +148,7 @@ def _joined(left: FromItem, join: exp.Join, right: FromItem) -> FromItem:
 
 
 def _shared_names(join: exp.Join, left: Scope, right: Scope) -> list[str]:
-    """Spark's versions differ on names in another letter case."""
+    """Names that match only in another letter case are left to Spark."""
     ours, theirs = ([named.name for named in side if not named.is_hidden] for side in (left, right))
     shared = [name for name in ours if name.lower() in map(str.lower, theirs)]
     return shared if shared and set(shared) <= set(theirs) and join.kind in ("", "INNER", "OUTER") else refuse(join)

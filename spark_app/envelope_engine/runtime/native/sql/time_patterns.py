@@ -29,7 +29,7 @@ WRITTEN |= {"E": "%a", "EE": "%a", "EEE": "%a", "EEEE": "%A", "D": "%-j", "DDD":
 WRITTEN |= {"X": "Z", "XX": "Z", "XXX": "Z", "Z": "+0000", "xxx": "+00:00"}
 # `strftime` has no quarter, so this stands in for it.
 QUARTER = "\ue004"
-QUARTERS = {"Q": QUARTER, "QQ": f"0{QUARTER}", "QQQ": f"Q{QUARTER}"}
+WRITTEN |= {"Q": QUARTER, "QQ": f"0{QUARTER}", "QQQ": f"Q{QUARTER}"}
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 # For reading: the field that each sets, and what it takes.
 READ = {"yyyy": ("year", "[0-9]{4}"), "yy": ("year", "[0-9]{2}"), "a": ("half", "[ap]m")}
@@ -55,11 +55,9 @@ def _parts(pattern: str) -> list[tuple[str, str]]:
 
 def formatted(time: str, pattern: str) -> str:
     parts = _parts(pattern)
-    if any(letters not in (*WRITTEN, *QUARTERS) for letters, _ in parts if letters) or QUARTER in pattern:
+    if any(letters not in WRITTEN for letters, _ in parts if letters) or QUARTER in pattern:
         raise NeedsSpark(f"the datetime pattern {pattern}")
-    spelled = text_literal(
-        "".join((WRITTEN | QUARTERS).get(letters) or text.replace("%", "%%") for letters, text in parts)
-    )
+    spelled = text_literal("".join(WRITTEN.get(letters) or text.replace("%", "%%") for letters, text in parts))
 
     def body(each: str) -> str:
         text = f"strftime({each}, {spelled})"
