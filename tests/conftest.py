@@ -33,6 +33,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.soak)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must name a case alike, and packed bytes may hold the time at which they were made."""
+    return argname if isinstance(val, bytes) else None
+
+
 def _spark_cases_left_to_soak(cases):
     """Of a test marked `spark_cases(n)`, `make test` takes every native case and n on Spark, evenly spread."""
     on_spark = [each for each in cases if each.get_closest_marker("spark") and not each.get_closest_marker("soak")]
