@@ -67,6 +67,17 @@ def test_a_table_made_elsewhere_keeps_its_format_and_aligns_columns(hive):
     assert (lines[0], hive.rows(query="SHOW TABLES IN shop")) == ("1|by position\n", [("shop", "t", False)])
 
 
+def test_a_query_finds_nan_and_a_command_runs_once(hive):
+    hive.run(
+        "CREATE TABLE floats STORED AS PARQUET AS SELECT double(if(id = 0, '1', 'NaN')) AS x FROM range(0, 2, 1, 1)"
+    )
+    assert hive.rows(query="SELECT count(*) AS n FROM floats WHERE x > 2") == [(1,)]
+    copy = "INSERT INTO floats SELECT * FROM floats"
+    shown = {"print.schema.enabled": True}
+    succeed(hive.of(a={"input": {"type": "hive", "query": copy}} | shown, b=sql(copy, "a") | shown))
+    assert len(hive.rows(table="floats")) == 8
+
+
 def test_a_failing_overwrite_loses_nothing_and_a_table_may_overwrite_itself(hive, tmp_path):
     options = {"table": "own", "location": str(tmp_path / "own")}
     succeed(hive.writing("SELECT 1 AS n", **options))

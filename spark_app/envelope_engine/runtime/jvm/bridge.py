@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from envelope_engine.runtime.jvm import jars, java_sources
+from envelope_engine.runtime.jvm.pushdown import query_without_float_pushdown
 
 
 class Jvm:
@@ -76,9 +77,9 @@ class Jvm:
     def sql_without_steps(self, query: str) -> DataFrame:
         """A query on the catalog's tables, which no step's name hides."""
         apart = SparkSession(self.spark.sparkContext, self.session.newSession())
-        return self.adopt(self._configure(apart).sql(query))
+        return query_without_float_pushdown(self.adopt(self._configure(apart).sql(query)))
 
     def adopt(self, rows: DataFrame) -> DataFrame:
         """Rows of another session, such as a micro-batch, in this one."""
         datasets = self.java_class("org.apache.spark.sql.classic.Dataset")
-        return DataFrame(datasets.ofRows(self.session, rows._jdf.queryExecution().analyzed()), self.spark)
+        return DataFrame(datasets.ofRows(self.session, rows._jdf.queryExecution().commandExecuted()), self.spark)
