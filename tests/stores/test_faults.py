@@ -177,6 +177,16 @@ def test_a_reader_without_rights_beside_a_folder_refuses_half_a_publish(s3, monk
     assert "is under way or was cut short" in fail(pipeline({"a": read(s3 / reading, "parquet") | write()}))
 
 
+@pytest.mark.parametrize("reading", ["out/day=7", "out/day=7/*.parquet"])
+def test_a_reader_with_rights_to_one_partition_refuses_half_a_publish(s3, monkeypatch, reading):
+    by_day = {"partition.by": ["day"]}
+    succeed(pipeline({"a": sql("SELECT 0 AS n, 7 AS day") | write(s3 / "out", **by_day)}))
+    cut_short(monkeypatch, s3 / "out", **by_day)
+    located(s3 / "out/_PUBLISHING").remove()  # This reader could not see it.
+    refuse_beside_the_folder(monkeypatch, 403)
+    assert "is under way or was cut short" in fail(pipeline({"a": read(s3 / reading, "parquet") | write()}))
+
+
 def test_a_copy_of_a_half_published_folder_is_refused_until_it_is_overwritten():
     writer, reader = (
         pipeline({"a": sql("SELECT 1 AS n") | write("in")}),

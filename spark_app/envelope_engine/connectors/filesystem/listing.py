@@ -22,7 +22,7 @@ def list_files(
     storage: Storage, pattern: str, warn: Callable[[str], None], globs_keep_partitions: bool = True
 ) -> FileSet:
     given = storage.locate(pattern)
-    roots, paths = _between_publishes(storage, pattern, warn)
+    roots, paths = _between_publishes(storage, given, pattern, warn)
     if globs_keep_partitions and not given.exists() and (base := _above_partitions(storage, pattern, paths)):
         return _partitioned(paths, base)
     if len(roots) > 1:
@@ -34,20 +34,19 @@ def list_files(
 
 
 def _between_publishes(
-    storage: Storage, pattern: str, warn: Callable[[str], None]
+    storage: Storage, given: Location, pattern: str, warn: Callable[[str], None]
 ) -> tuple[list[Location], list[Location]]:
     """What the pattern matches, and the files in that, with no output among them half published."""
-    given = storage.locate(pattern)
-    settled = [Folder(each) for each in _with_those_it_partitions(given)]
-    for folder in settled:
+    named = [Folder(each) for each in _with_those_they_partition({given})]
+    for folder in named:
         folder.settle()
+    settled = {folder.path for folder in named}
     for _ in range(LISTINGS):
-        roots = _roots(storage, pattern)
+        roots = _roots(storage, given, pattern)
         paths = _files_under(roots, warn)
         marked = {path.parent for path in paths if path.name == PUBLISHING}
         parents = {root.parent for root in roots if "=" in root.name or root.name.startswith("part-")}
-        above = {each for parent in parents for each in _with_those_it_partitions(parent)}
-        to_settle = marked | (above - {folder.path for folder in settled})
+        to_settle = (_with_those_they_partition(parents) - settled) | _with_those_they_partition(marked)
         if not any(in_parallel(lambda path: Folder(path).settle(), to_settle)) and not marked:
             return roots, paths
     raise RunError(
@@ -56,13 +55,13 @@ def _between_publishes(
     )
 
 
-def _with_those_it_partitions(folder: Location) -> list[Location]:
+def _with_those_they_partition(folders: set[Location]) -> set[Location]:
     """An output's path may be a partition, or any folder that it is a partition of."""
-    return [folder, *(_with_those_it_partitions(folder.parent) if "=" in folder.name else ())]
+    above = {folder.parent for folder in folders if "=" in folder.name}
+    return folders | _with_those_they_partition(above) if above else folders
 
 
-def _roots(storage: Storage, pattern: str) -> list[Location]:
-    given = storage.locate(pattern)
+def _roots(storage: Storage, given: Location, pattern: str) -> list[Location]:
     if given.exists():
         roots = [given]
         if given.is_file() and _is_hidden(given.name):

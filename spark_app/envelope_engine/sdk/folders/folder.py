@@ -8,14 +8,15 @@ Work happens in `.<name>.envelope`, beside the folder and so on its filesystem:
     publish.lock     held while the folder changes
 
 `<key>` stands for the publish, and is part of every published file's name. The folder's `_SUCCESS` holds the latest
-batch runs' receipts by key, which outlive the files. Its `_PUBLISHING` is there while only some of a commit's changes
-may be made, for a reader that has no rights beside the folder.
+batch runs' receipts by key, which outlive the files. The folder and its partitions hold `_PUBLISHING` while only some
+of a commit's changes to them may be made, for a reader that has no rights beside them.
 """
 
 import ctypes
 import errno
 import os
 import posixpath
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -129,18 +130,17 @@ class Folder:
             commit = FolderCommit.model_validate_json(self.commit.read_bytes())
             move_in = partial(self._move_in, may_be_done=may_have_begun)
             arrivals = [move for move in commit.moves.items() if move[1] != SUCCESS]
-            if has_steps := len(arrivals) + len(commit.removals) > 1:
-                (self.path / PUBLISHING).write_whole(b"")
+            marks = _marks([*(name for _, name in arrivals), *commit.removals])
+            in_parallel(lambda name: (self.path / name).write_whole(b""), marks)
             in_parallel(move_in, arrivals)
-            in_parallel(lambda name: (self.path / name).remove(), commit.removals)
-            for name in sorted(_folders_of(commit.removals) - _folders_of(commit.moves.values()), reverse=True):
-                (self.path / name).remove_if_empty()
+            in_parallel(lambda name: (self.path / name).remove(), set(commit.removals) - marks)
             for move in (move for move in commit.moves.items() if move[1] == SUCCESS):
                 move_in(move)
-            if has_steps:
-                (self.path / PUBLISHING).remove()
-            for folder in {(self.path / name).parent for name in (*commit.moves.values(), *[PUBLISHING] * has_steps)}:
+            in_parallel(lambda name: (self.path / name).remove(), marks)
+            for folder in {(self.path / name).parent for name in (*commit.moves.values(), *marks)}:
                 folder.flush()
+            for name in sorted(_folders_of(commit.removals) - _folders_of(commit.moves.values()), reverse=True):
+                (self.path / name).remove_if_empty()
             self.commit.remove()
 
     def _move_in(self, move: tuple[str, str], may_be_done: bool) -> None:
@@ -263,6 +263,12 @@ class FolderTransaction:
             if not self._is_half_done:
                 with suppress(OSError):
                     self.staging.remove_tree()
+
+
+def _marks(changed: Iterable[str]) -> set[str]:
+    """One for each folder that passes through a state that is neither the old one nor the new."""
+    changes = Counter(parent for name in changed for parent in PurePosixPath(name).parents)
+    return {str(folder / PUBLISHING) for folder, count in changes.items() if count > 1}
 
 
 def _folders_of(files: Iterable[str]) -> set[str]:
