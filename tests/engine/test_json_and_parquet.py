@@ -64,7 +64,8 @@ def test_a_file_that_is_not_parquet_is_named():
     assert "in.parquet is not a Parquet file" in fail(pipeline({"a": read("in.parquet") | write()}))
 
 
-def test_a_number_that_spark_would_wrap_into_a_byte_is_refused():
+@pytest.mark.parametrize("mode", ["FAILFAST", "PERMISSIVE", "DROPMALFORMED"])
+def test_a_number_that_spark_would_wrap_into_a_byte_is_refused(mode):
     Path("in.json").write_text('{"n": -128, "m": 200}\n{"n": 128}\n')
-    error = fail(pipeline({"a": read("in.json", schema=flat(n="byte", m="int")) | write()}))
+    error = fail(pipeline({"a": read("in.json", schema=flat(n="byte", m="int"), mode=mode) | write()}))
     assert "in.json: 128 in the field 'n' does not fit the type tinyint" in error

@@ -51,13 +51,15 @@ def _objects(session: Session, path: Location, is_document: bool) -> Iterator[di
 
 
 def refuse_altered_numbers(
-    session: Session, paths: Sequence[Location], schema: T.StructType, are_documents: bool
+    session: Session, paths: Sequence[Location], schema: T.StructType, are_documents: bool, may_round: bool
 ) -> None:
-    patterns = sorted(set(_altered_numbers(schema, None)))
+    patterns = sorted(set(_altered_numbers(schema, None, may_round)))
     for path, values in suspects(session, paths, patterns, are_documents) if patterns else ():
         for name, number, kind in _numbers_at_risk(values, schema, ""):
             if not isinstance(kind, T.DecimalType):
                 raise RunError(f"{path}: {number} in the field '{name}' does not fit the type tinyint; choose short")
+            if may_round:
+                continue
             with suppress(InvalidOperation):
                 _, digits, exponent = Decimal(str(number)).as_tuple()
                 if isinstance(exponent, int) and exponent + kind.scale < 0 and any(digits[exponent + kind.scale :]):
@@ -67,17 +69,18 @@ def refuse_altered_numbers(
                     )
 
 
-def _altered_numbers(kind: T.DataType, key: str | None) -> Iterator[str]:
+def _altered_numbers(kind: T.DataType, key: str | None, may_round: bool) -> Iterator[str]:
     """Patterns for text that may hold a number that Spark would round or wrap. Only that text is parsed."""
     start = rf'(?i)"{key}"\s*:\s*"?-?' if key and key.isascii() and key.isidentifier() else ""
     if isinstance(kind, T.StructType):
         for field in kind:
-            yield from _altered_numbers(field.dataType, field.name)
+            yield from _altered_numbers(field.dataType, field.name, may_round)
     elif isinstance(kind, T.ArrayType | T.MapType):
-        yield from _altered_numbers(kind.elementType if isinstance(kind, T.ArrayType) else kind.valueType, None)
+        inner = kind.elementType if isinstance(kind, T.ArrayType) else kind.valueType
+        yield from _altered_numbers(inner, None, may_round)
     elif isinstance(kind, T.ByteType):
         yield f"{start}(?:{WRAPPED_BYTE})"
-    elif isinstance(kind, T.DecimalType):
+    elif isinstance(kind, T.DecimalType) and not may_round:
         yield rf"{start}[0-9]+(?:\.[0-9]{{{kind.scale},}}[1-9]|[.0-9]*[eE])"
 
 
@@ -91,6 +94,6 @@ def _numbers_at_risk(value: Any, kind: T.DataType, name: str) -> Iterator[tuple[
         for field in kind:
             yield from _numbers_at_risk(value.get(field.name), field.dataType, field.name)
     elif (isinstance(kind, T.DecimalType) and isinstance(value, Decimal | str)) or (
-        kind == T.ByteType() and isinstance(value, int) and value > 127
+        kind == T.ByteType() and isinstance(value, int) and 127 < value < 256
     ):
         yield name, value, kind

@@ -42,11 +42,11 @@ def read_json(
     by_line = [path for path in files.paths if strict and True not in kinds]
     _check_lines(context.session, (path for path in by_line if _may_hide_rows(context.session, path)))
     spelled = schema and as_the_files_spell_it(context.session, files.paths, schema, are_documents=True in kinds)
-    if spelled and strict:
+    if spelled:
         own = StructType([field for field in spelled if field.name not in files.partitions])
-        for path in files.paths if own else ():
+        for path in files.paths if own and strict else ():
             refuse_wrappers(context.session, path, own, is_document=True in kinds)
-        refuse_altered_numbers(context.session, files.paths, own, are_documents=True in kinds)
+        refuse_altered_numbers(context.session, files.paths, own, are_documents=True in kinds, may_round=not strict)
     if schema and (names := left_out(context.session, files.paths, schema, are_documents=True in kinds)):
         context.warn(f"{options.path}: the schema leaves out the key {some_of(names)}")
     files = readable(context.session, files, {})
