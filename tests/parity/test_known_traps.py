@@ -251,8 +251,16 @@ def test_spark_skips_no_file_whose_only_match_is_nan_or_a_negative_zero(store):
         source = {"input": output["output"]}
     tests = [f"{column} {test}" for column in ("d", "f", "st.`in side`.x") for test in ("> 2", "= 0")]
     query = " UNION ALL ".join(f"SELECT id FROM t WHERE {each}" for each in tests)
-    succeed(pipeline({"t": source, "b": sql(query, "t") | write()}), runtime="spark")
+    own = "lake.table" if store == "iceberg" else f"{store}.`{Path(source['input']['path']).absolute()}`"
+    within = f"WITH t AS (FROM {own}) {query} UNION ALL SELECT (SELECT max(id) FROM {own} WHERE d > 2)"
+    hidden = "x._pos" if store == "iceberg" else "_metadata.file_size"
+    named = f"SELECT id FROM {own} x WHERE x.d > 2 AND {hidden} >= 0"
+    steps = {"t": source, "b": sql(query, "t") | write(), "c": sql(within) | write("c"), "d": sql(named) | write("d")}
+    lake = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": str(Path.cwd())}
+    conf = {f"spark.conf.spark.sql.catalog.lake{key}": value for key, value in lake.items() if store == "iceberg"}
+    succeed(pipeline(steps, application=conf), runtime="spark")
     assert sorted(rows()) == [(2,)] * 3 + [(3,)] * 3
+    assert (sorted(rows("c")), rows("d")) == ([(2,)] * 4 + [(3,)] * 3, [(2,)])
 
 
 def test_a_gzipped_file_keeps_its_partition_when_another_step_reads_it_alone():
@@ -264,9 +272,14 @@ def test_a_gzipped_file_keeps_its_partition_when_another_step_reads_it_alone():
 
 
 @pytest.mark.parametrize(
-    ("statistic", "cause"), [("MEDIAN(zero)", "both zeros"), ("COVAR_SAMP(x, huge)", "whose terms cancel")]
+    ("statistic", "cause"),
+    [
+        ("MEDIAN(zero)", "both zeros"),
+        *((each, "whose terms cancel") for each in ("COVAR_SAMP(x, huge)", "CORR(x, huge)", "COVAR_POP(up, bent)")),
+    ],
 )
 def test_a_statistic_that_the_order_of_the_rows_decides_is_left_to_spark(statistic, cause):
     columns = {"zero": [0.0, -0.0, 0.0], "x": [0.1, -2.0, 0.3], "huge": [1e13 + 0.01, 1e13, 1e13 + 0.03]}
+    columns |= {"up": [1.0, 2.0, 3.0], "bent": [1.0, 4.0, 1.0]}
     pq.write_table(pa.table(columns), "in.parquet")
     assert cause in run(queried(f"SELECT {statistic} AS x FROM t"), runtime="native")["error"]

@@ -49,22 +49,32 @@ def _moment(values: Sequence[Value], over: Over, node: Any) -> Value:
 def _of_pairs(values: Sequence[Value], over: Over, node: Any) -> Value:
     numbers = [_finite(value, node) for value in values]
     pair = ", ".join(numbers)
-    found = f"({over(name_of(node) or '', pair, depends_on_order=True)} + {ZERO})"
+    found, covariance = (
+        f"({over(name, pair, depends_on_order=True)} + {ZERO})" for name in (name_of(node) or "", "COVAR_POP")
+    )
+    is_pair = " AND ".join(f"{each} IS NOT NULL" for each in numbers)
+    ends = [[over(end, each, only_if=is_pair) for end in ("min", "max")] for each in numbers]
+    largest = " * ".join(f"greatest(-{least}, {most})" for least, most in ends)
+    both_vary = " AND ".join(f"{least} < {most}" for least, most in ends)
+    is_noise = f"({covariance} <> 0 OR {both_vary}) AND abs({covariance}) < {largest} * {CANCELLED}"
+    found = unless(is_noise, "a covariance whose terms cancel", found, DOUBLE)
     if name_of(node) != "CORR":
-        largest = " * ".join(over("max", f"abs({each})") for each in numbers)
-        is_noise = f"{found} <> 0 AND abs({found}) < {largest} * {CANCELLED}"
-        return Value(unless(is_noise, "a covariance whose terms cancel", found, DOUBLE), DOUBLE)
+        return Value(found, DOUBLE)
     checked = unless(f"{found} IS NULL OR isnan({found})", "the correlation of a constant", found, DOUBLE)
     return Value(f"CASE WHEN {over('regr_count', pair)} > 1 THEN {checked} END", DOUBLE)
 
 
-def in_order(value: Value, over: Over) -> str:
+def _in_order(value: Value, over: Over) -> str:
     """Without nulls, or null if that leaves none. Spark's order of 0.0 and -0.0 follows that of the rows."""
     found = f"list_sort({over('list', value.sql, only_if=f'{value.sql} IS NOT NULL')})"
     if value.type not in FLOATS:
         return found
     has_both = " <> ".join(over(end, f"signbit({value.sql})", only_if=f"{value.sql} = 0") for end in ("min", "max"))
     return unless(has_both, "a percentile of both zeros", found, T.ArrayType(value.type))
+
+
+def doubles_in_order(value: Value, over: Over, node: Any) -> str:
+    return _in_order(Value(taken_as(value, DOUBLE, node), DOUBLE), over) if is_number(value.type) else refuse(node)
 
 
 def fraction_of(given: Value, node: Any) -> str:
@@ -85,20 +95,22 @@ def _percentiles(values: Sequence[Value], over: Over, node: Any) -> Value:
         number(each.name, node) if type(each) is exp.Literal and each.is_number else refuse(node)
         for each in arguments(listed, 1, 100)
     )
-    found = [percentile([values[0], each], over, node).sql for each in fractions]
-    return Value(f"CASE WHEN {found[0]} IS NOT NULL THEN [{', '.join(found)}] END", T.ArrayType(DOUBLE))
+    found = ", ".join(_interpolated(fraction_of(each, node)) for each in fractions)
+    listing = f"CASE WHEN {{0}} IS NOT NULL THEN [{found}] END"
+    return Value(let(listing.format, doubles_in_order(values[0], over, node)), T.ArrayType(DOUBLE))
 
 
 def percentile(values: Sequence[Value], over: Over, node: Any) -> Value:
-    value = Value(taken_as(values[0], DOUBLE, node), DOUBLE) if is_number(values[0].type) else refuse(node)
+    in_order = doubles_in_order(values[0], over, node)
+    return Value(let(_interpolated(fraction_of(values[1], node)).format, in_order), DOUBLE)
 
-    def between(sorted_values: str) -> str:
-        at = f"((len({sorted_values}) - 1) * {fraction_of(values[1], node)})"
-        low, high = (f"{sorted_values}[CAST({end}({at}) AS BIGINT) + 1]" for end in ("floor", "ceil"))
-        mixed = f"(ceil({at}) - {at}) * {low} + ({at} - floor({at})) * {high}"
-        return f"CASE WHEN {low} = {high} THEN {low} ELSE {mixed} END"
 
-    return Value(let(between, in_order(value, over)), DOUBLE)
+def _interpolated(fraction: str) -> str:
+    """With {0} for the sorted values."""
+    at = f"((len({{0}}) - 1) * {fraction})"
+    low, high = (f"{{0}}[CAST({end}({at}) AS BIGINT) + 1]" for end in ("floor", "ceil"))
+    mixed = f"(ceil({at}) - {at}) * {low} + ({at} - floor({at})) * {high}"
+    return f"CASE WHEN {low} = {high} THEN {low} ELSE {mixed} END"
 
 
 @aggregating("PERCENTILE_APPROX", "APPROX_PERCENTILE", forms=["{name}({0}, {0.1|0.5|0.75})"], takes=(2, 2))
@@ -110,7 +122,7 @@ def _approximate(values: Sequence[Value], over: Over, node: Any) -> Value:
     checked = unless(f"len({{0}}) > {EXACT_SKETCH}", "an approximate percentile of so many values", picked, kind)
     if kind in FLOATS:  # Where Spark's sketch puts a NaN depends on the order of the rows.
         checked = unless("isnan({0}[-1])", "an approximate percentile with NaN", checked, kind)
-    return Value(let(checked.format, in_order(values[0], over)), kind)
+    return Value(let(checked.format, _in_order(values[0], over)), kind)
 
 
 def ignores_nulls(call: Any) -> bool:

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from envelope_engine.runtime.native.sql import statistics
 from envelope_engine.runtime.native.sql.aggregates import GROUP_FUNCTIONS
-from envelope_engine.runtime.native.sql.coercion import as_sort_key, sort_direction, taken_as
+from envelope_engine.runtime.native.sql.coercion import as_sort_key, sort_direction
 from envelope_engine.runtime.native.sql.groups import Groups
 from envelope_engine.runtime.native.sql.rules import (
     Expressions,
@@ -20,7 +20,7 @@ from envelope_engine.runtime.native.sql.rules import (
     text_literal,
     unless,
 )
-from envelope_engine.runtime.native.types import DOUBLE, STRING, is_number
+from envelope_engine.runtime.native.types import DOUBLE, STRING
 
 PERCENTILES, JOINERS = ("PERCENTILE_CONT", "PERCENTILE_DISC"), ("LISTAGG", "STRING_AGG")
 GROUP_FUNCTIONS.update(PERCENTILES, JOINERS)
@@ -50,9 +50,8 @@ def _within_group(of: Expressions, node: exp.WithinGroup) -> Value:
     value, fraction = groups.of_rows(ordered.this), groups.of_rows(*arguments(call, 1))
     if name_of(call) == "PERCENTILE_CONT":
         return statistics.percentile([value, fraction], groups.aggregate, node)
-    number = Value(taken_as(value, DOUBLE, node), DOUBLE) if is_number(value.type) else refuse(node)
     picked = f"{{0}}[greatest(1, CAST(ceil(len({{0}}) * {statistics.fraction_of(fraction, node)}) AS BIGINT))]"
-    return Value(let(picked.format, statistics.in_order(number, groups.aggregate)), DOUBLE)
+    return Value(let(picked.format, statistics.doubles_in_order(value, groups.aggregate, node)), DOUBLE)
 
 
 def _joined(groups: Groups, call: Any, order: list[exp.Ordered]) -> Value:
