@@ -15,11 +15,12 @@ import pytest
 from envelope_engine.connectors.jdbc import postgres_copy
 from envelope_engine.connectors.jdbc.postgres import connection_info
 from envelope_engine.core.errors import ConfigError
+from envelope_engine.engine.graph import used_columns
 from envelope_engine.runtime.jvm import jars
 from envelope_engine.spec.options.stores.jdbc import JdbcConnection
 from support.invalid import ONE
 from support.parity import comparable, hostile_table
-from support.pipelines import fail, loaded, pipeline, read, rows, save, sql, succeed, table, write
+from support.pipelines import derive, fail, loaded, pipeline, read, rows, save, sql, succeed, table, write
 from support.processes import envelope
 from support.stores import HISTORY, Store, records
 
@@ -52,6 +53,45 @@ def test_postgres_gives_its_rows_whole_in_many_blocks(postgres, monkeypatch, run
     postgres(f"CREATE TABLE t AS SELECT {text} AS s, n FROM generate_series(1, 5000) n")
     succeed(pipeline({"a": {"input": postgres.options(tablename="t")} | write()}), runtime=runtime)
     assert sorted(rows()) == sorted(postgres("SELECT * FROM t"))
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT sum(N * 2) FROM a", [(6,)]),
+        ("SELECT count(*) FROM a", [(2,)]),
+        ("SELECT x.s, row_number() OVER (ORDER BY n) r FROM a x JOIN a y USING (n) ORDER BY 2", [("1", 1), ("2", 2)]),
+    ],
+)
+def test_a_column_that_no_query_names_is_not_fetched(postgres, query, expected):
+    source = postgres.options(query="SELECT n, 1 / (n - 2) AS fails, n::text AS s FROM generate_series(1, 2) n")
+    succeed(pipeline({"a": {"input": source}, "b": sql(query, "a") | write()}), runtime="native")
+    assert rows() == expected
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        sql("SELECT /* all */ * FROM a", "a"),
+        sql("SELECT n, x.* EXCEPT (n) FROM a x", "a"),
+        sql("SELECT p, q FROM a AS x(p, q)", "a"),
+        sql("SELECT n, count(*) * 7 FROM a NATURAL JOIN (SELECT 1 AS n) GROUP BY n", "a"),
+        derive("passthrough", "a"),
+    ],
+)
+def test_a_column_that_is_used_without_its_name_is_fetched(postgres, reader):
+    source = postgres.options(query="SELECT 1 AS n, 7 AS other")
+    succeed(pipeline({"a": {"input": source}, "b": reader | write()}), runtime="native")
+    assert rows() == [(1, 7)]
+
+
+def test_a_column_left_unread_by_mistake_gives_no_value(postgres, monkeypatch):
+    monkeypatch.setattr(used_columns, "_words_for_columns", lambda *_: {"n"})
+    steps = {
+        "a": {"input": postgres.options(query="SELECT 1 AS n, 7 AS other")},
+        "b": sql("SELECT * FROM a", "a") | write(),
+    }
+    assert "the unread column 'other' needs Spark" in fail(pipeline(steps), runtime="native")
 
 
 @pytest.mark.timeout(60)

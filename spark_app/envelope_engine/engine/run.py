@@ -139,7 +139,7 @@ class Run:
             context = replace(context, attempt=replace(context.attempt, publish_key=cursors.publish_key))
         sinks = self._new_sinks(context, cursors.record if cursors else lambda: None)
         state = sinks.state
-        sources: Sources = OwnSources(state, cursors)
+        sources: Sources = OwnSources(state, cursors, spares_columns=True)
         if self._runtimes.choice.may_fall_back:
             self._native_sinks, sinks.handover = sinks, Handover(state)
         elif self._native_sinks:

@@ -38,6 +38,12 @@ class RowTransfer(ABC):
         """Calls `work` with a task attempt's number and its batches. Gives the results of the attempts that count."""
         return {0: work(0, self.batches(rows))}
 
+    def from_some_columns(self, schema: StructType, is_given: Sequence[bool], batches: Iterable[Any]) -> DataFrame:
+        """As `from_batches`, where those hold only some of the columns. A query that uses another one fails."""
+        if not all(is_given):
+            raise NotImplementedError("only the native runtime leaves columns unread")
+        return self.from_batches(schema, batches)
+
     def from_batches(self, schema: StructType, batches: Iterable[Any]) -> DataFrame:
         """Rows from Arrow batches, which pass through a file and not through memory."""
         file = self._files.new_folder() / "rows.parquet"

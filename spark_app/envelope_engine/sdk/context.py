@@ -73,6 +73,8 @@ class Context:
     table: Destination | None = None
     # For an output: whether anything reads `<step>_result` or `<step>_changes`.
     foresees: bool = False
+    # For an input: whether the run may use each of these columns.
+    uses_columns: Callable[[Sequence[str]], Sequence[bool]] = lambda names: [True] * len(names)
 
     @property
     def run_id(self) -> str:

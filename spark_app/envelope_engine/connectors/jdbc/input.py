@@ -56,7 +56,7 @@ class JdbcInput(Input[JdbcInputOptions]):
         if options.parameters.keys() - LIBPQ_NAMES.keys() - {"ssl", "currentSchema", "options"}:
             context.session.needs_spark("a parameter of PostgreSQL's Java driver")
         info = postgres.connection_info(options, context.storage.is_read_only)
-        rows = postgres_copy.read(context.session, info, source, bound)
+        rows = postgres_copy.read(context, info, source, bound)
         if options.partition_column:
             partition_field(rows.schema, options.partition_column)
         return rows

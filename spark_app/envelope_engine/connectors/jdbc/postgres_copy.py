@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from envelope_engine.connectors.jdbc import postgres
 from envelope_engine.core.errors import NeedsSpark
-from envelope_engine.runtime.session import Session
+from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.inputs import LowerBound
 
 AS_TEXT = re.compile(r"character varying(?:\([0-9]+\))?|uuid|jsonb?")
@@ -27,22 +28,25 @@ BLOCK_BYTES = 8 << 20
 SKIPPED_LINE = b"-\n"
 
 
-def read(session: Session, info: str, source: str, bound: LowerBound | None = None) -> DataFrame:
+def read(context: Context, info: str, source: str, bound: LowerBound | None = None) -> DataFrame:
     """`source` is what follows FROM. One statement reads it all, so the rows are of one snapshot."""
     with postgres.explained(), closing(postgres.connect(info)) as connection:
         connection.execute(SPELLINGS)
         schema = _schema_of(connection, source)
         names = [f"c{index}" for index in range(len(schema))]
+        is_used = context.uses_columns(schema.names)
+        is_used = is_used if any(is_used) else [index == 0 for index in range(len(schema))]  # To count the rows.
+        used, used_names = T.StructType(list(compress(schema, is_used))), list(compress(names, is_used))
         # Spark rounds a numeric of no stated size to its own.
         values = (
             f"{name}::{postgres.type_name(field.dataType)}" if isinstance(field.dataType, T.DecimalType) else name
-            for name, field in zip(names, schema, strict=True)
+            for name, field in zip(used_names, used, strict=True)
         )
         rows = f"(SELECT * FROM {source}) AS s({', '.join(names)})"
         statement = f"COPY (SELECT {', '.join(values)} FROM {rows}{_condition(schema, bound)}) TO STDOUT (FORMAT csv)"
         blocks = _in_blocks(postgres.copy_out(connection, statement))
         try:
-            return session.transfer.from_batches(schema, _batches(blocks, schema, names))
+            return context.session.transfer.from_some_columns(schema, is_used, _batches(blocks, used, used_names))
         except pa.ArrowInvalid as error:
             raise NeedsSpark("a value in PostgreSQL such as an infinite date") from error
 

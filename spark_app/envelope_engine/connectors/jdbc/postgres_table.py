@@ -259,7 +259,7 @@ class PostgresTable(CopyingTable):
 
     def fetch(self, source: str, schema: T.StructType) -> DataFrame:
         if self.context.session.runtime == "native":
-            return postgres_copy.read(self.context.session, self._info, source)
+            return postgres_copy.read(self.context, self._info, source)
         return spark_source.read(self.context, self.options, {"dbtable": source})
 
     def fingerprint(self) -> object:

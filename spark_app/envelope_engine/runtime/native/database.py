@@ -71,6 +71,8 @@ class Database:
         self._open: dict[duckdb.DuckDBPyConnection, bool] = {}
         self._lock, self._turn = threading.Lock(), threading.Lock()
         self._has_client = False
+        # The queries on scratch files, whose rows are as good as pinned. Each with one for the columns that it has.
+        self.settled: dict[str, str] = {}
         self._connection.create_function("java_digits", java_digits, ["DOUBLE"], "VARCHAR")
 
     def address(self, path: Location) -> str:

@@ -21,6 +21,8 @@ class NativePinning(Pinning):
 
     def pin(self, rows: DataFrame, storage_level: str = "MEMORY_AND_DISK") -> DataFrame:
         table, name = relation_of(rows), f"pinned_{new_alias()}"
+        if table.text in self.database.settled:
+            return rows
         self.database.rows(f"CREATE TABLE {name} AS {table.text}")
         return rows_of(self.database, replace(table, text=f"FROM {name}", is_costly=False, has_one_row=False))
 
