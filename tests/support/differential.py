@@ -124,13 +124,13 @@ class Generator:
 
     def case(self, entry, form, table):
         """None if no filling is accepted."""
-        kinds = list(self.leaves)
+        kinds, holes = list(self.leaves), max(3, len(set(re.findall(r"\{\d\}", form))))
         for attempt in range(300):
             if self.fitting[form] and (attempt > 4 or self.chance.random() < 0.3):
                 wanted = self.chance.choice(self.fitting[form])
             else:
                 usual = self.chance.choice(kinds)
-                wanted = [usual if self.chance.random() < 0.5 else self.chance.choice(kinds) for _ in range(3)]
+                wanted = [usual if self.chance.random() < 0.5 else self.chance.choice(kinds) for _ in range(holes)]
             text = self.fill(form, [self.operand(kind, 0.5) for kind in wanted])
             try:
                 found = rewrite(text if entry in QUERY_FORMS else f"SELECT {text} AS x FROM t", self.tables)

@@ -11,10 +11,12 @@ from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
+from duckdb.func import PythonUDFType
 
 from envelope_engine.fs.location import Location
 from envelope_engine.runtime import machine
 from envelope_engine.runtime.native.java_digits import java_digits
+from envelope_engine.runtime.native.spark_hashes import HASHES
 from envelope_engine.runtime.native.sql.repeated_sums import needs_one_thread
 from envelope_engine.runtime.native.sql.rules import CAUSE_MARK
 
@@ -74,6 +76,8 @@ class Database:
         # The queries on scratch files, whose rows are as good as pinned. Each with one for the columns that it has.
         self.settled: dict[str, str] = {}
         self._connection.create_function("java_digits", java_digits, ["DOUBLE"], "VARCHAR")
+        for name, (function, kind) in HASHES.items():
+            self._connection.create_function(name, function, None, kind, type=PythonUDFType.ARROW)
 
     def address(self, path: Location) -> str:
         """What DuckDB calls the file. An object store's comes through the driver's own client."""

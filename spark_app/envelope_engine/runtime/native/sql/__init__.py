@@ -20,7 +20,7 @@ from envelope_engine.runtime.native.types import check_types
 # Importing a module registers its rules.
 for module in (
     *("operators", "numbers", "number_functions", "logarithms", "strings", "letter_case", "regex", "urls_and_formats"),
-    *("dates", "epochs_and_zones", "time_patterns", "arrays", "lambdas", "structs_and_maps"),
+    *("dates", "epochs_and_zones", "time_patterns", "arrays", "lambdas", "structs_and_maps", "hashes"),
     *("json_paths", "json_reading", "json_writing", "statistics", "within_group", "windows", "engine_only"),
 ):
     import_module(f"{__name__}.{module}")

@@ -101,6 +101,22 @@ def _with_a_value(of: Expressions, node: Any) -> Value:
     return Value(of_known(sql, array, plain_cast(sought.sql, element_type(array, node))), kind or array.type)
 
 
+@rule("ARRAY_APPEND", "ARRAY_PREPEND", forms=["{name}({ints, k|texts, s})", "{name}(ARRAY({0}), {0})"])
+def _one_more(of: Expressions, node: Any) -> Value:
+    array, value = map(of, arguments(node, 2))
+    if element_type(array, node) != value.type or value.type == NULL:
+        refuse(node)
+    longer = "list_concat({0}, [{1}])" if name_of(node) == "ARRAY_APPEND" else "list_concat([{1}], {0})"
+    return Value(let(f"CASE WHEN {{0}} IS NOT NULL THEN {longer} END".format, array.sql, value.sql), array.type)
+
+
+@rule("ARRAY_REPEAT", forms=["ARRAY_REPEAT({0}, {0|1|3})"])
+def _repeated(of: Expressions, node: Any) -> Value:
+    given, count = arguments(node, 2)
+    array = array_of([of(given)])
+    return Value(f"repeat({array.sql}, {of.constant(count, 0, MAX_ARGUMENTS)})", array.type)
+
+
 @rule(*OF_TWO, forms=["{name}(ints, ARRAY(k, 7{|, NULL}))", "{name}(ARRAY({0}, NULL), ARRAY({1}))"])
 def _of_two(of: Expressions, node: Any) -> Value:
     one, other = map(of, arguments(node, 2))

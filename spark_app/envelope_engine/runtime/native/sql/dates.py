@@ -14,6 +14,7 @@ from envelope_engine.runtime.native.sql.rules import (
     plain_cast,
     refuse,
     rule,
+    unless,
 )
 from envelope_engine.runtime.native.types import DATE, DOUBLE, INT, LONG, STRING, TIMES, TIMESTAMP, TIMESTAMP_NTZ
 
@@ -38,6 +39,14 @@ function("LAST_DAY", [DATE], DATE, "last_day({0})")
 function("DATE_SUB", [DATE, INT], DATE, "subtract({0}, {1})")
 function("ADD_MONTHS", [DATE, INT], DATE, "add({0}, to_months({1}))")
 function("MAKE_DATE", [INT] * 3, DATE, "make_date({0}, {1}, {2})", "MAKE_DATE(2024, k, {1|29})")
+_is_a_time = "{3} BETWEEN 0 AND 23 AND {4} BETWEEN 0 AND 59 AND {5} BETWEEN 0 AND 59 AND {0} BETWEEN 1 AND 9999"
+function(
+    "MAKE_TIMESTAMP",
+    [INT] * 6,
+    TIMESTAMP,
+    unless(f"NOT ({_is_a_time})", "so unusual a time", "make_timestamp({0}, {1}, {2}, {3}, {4}, {5})", TIMESTAMP),
+    "MAKE_TIMESTAMP(2024, {k|2}, {1|29}, {0|k|23}, {0|59}, {k|0|59})",
+)
 function("DAYNAME", [DATE], STRING, "dayname({0})[:3]")
 function("MONTHNAME", [DATE], STRING, "monthname({0})[:3]")
 _months = "((year({0}) - year({1})) * 12 + month({0}) - month({1}))"

@@ -1,6 +1,5 @@
 """Times plus intervals, and sequences by a step. An interval is never a value of its own."""
 
-import re
 from typing import Any
 
 from pyspark.sql import types as T
@@ -8,13 +7,13 @@ from sqlglot import exp
 
 from envelope_engine.runtime.native.sql.arrays import of_known
 from envelope_engine.runtime.native.sql.coercion import taken_as, unify_strictly
-from envelope_engine.runtime.native.sql.dates import MONTHS, SECONDS, TIME_UNITS
+from envelope_engine.runtime.native.sql.dates import MONTHS, TIME_UNITS
+from envelope_engine.runtime.native.sql.durations import interval_literal
 from envelope_engine.runtime.native.sql.rules import (
     Expressions,
     Value,
     arguments,
     name_of,
-    only,
     plain_cast,
     refuse,
     rule,
@@ -37,25 +36,16 @@ def is_interval(node: Any) -> bool:
     return name_of(node) in MAKERS or any(type(each) is exp.Interval for each in sides)
 
 
-def _literal(interval: Any) -> tuple[str, int]:
-    """Its unit, and how many of them."""
-    only(interval if type(interval) is exp.Interval else refuse(interval), "this", "unit")
-    is_plain = type(interval.this) is exp.Literal and type(interval.unit) is exp.Var
-    unit = interval.unit.name.upper().removesuffix("S") if is_plain else ""
-    is_known = unit in ("YEAR", "MONTH", *SECONDS) and re.fullmatch("-?[0-9]{1,6}", interval.name)
-    return (unit, int(interval.name)) if is_known else refuse(interval.parent)
-
-
 def _counts(of: Expressions, interval: Any) -> tuple[dict[str, str], bool]:
     """How many of each unit, as BIGINT, and whether a date plus it is a date."""
     if units := MAKERS.get(name_of(interval) or ""):
         given = (plain_cast(taken_as(of(each), INT, interval), LONG).sql for each in arguments(interval, 1, len(units)))
         return dict(zip(units, given, strict=False)), units[0] == "YEAR"
     if type(interval) is not exp.Mul:
-        unit, count = _literal(interval)
+        unit, count = interval_literal(interval)
         return {unit: plain_cast(str(count), LONG).sql}, unit in (*MONTHS, *DAYS)
     written, factor = sorted((interval.this, interval.expression), key=lambda each: type(each) is not exp.Interval)
-    unit, count = _literal(written)
+    unit, count = interval_literal(written)
     return {unit: f"multiply({taken_as(of(factor), LONG, interval)}, {count})"}, unit in MONTHS
 
 
@@ -106,7 +96,7 @@ def _sequence(of: Expressions, node: Any) -> Value:
 
 def _steps(of: Expressions, step: Any, kind: T.DataType) -> tuple[str, str]:
     """How many may lie between {0} and {1}, and the element `e`."""
-    unit, size = _literal(step) if kind in TIMES else ("DAY", of.constant(step, 1, 2**31 - 1))
+    unit, size = interval_literal(step) if kind in TIMES else ("DAY", of.constant(step, 1, 2**31 - 1))
     if size < 1 or (kind == DATE and unit not in (*MONTHS, *DAYS)):
         refuse(step.parent)
     if unit in MONTHS:

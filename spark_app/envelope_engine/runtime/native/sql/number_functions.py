@@ -37,7 +37,20 @@ TRIED = {"TRY_ADD": "+", "TRY_SUBTRACT": "-", "TRY_MULTIPLY": "*"}
 
 function("ISNAN", [DOUBLE], BOOLEAN, "coalesce(isnan({0}), false)")
 function("SQRT", [DOUBLE], DOUBLE, f"CASE WHEN {{0}} < 0 THEN {NAN} ELSE sqrt({{0}}) END")
+function("PI", [], DOUBLE, "pi()")
 function("SIGN SIGNUM", [DOUBLE], DOUBLE, "CASE WHEN {0} = 0 OR isnan({0}) THEN {0} ELSE sign({0}) END")
+
+
+@rule("WIDTH_BUCKET", forms=["WIDTH_BUCKET({0}, {0|-2|0.5}, {1|7|100.5}, {1|3|10})"])
+def _bucket(of: Expressions, node: Any) -> Value:
+    """Between two rising constants."""
+    given, *ends, buckets = arguments(node, 4)
+    low, high = (float(end.literal) if end.literal and is_number(end.type) else refuse(node) for end in map(of, ends))
+    count, least = of.constant(buckets, 1, 10**6), double_literal(low if low < high else refuse(node))
+    inner = f"CAST(trunc({count} * ({{0}} - {least}) / {double_literal(high - low)}) AS BIGINT) + 1"
+    outer = f"WHEN {{0}} < {least} THEN 0 WHEN {{0}} >= {double_literal(high)} THEN {count + 1}"
+    sql = f"CASE WHEN isnan({{0}}) THEN NULL {outer} ELSE {inner} END"
+    return plain_cast(let(sql.format, taken_as(of(given), DOUBLE, node)), LONG)
 
 
 @rule("NANVL", forms=["NANVL({0}, {1})"])

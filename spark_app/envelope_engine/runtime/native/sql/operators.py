@@ -10,6 +10,8 @@ from sqlglot import exp
 
 from envelope_engine.runtime.native.sql.casts import NAMED_TYPES, cast, try_cast, type_named
 from envelope_engine.runtime.native.sql.coercion import comparable, sortable, unify, unify_strictly
+from envelope_engine.runtime.native.sql.dates import TIME_UNITS
+from envelope_engine.runtime.native.sql.durations import elapsed, micros_of
 from envelope_engine.runtime.native.sql.nesting import member
 from envelope_engine.runtime.native.sql.rules import (
     VARIES,
@@ -101,11 +103,15 @@ def number(text: str, node: Any) -> Value:
         "{|TRY_}CAST({0} AS {DECIMAL|DECIMAL(5)|DECIMAL(3, 3)|DECIMAL(12, 2)|DECIMAL(20, 6)|DECIMAL(38, 0)})",
         "{|TRY_}CAST({0} AS DECIMAL(38, 18))",
         "CAST({0} AS {ARRAY<STRING>|ARRAY<BIGINT>|STRUCT<x: DOUBLE, y: STRING>|VARCHAR(2)})",
+        "CAST({ts|day|DATE '2024-02-29'} - {0} AS {INT|BIGINT})",
         "{DATE '2024-02-29'|TIMESTAMP '2024-03-31 02:30:00'}",
     ],
 )
 def _cast(of: Expressions, node: exp.Cast) -> Value:
-    converted = (try_cast if node.args.get("safe") else cast)(of(node.this), type_named(node.to), node)
+    kind = type_named(node.to)
+    span = elapsed(of, node.this) if kind in (INT, LONG) and not node.args.get("safe") else None
+    value = Value(f"({span[0]} // {TIME_UNITS[span[1]]})", LONG) if span else of(node.this)
+    converted = (try_cast if node.args.get("safe") else cast)(value, kind, node)
     return Value(converted.sql, converted.type)
 
 
@@ -128,12 +134,22 @@ def subject(of: Expressions, node: Any, part: str = "this") -> Value:
         "CAST({0} AS {DATE|TIMESTAMP|STRING}) {=|<|>=} {'2024-03-31'|'2024-02-29 00:00:01'}",
         "{ROUND|FLOOR|ABS}({0}) {=|<|>=} {0|1|-1}",
         "{0} {+|*|/} {1} {=|<|>=} {0|1|0.5}",
+        "{ts|day|LAG(ts) OVER (ORDER BY id)} - {0} {=|<|>=} INTERVAL {0 SECONDS|30 MINUTES|'-1' DAY|400 DAYS|2 WEEKS}",
     ],
 )
 def _comparison(of: Expressions, node: Any) -> Value:
+    if type(node.expression) is exp.Interval:
+        micros, _ = elapsed(of, node.this) or refuse(node)
+        return Value(f"({micros} {COMPARISONS[type(node)]} {micros_of(node.expression).sql})", BOOLEAN)
     is_ordered = type(node) in (exp.LT, exp.LTE, exp.GT, exp.GTE)
     left, right = comparable(subject(of, node), subject(of, node, "expression"), node, is_ordered)
     return Value(f"({left} {COMPARISONS[type(node)]} {right})", BOOLEAN)
+
+
+@rule("EQUAL_NULL", forms=["EQUAL_NULL({0}, {1})"])
+def _equal_or_both_null(of: Expressions, node: Any) -> Value:
+    one, other = map(of, arguments(node, 2))
+    return Value(f"({' IS NOT DISTINCT FROM '.join(comparable(one, other, node))})", BOOLEAN)
 
 
 @rule(exp.Between, parts="this low high", forms=["{0} {|NOT }BETWEEN {1} AND {2}"])

@@ -9,9 +9,9 @@ from sqlglot import exp
 from envelope_engine.runtime.native.sql.aggregates import Over, aggregating
 from envelope_engine.runtime.native.sql.coercion import ZERO, as_key, as_sort_key, sortable, taken_as
 from envelope_engine.runtime.native.sql.operators import number
-from envelope_engine.runtime.native.sql.rules import Value, arguments, let, name_of, refuse, unless
+from envelope_engine.runtime.native.sql.rules import Value, arguments, let, name_of, plain_cast, refuse, unless
 from envelope_engine.runtime.native.sql.to_text import double_literal
-from envelope_engine.runtime.native.types import BOOLEAN, DOUBLE, FLOATS, INTEGERS, STRING, is_number
+from envelope_engine.runtime.native.types import BOOLEAN, DOUBLE, FLOATS, INTEGERS, NULL, STRING, is_number
 
 MOMENTS = {"STDDEV": "stddev_samp", "STD": "stddev_samp", "VARIANCE": "var_samp"}
 MOMENTS |= {name: name for name in ("STDDEV_SAMP", "STDDEV_POP", "VAR_SAMP", "VAR_POP")}
@@ -153,6 +153,16 @@ def _by_the_extreme(values: Sequence[Value], over: Over, node: Any) -> Value:
         for way in ("ASC NULLS FIRST", "DESC NULLS LAST")
     )
     return Value(unless(f"{least} IS DISTINCT FROM {most}", "an extreme that ties", least, value.type), value.type)
+
+
+@aggregating("MODE", forms=["MODE({0})", "MODE(IF(id % 9 = 0, NULL, {0}))", "MODE({k|k + 1|IF(id = 1, 0, k)})"])
+def _commonest(values: Sequence[Value], over: Over, node: Any) -> Value:
+    value = refuse(node) if values[0].type in (*FLOATS, NULL) else sortable(values[0], node)
+    counts = "map_values({0})"
+    first, from_the_end = (f"list_position({each}, list_max({counts}))" for each in (counts, f"list_reverse({counts})"))
+    ties = f"{first} + {from_the_end} <> len({counts}) + 1"
+    checked = unless(ties, "a mode that ties", f"map_keys({{0}})[{first}]", value.type)
+    return plain_cast(let(checked.format, over("histogram", value.sql)), value.type)
 
 
 @aggregating("BOOL_AND", "EVERY", "BOOL_OR", "ANY", "SOME")

@@ -35,6 +35,14 @@ function("ENDSWITH", [STRING, STRING], BOOLEAN, "ends_with({0}, {1})")
 function("CONTAINS", [STRING, STRING], BOOLEAN, "contains({0}, {1})")
 function("ASCII", [STRING], INT, "ascii({0})")
 function("INSTR", [STRING, STRING], INT, "instr({0}, {1})")
+function("SPACE", [INT], STRING, unless(f"{{0}} > {MAX_POSITION}", "so long a text", "repeat(' ', {0})", STRING))
+function(
+    "FIND_IN_SET",
+    [STRING, STRING],
+    INT,
+    "CASE WHEN {0} || {1} IS NOT NULL THEN coalesce(list_position(string_split({1}, ','), {0}), 0) END",
+    "FIND_IN_SET({0}, CONCAT('a,,', {0}, '{|,|,b}'))",
+)
 function("LOCATE", [STRING, STRING], INT, "instr({1}, {0})")
 function(
     "REPEAT", [STRING, INT], STRING, unless(f"{{1}} > {MAX_POSITION}", "so long a text", "repeat({0}, {1})", STRING)

@@ -13,6 +13,8 @@ from envelope_engine.runtime.native.sql.operators import MAX_ARGUMENTS
 from envelope_engine.runtime.native.sql.rules import Expressions, Value, arguments, name_of, refuse, rule
 from envelope_engine.runtime.native.types import BOOLEAN, DATE, NULL, STRING, sql_name
 
+MAX_MERGED = 100
+
 
 @rule(exp.Dot, forms=["STRUCT({0} AS a, {1} AS b).{a|B}", "sts[0].n"])
 def _field(of: Expressions, node: exp.Dot) -> Value:
@@ -56,6 +58,24 @@ def _has_key(of: Expressions, node: Any) -> Value:
 @rule("MAP_KEYS", "MAP_VALUES", forms=["{name}({0})"])
 def _side(of: Expressions, node: Any) -> Value:
     return keys_and_values(of(*arguments(node, 1)), node)[name_of(node) == "MAP_VALUES"]
+
+
+@rule("MAP_ENTRIES", forms=["MAP_ENTRIES({0})"])
+def _entries(of: Expressions, node: Any) -> Value:
+    pairs = of(*arguments(node, 1))
+    keys, values = (element_type(side, node) for side in keys_and_values(pairs, node))
+    entry = T.StructType([T.StructField("key", keys), T.StructField("value", values)])
+    return Value(f"map_entries({pairs.sql})", T.ArrayType(entry))
+
+
+@rule("MAP_CONCAT", forms=["MAP_CONCAT({0}, {1})", "MAP_CONCAT(MAP('{a|b|z}', {0}), MAP('b', {0}))"])
+def _merged(of: Expressions, node: Any) -> Value:
+    """Both refuse a key that is repeated."""
+    maps = list(map(of, arguments(node, 2, MAX_MERGED)))
+    if len({each.type for each in maps}) > 1 or not isinstance(maps[0].type, T.MapType):
+        refuse(node)
+    entries = ", ".join(f"map_entries({{{index}}})" for index in range(len(maps)))
+    return Value(of_known(f"map_from_entries(list_concat({entries}))", *maps), maps[0].type)
 
 
 @rule(

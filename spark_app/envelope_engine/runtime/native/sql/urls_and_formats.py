@@ -5,6 +5,7 @@ from typing import Any
 
 from pyspark.sql import types as T
 
+from envelope_engine.runtime.native.sql.numbers import unscaled
 from envelope_engine.runtime.native.sql.operators import MAX_ARGUMENTS
 from envelope_engine.runtime.native.sql.patterns import portable
 from envelope_engine.runtime.native.sql.rules import (
@@ -17,7 +18,7 @@ from envelope_engine.runtime.native.sql.rules import (
     text_literal,
     unless,
 )
-from envelope_engine.runtime.native.types import INTEGERS, STRING
+from envelope_engine.runtime.native.types import DOUBLE, INTEGERS, STRING, decimal_of, is_exact
 
 LABEL = "[A-Za-z0-9]+(?:-+[A-Za-z0-9]+)*"
 LETTER = r"[\w.!~*'():@&=+$,;/-]|%[0-9A-Fa-f]{2}"
@@ -34,6 +35,7 @@ URL_PARTS = {
     "REF": "#(.*)",
 }
 URL_STARTS = "'{https://Example.com|http://a-b.example.com:80/p/|/p?|/?k=1&q=|ftp://x/?q=#|//|http://1.2/|}'"
+MAX_PLACES = 8
 DIRECTIVE = re.compile("%(%|s|d|0[1-9][0-9]?d)")
 
 
@@ -95,3 +97,24 @@ def _filled(of: Expressions, node: Any) -> Value:
 
     parts = (printed(piece) if index % 2 else text_literal(piece) for index, piece in enumerate(pieces))
     return Value(f"({' || '.join(parts)})", STRING)
+
+
+@rule("FORMAT_NUMBER", forms=["FORMAT_NUMBER({0}, {0|1|2|4})", "FORMAT_NUMBER({0} {/ 8|* 0.125|* 1000.5}, {0|1|2})"])
+def _with_thousands(of: Expressions, node: Any) -> Value:
+    """Java rounds a half to the even digit, and keeps the sign of what becomes zero."""
+    given, digits = arguments(node, 2)
+    value, places = of(given), of.constant(digits, 0, MAX_PLACES)
+    if value.type == DOUBLE:
+        # Java starts from the shortest digits, and misjudges a half that has only zeros before it.
+        is_odd = f"NOT abs({{0}}) < 1e{14 - places} OR abs({{0}}) * 1e{places} BETWEEN 0.49 AND 0.51"
+        written = f"format('{{{{:,.{places}f}}}}', abs({{0}}))"
+        signed = f"CASE WHEN signbit({{0}}) THEN '-' ELSE '' END || {written}"
+        return Value(let(unless(is_odd, "the format of such a double", signed, STRING).format, value.sql), STRING)
+    kind = decimal_of(value.type) if is_exact(value.type) else refuse(node)
+    dropped, size = 10 ** max(0, kind.scale - places), 10**places
+    is_odd = f"abs({{0}}) // {dropped} % 2"
+    rounded = f"(abs({{0}}) * 2 + {dropped} - 1 + {is_odd}) // {2 * dropped}" if dropped > 1 else "abs({0})"
+    kept = f"CAST({rounded} * {10 ** max(0, places - kind.scale)} AS BIGINT)"
+    fraction = f" || '.' || lpad(CAST({kept} % {size} AS STRING), {places}, '0')" * bool(places)
+    sql = f"CASE WHEN {{0}} < 0 THEN '-' ELSE '' END || format('{{{{:,}}}}', {kept} // {size}){fraction}"
+    return Value(let(sql.format, unscaled(value)), STRING)
