@@ -63,6 +63,15 @@ def test_a_target_that_watches_only_runs_counts_no_checks(smtp):
     assert subjects(smtp) == ["the run failed", "recovered"]
 
 
+@pytest.mark.parametrize("watched", [[], ["low"]])
+def test_a_target_hears_of_a_run_that_another_check_blocks(smtp, watched):
+    checks = [check("low", "LESS_THAN", "m", 9), check("gate", "EQUAL_TO", "m", 1) | {"blocking": True}]
+    for value in (2, 3, 1):
+        alerting(value, checks, checkList=watched)
+    assert [subject.partition(";")[0] for subject in subjects(smtp)] == ["the run was blocked", "recovered"]
+    assert "gate" in smtp.messages()[0].get_body(["plain"]).get_content()
+
+
 def test_the_same_failure_is_repeated_after_the_interval(smtp, monkeypatch):
     start, sent = alerts.now(), []
     for minutes in (0, 89, 91):

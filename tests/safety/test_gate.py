@@ -80,7 +80,7 @@ def test_mail_tells_of_checks_that_never_ran_and_of_an_empty_input(mailpit, monk
     Path("in.csv").write_text("n\n")
     fail(*documents, code=3)
     subjects = sorted(message["Subject"].partition(": ")[2] for message in mailpit.messages())
-    assert subjects == ["1 of 6 checks failed, 5 not judged: there", "the run failed"]
+    assert subjects == ["1 of 6 checks failed, 5 not judged: there", "the run was blocked"]
 
 
 def freshness(hours_old, day=None, **spec):

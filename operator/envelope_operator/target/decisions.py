@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from envelope_engine.alerts.policy import failing_checks
+from envelope_engine.alerts.policy import failing_checks, has_stopped
 from envelope_engine.alerts.results import watched_checks
 from envelope_engine.core.report import RunReport
 from envelope_engine.spec.model.targets import Target
@@ -86,13 +86,13 @@ def result_of(report: RunReport, target: Target, earlier: Result | None) -> Resu
     is_of_runs = target.spec.type == "SYSTEM" and not target.spec.check_list
     ends_a_failure = earlier and earlier.status == "Failure" and not earlier.failed_checks
     has_worked = report.status != "Blocked" and (is_of_runs or ends_a_failure)
-    if not (watched_checks(report, target.spec) or report.has_stopped or has_worked):
+    if not (watched_checks(report, target.spec) or has_stopped(report, target.spec) or has_worked):
         return earlier
     failed = [name[:200] for name in failing_checks(report, target.spec)[:100]]
     return Result(
         pipeline=target.pipeline,
         run=report.run_id,
-        status="Failure" if failed or report.has_stopped else "Success",
+        status="Failure" if failed or has_stopped(report, target.spec) else "Success",
         failed_checks=failed,
         time=timestamp(report.finished_at or report.started_at),
     )

@@ -31,9 +31,16 @@ def failing_checks(report: RunReport, target: TargetSpec) -> list[str]:
     return [name for name, result in watched_checks(report, target).items() if result.failed]
 
 
+def has_stopped(report: RunReport, target: TargetSpec) -> bool:
+    """Whether the run failed or was blocked, for a cause that none of the target's checks tells."""
+    is_told = any(check.blocks for check in watched_checks(report, target).values())
+    is_its_concern = target.type == "SYSTEM" or not any(check.blocks for check in report.checks.values())
+    return report.status == "Failed" or (report.status == "Blocked" and is_its_concern and not is_told)
+
+
 def fingerprint(report: RunReport, target: TargetSpec) -> str:
     """A run that failed counts too, since its checks may never have been judged."""
-    failing, stopped = sorted(failing_checks(report, target)), report.has_stopped
+    failing, stopped = sorted(failing_checks(report, target)), has_stopped(report, target)
     return hashlib.sha256(repr((failing, stopped)).encode()).hexdigest()[:16] if failing or stopped else ""
 
 

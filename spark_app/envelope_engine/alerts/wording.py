@@ -45,7 +45,7 @@ class Wording:
         elif failing:
             summary = f"{len(failing)} of {len(watched)} checks failed{rest}: {', '.join(failing)}"
         else:
-            summary = "the run failed"
+            summary = "the run was blocked" if report.status == "Blocked" else "the run failed"
         paragraphs = [f"... and {len(failing) - MAX_LISTED} more."] * (len(failing) > MAX_LISTED)
         date = f", for {report.date}" if report.date else ""
         paragraphs.append(f"Run {report.run_id}{date}: {_outcome(report, bool(failing))}")

@@ -154,12 +154,6 @@ class RunReport(StoredModel):
     warnings: list[str] = []
     events: list[ReportedEvent] = []
 
-    @property
-    def has_stopped(self) -> bool:
-        """Whether the run failed or was blocked, for a cause that no check's result tells."""
-        is_told = any(check.blocks for check in self.checks.values())
-        return self.status == "Failed" or (self.status == "Blocked" and not is_told)
-
     def finish(self, exit_code: int, error: str | None = None, step: str | None = None) -> None:
         self.status = "Succeeded" if exit_code == SUCCEEDED else "Blocked" if exit_code == BLOCKED else "Failed"
         self.exit_code, self.error, self.failed_step, self.finished_at = exit_code, error, step, now()
