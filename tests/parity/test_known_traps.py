@@ -283,3 +283,12 @@ def test_a_statistic_that_the_order_of_the_rows_decides_is_left_to_spark(statist
     columns |= {"up": [1.0, 2.0, 3.0], "bent": [1.0, 4.0, 1.0]}
     pq.write_table(pa.table(columns), "in.parquet")
     assert cause in run(queried(f"SELECT {statistic} AS x FROM t"), runtime="native")["error"]
+
+
+@pytest.mark.parametrize("place", ["value", "footer"])
+def test_a_decimal_that_disagrees_with_its_type_is_left_to_spark(place):
+    wide = pa.array([15_000_000 if place == "value" else 1], pa.decimal128(12, 2))
+    pq.write_table(pa.table({"m": wide.view(pa.decimal128(9, 2))}), "in.parquet")
+    if place == "footer":  # The first of the two scales.
+        Path("in.parquet").write_bytes(Path("in.parquet").read_bytes().replace(b"\x15\4\x15\x12", b"\x15\6\x15\x12", 1))
+    assert "seems damaged" in run(queried("SELECT m FROM t"), runtime="native")["error"]

@@ -8,6 +8,7 @@ import csv
 import io
 import json
 import random
+import re
 import shutil
 import sys
 import tempfile
@@ -218,6 +219,7 @@ class Writers:
 
 
 WRITERS = ["pyarrow", "pyarrow", "pandas", "duckdb", "delta_rs", "spark_sql", "csv", "csv", "dialect", "json"]
+TOO_LONG_A_DECIMAL = "precision cannot be greater|cannot be represented as Decimal"
 
 
 def outcome(session, case):
@@ -266,8 +268,9 @@ def compare(count, seed, folder):
         spark.spark.conf.set("spark.sql.shuffle.partitions", "1")
         writers = Writers(random.Random(seed), spark)
         cases = [writers.case(number, folder / str(number)) for number in range(count)]
+        small = cases[: count // 2]
         with closing(native_session()) as session:
-            natively = [outcome(session, case) for case in cases[: count // 2]]
+            natively = [outcome(session, case) for case in small]
             with mock.patch.object(damage, "DECODED_TWICE_BYTES", 0):  # As large files are read.
                 natively += [outcome(session, case) for case in cases[count // 2 :]]
         for case, native in zip(cases, natively, strict=True):
@@ -278,9 +281,9 @@ def compare(count, seed, folder):
             elif native == (expected := on_spark(spark, case)):
                 findings.outcomes[f"{kind}, equal"] += 1
                 findings.proven.add(case.writer)
-            elif case.is_damaged and isinstance(expected, str) and native == on_spark(spark, before_the_damage(case)):
-                findings.outcomes["damaged, unharmed, refused by Spark alone"] += 1
-            elif case.is_damaged and "precision cannot be greater" in expected:
+            elif case.is_damaged and native == on_spark(spark, before_the_damage(case)):
+                findings.outcomes["damaged, unharmed, refused or misread by Spark alone"] += 1
+            elif case.is_damaged and case not in small and re.search(TOO_LONG_A_DECIMAL, str(expected)):
                 findings.outcomes["damaged into a decimal that its type cannot hold"] += 1
             else:
                 findings.outcomes["different"] += 1

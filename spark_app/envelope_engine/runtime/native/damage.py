@@ -73,6 +73,15 @@ def chunks_of(database: Database, paths: Sequence[Location]) -> dict[Location, l
     return {path: by_address[database.address(path)] for path in paths}
 
 
+def check_decimal_types(database: Database, footers: Mapping[Location, Any]) -> None:
+    """A footer states a decimal's size twice. Arrow goes by one of them, and DuckDB by the other."""
+    paths = [path for path, footer in footers.items() if any(leaf.precision > 0 for leaf in footer.schema)]
+    stated = "format('DecimalType(scale={}, precision={})', coalesce(scale, 0), precision)"
+    differs = f"logical_type LIKE 'Decimal%' AND logical_type <> {stated}"
+    if paths and database.rows(f"SELECT 1 FROM parquet_schema({listed(database, paths)}) WHERE {differs} LIMIT 1"):
+        raise NeedsSpark("a Parquet file whose footer seems damaged")
+
+
 def rows_in(chunks: Sequence[Chunk]) -> int:
     return sum({chunk.group: chunk.group_rows for chunk in chunks}.values())
 
@@ -118,6 +127,7 @@ def _decodes(path: Location, footer: Any) -> bool:
             batches = pq.ParquetFile(file, metadata=footer, pre_buffer=False, buffer_size=BUFFER_BYTES).iter_batches(
                 BATCH_ROWS
             )
-            return bool(sum(batch.num_rows for batch in batches) == footer.num_rows)
+            # Validating finds a decimal that its type cannot hold.
+            return bool(sum(batch.validate(full=True) or batch.num_rows for batch in batches) == footer.num_rows)
     except (pa.ArrowException, OSError, UnicodeError):
         return False

@@ -13,7 +13,7 @@ from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.fs.location import Location
 from envelope_engine.fs.parallel import in_parallel
 from envelope_engine.runtime.file_access import FieldIds
-from envelope_engine.runtime.native.damage import Chunk, check_parquet, chunks_of, rows_in
+from envelope_engine.runtime.native.damage import Chunk, check_decimal_types, check_parquet, chunks_of, rows_in
 from envelope_engine.runtime.native.database import Database, QueryFailed
 from envelope_engine.runtime.native.files import FILE, listed, naming_files
 from envelope_engine.runtime.native.sql.casts import FARTHEST_MICROS, timestamp_at
@@ -124,6 +124,7 @@ def _by_columns(
         footers = dict(zip(paths, in_parallel(lambda path: path.parquet_footer(), paths), strict=True))
         columns = {path: _columns_of(footer) for path, footer in footers.items()}
         check_parquet(footers, chunks := chunks_of(database, paths))
+        check_decimal_types(database, footers)
     except (pa.ArrowException, OSError, UnicodeError, QueryFailed):
         raise NeedsSpark("a file that does not look like Parquet") from None
     found: Groups = defaultdict(dict)
