@@ -14,7 +14,7 @@ from envelope_engine.core.errors import NeedsSpark
 from envelope_engine.runtime.native.sql import engine_only, listing
 from envelope_engine.runtime.native.sql.letter_case import NEW_LETTERS
 from envelope_engine.runtime.native.sql.rules import RULES
-from support import differential, query_shapes
+from support import beside_a_null, differential, query_shapes
 from support.parity import arrow_of, comparable, file_set, hostile_table, native_session, spark_session
 from support.pipelines import ROOT
 from support.soak import short_and_long
@@ -225,6 +225,15 @@ def test_generated_cases_agree_and_reach_every_entry(tmp_path):
     in_queries = {key for key in RULES if not str(key).startswith(engine_only.PREFIX)}
     assert {*in_queries, *differential.QUERY_FORMS} - found.proven == {exp.Identifier, "GROUPING", "GROUPING_ID"}
     assert found.outcomes["left to Spark"] < found.outcomes.total() / 20, "\n".join(found.fallbacks)
+
+
+@pytest.mark.spark
+@pytest.mark.soak
+@pytest.mark.timeout(900)
+def test_a_null_hides_no_failure_of_another_operand(tmp_path):
+    found = beside_a_null.compare(tmp_path)
+    assert not found.differences, "\n".join(found.differences)
+    assert found.outcomes["equal"] > 50
 
 
 @pytest.mark.spark

@@ -145,10 +145,11 @@ def comparable(one: Value, other: Value, node: Any, is_ordered: bool = False) ->
 def function(names: str, takes: Sequence[T.DataType], gives: T.DataType, sql: str, *forms: str) -> None:
     """The rule of a function with one signature. In `sql`, {0} is its first argument. `forms` add to the plain one."""
     holes = [f"{{{index}}}" for index in range(len(takes))]
-    repeats = any(sql.count(hole) > 1 for hole in holes)
+    # As in `reordered`, each operand must be computed in its turn.
+    needs_let = any(sql.count(hole) > 1 for hole in holes) or sorted(holes, key=sql.find) != holes
 
     @rule(*names.split(), forms=[f"{{name}}({', '.join(holes)})", *forms])
     def rewrite(of: Expressions, node: Any) -> Value:
         given = zip(arguments(node, len(takes)), takes, strict=True)
         operands = [taken_as(of(each), kind, node) for each, kind in given]
-        return plain_cast(let(sql.format, *operands) if repeats else sql.format(*operands), gives)
+        return plain_cast(let(sql.format, *operands) if needs_let else sql.format(*operands), gives)

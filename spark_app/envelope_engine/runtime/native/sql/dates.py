@@ -13,6 +13,7 @@ from envelope_engine.runtime.native.sql.rules import (
     name_of,
     plain_cast,
     refuse,
+    reordered,
     rule,
     unless,
 )
@@ -88,7 +89,11 @@ def _unit_of(node: Any) -> str:
     "DATE_ADD",
     "DATEADD",
     "TIMESTAMPADD",
-    forms=["{DATE_ADD|DATEADD}({0}, {1})", "{name}({YEAR|QUARTER|MONTH|WEEK|DAY|HOUR|SECOND}, {1|-13|400}, {0})"],
+    forms=[
+        "{DATE_ADD|DATEADD}({0}, {1})",
+        "{name}({YEAR|QUARTER|MONTH|WEEK|DAY|HOUR|SECOND}, {1|-13|400}, {0})",
+        "{name}({MONTH|HOUR}, {1} % 500, {0})",
+    ],
 )
 def _added(of: Expressions, node: Any) -> Value:
     *_, one, other = arguments(node, 3 if name_of(node) == "TIMESTAMPADD" else 2, 3)
@@ -96,12 +101,12 @@ def _added(of: Expressions, node: Any) -> Value:
         return Value(f"add({taken_as(of(one), DATE, node)}, {taken_as(of(other), INT, node)})", DATE)
     count, moment, unit = taken_as(of(one), LONG, node), of(other), _unit_of(node)
     step = (
-        f"to_months(CAST({count} * {MONTHS[unit]} AS INT))"
+        f"to_months(CAST({{0}} * {MONTHS[unit]} AS INT))"
         if unit in MONTHS
-        else f"to_microseconds({count} * {TIME_UNITS[unit]})"
+        else f"to_microseconds({{0}} * {TIME_UNITS[unit]})"
     )
     return Value(
-        f"add({taken_as(moment, TIMESTAMP, node)}, {step})",
+        reordered(f"add({{1}}, {step})", count, taken_as(moment, TIMESTAMP, node)),
         TIMESTAMP_NTZ if moment.type == TIMESTAMP_NTZ else TIMESTAMP,
     )
 
@@ -118,7 +123,7 @@ def _between(of: Expressions, node: Any) -> Value:
         return plain_cast(" - ".join(taken_as(of(each), DATE, node) for each in (one, other)), INT)
     unit, (start, end) = _unit_of(node), (taken_as(of(each), TIMESTAMP, node) for each in (one, other))
     if unit in TIME_UNITS:
-        return plain_cast(f"(epoch_us({end}) - epoch_us({start})) // {TIME_UNITS[unit]}", LONG)
+        return plain_cast(reordered(f"(epoch_us({{1}}) - epoch_us({{0}})) // {TIME_UNITS[unit]}", start, end), LONG)
 
     def months(first: str, last: str) -> str:
         """As Java counts them: a last day counts only once its time has come."""

@@ -138,7 +138,11 @@ def divided(values: list[Value], node: Any) -> Value:
         result = _adjusted(one.precision - one.scale + other.scale + scale, scale)
         if factor := _reciprocal(values[1], result.scale - one.scale, MAX_PRECISION - 1 - one.precision):
             return plain_cast(_decimal_arithmetic([cast(values[0], one, node), factor], "*", node).sql, result)
-        return quotient(cast(values[0], one, node), cast(values[1], other, node), result, node)
+
+        def body(divisor: str, dividend: str) -> str:
+            return quotient(Value(dividend, one), Value(divisor, other), result, node).sql
+
+        return Value(let(body, cast(values[1], other, node).sql, cast(values[0], one, node).sql), result)
     values = unify(values, node)
     if values[0].type not in (*FLOATS, *INTEGERS):
         refuse(node)

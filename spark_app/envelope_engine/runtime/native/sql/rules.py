@@ -83,6 +83,11 @@ def let(body: Callable[..., str], *operands: str) -> str:
     return f"invoke(lambda {', '.join(names)}: {body(*names)}, {', '.join(operands)})"
 
 
+def reordered(sql: str, first: str, second: str) -> str:
+    """For `sql` that has {1} before {0}. After a null DuckDB may skip the rest, and with it a failure of Spark's."""
+    return sql.format(first, second) if SIMPLE.fullmatch(first) else let(sql.format, first, second)
+
+
 @dataclass(frozen=True)
 class Expressions:
     """Rewrites the expressions of one clause."""

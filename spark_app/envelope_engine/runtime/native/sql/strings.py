@@ -35,7 +35,6 @@ function("ENDSWITH", [STRING, STRING], BOOLEAN, "ends_with({0}, {1})")
 function("CONTAINS", [STRING, STRING], BOOLEAN, "contains({0}, {1})")
 function("ASCII", [STRING], INT, "ascii({0})")
 function("INSTR", [STRING, STRING], INT, "instr({0}, {1})")
-function("SPACE", [INT], STRING, unless(f"{{0}} > {MAX_POSITION}", "so long a text", "repeat(' ', {0})", STRING))
 function(
     "FIND_IN_SET",
     [STRING, STRING],
