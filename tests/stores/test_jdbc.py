@@ -20,7 +20,7 @@ from envelope_engine.runtime.jvm import jars
 from envelope_engine.spec.options.stores.jdbc import JdbcConnection
 from support.invalid import ONE
 from support.parity import comparable, hostile_table
-from support.pipelines import derive, fail, loaded, pipeline, read, rows, save, sql, succeed, table, write
+from support.pipelines import derive, fail, loaded, metric, pipeline, read, rows, save, sql, succeed, table, write
 from support.processes import envelope
 from support.stores import HISTORY, Store, records
 
@@ -83,6 +83,12 @@ def test_a_column_that_is_used_without_its_name_is_fetched(postgres, reader):
     source = postgres.options(query="SELECT 1 AS n, 7 AS other")
     succeed(pipeline({"a": {"input": source}, "b": reader | write()}), runtime="native")
     assert rows() == [(1, 7)]
+
+
+def test_a_column_that_only_a_metric_uses_is_fetched(postgres):
+    steps = {"a": {"input": postgres.options(query="SELECT 1 AS n, 7 AS other")}, "b": sql("SELECT n FROM a", "a")}
+    quality = {"metrics": [metric("m", "MAX_NUMBER", "a", "other")]}
+    assert succeed(pipeline(steps, quality=quality), runtime="native")["metrics"] == {"m": 7}
 
 
 def test_a_column_left_unread_by_mistake_gives_no_value(postgres, monkeypatch):

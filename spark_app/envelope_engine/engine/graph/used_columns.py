@@ -37,9 +37,8 @@ def _words_for_columns(pipeline: Pipeline, name: str) -> set[str] | None:
             continue
         if not query or "${" in (text := (query.literal or "").lower()):
             return None
-        if any(
-            UNNAMED.search(NO_USE.sub("0", each)) or renaming.search(each) for each in (text, COMMENT.sub(" ", text))
-        ):
+        readings = (text, COMMENT.sub(" ", text))  # What looks like a comment may lie in a string.
+        if any(UNNAMED.search(NO_USE.sub("0", each)) or renaming.search(each) for each in readings):
             return None
         words.update(WORD.findall(text))
     return words
