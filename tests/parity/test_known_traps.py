@@ -285,6 +285,15 @@ def test_a_statistic_that_the_order_of_the_rows_decides_is_left_to_spark(statist
     assert cause in run(queried(f"SELECT {statistic} AS x FROM t"), runtime="native")["error"]
 
 
+@pytest.mark.parametrize("cast", ["CAST", "TRY_CAST"])
+def test_a_decimal_that_a_double_rounds_to_a_whole_number_is_left_to_spark(cast):
+    query = f"SELECT {cast}(CAST('{{}}' AS DECIMAL(38, 18)) AS INT) AS n"
+    natively(pipeline({"a": sql(query.format("-1.999999999")) | write()}))
+    assert rows() == [(-1,)]
+    near = pipeline({"a": sql(query.format("-1.99999999999999997")) | write()})
+    assert "so near a whole number" in run(near, runtime="native")["error"]
+
+
 @pytest.mark.parametrize("place", ["value", "footer"])
 def test_a_decimal_that_disagrees_with_its_type_is_left_to_spark(place):
     wide = pa.array([15_000_000 if place == "value" else 1], pa.decimal128(12, 2))

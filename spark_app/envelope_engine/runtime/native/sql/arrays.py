@@ -70,6 +70,8 @@ def _size(of: Expressions, node: Any) -> Value:
 
 def element(array: Value, index: Value, function: str, node: Any) -> Value:
     """As that function, or `[]`, picks it."""
+    if index.type == NULL:
+        refuse(node)
     kind, position = (
         element_type(array, node),
         Value(taken_as(index, INT, node) if "ELEMENT" in function else as_position(index, node), INT),

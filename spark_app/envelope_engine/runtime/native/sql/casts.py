@@ -95,7 +95,7 @@ def try_cast(value: Value, to: T.DataType, node: Any) -> Value:
     if source == STRING and to not in (STRING, BINARY) and not is_nested(to):
         return parsed(value, to, or_null=True)
     if is_exact(source) and is_exact(to) and source != to:
-        whole = f"trunc({value.sql})" if to in INTEGERS and is_decimal(source) else value.sql
+        whole = _whole_part(value, to) if to in INTEGERS and is_decimal(source) else value.sql
         return Value(f"TRY_CAST({whole} AS {sql_name(to)})", to)
     return cast(value, to, node)
 
@@ -145,7 +145,22 @@ def _between_numbers(value: Value, to: T.DataType, node: Any) -> Value:
     if source in FLOATS and isinstance(to, T.DecimalType):
         return _double_as_decimal(cast(value, DOUBLE, node), to) if to.scale <= 8 else refuse(node)
     # DuckDB would round.
-    return plain_cast(f"trunc({value.sql})" if to in INTEGERS and source not in INTEGERS else value.sql, to)
+    return plain_cast(_whole_part(value, to) if to in INTEGERS and source not in INTEGERS else value.sql, to)
+
+
+def _whole_part(number: Value, to: T.DataType) -> str:
+    """Spark takes some decimals to an INT by way of a double, which may round up to the next whole number."""
+    kind = number.type
+    if to == LONG or not isinstance(kind, T.DecimalType) or kind.precision <= DOUBLE_DIGITS or kind.scale < 6:
+        return f"trunc({number.sql})"
+
+    def checked(each: str) -> str:
+        is_near = f"abs(CAST({each} AS DOUBLE) - CAST(trunc({each}) AS DOUBLE)) > 1 - 1e-6"
+        rounds = f"trunc({_as_double(Value(each, kind)).sql}) <> CAST(trunc({each}) AS DOUBLE)"
+        whole = T.DecimalType(kind.precision, 0)
+        return unless(f"{is_near} AND {rounds}", "a decimal so near a whole number", f"trunc({each})", whole)
+
+    return let(checked, number.sql)
 
 
 def _as_double(number: Value) -> Value:
