@@ -9,7 +9,7 @@ from support.invalid import ONE
 from support.pipelines import events_of, fail, pipeline, read, rows, sql, succeed, write
 
 # What only Spark computes.
-ONLY_SPARK = "hash(0) * 0"
+ONLY_SPARK = "int(sin(0))"
 
 
 def read_back(*dependencies):
