@@ -162,4 +162,5 @@ def test_a_server_that_never_answers_is_waited_for_once(cloud, proxy, monkeypatc
     for _ in range(3):
         with pytest.raises(OSError, match=r"at http://127\.0\.0\.1.* cannot be reached: no answer within 1 seconds"):
             path.exists()
-    assert sum("prefix=" in path for _, path, _ in proxy.requests) == 1
+    # On a slow machine, making the client alone outlasts the wait.
+    assert eventually(lambda: sum("prefix=" in path for _, path, _ in proxy.requests)) == 1
