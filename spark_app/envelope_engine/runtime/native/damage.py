@@ -127,7 +127,10 @@ def _decodes(path: Location, footer: Any) -> bool:
             batches = pq.ParquetFile(file, metadata=footer, pre_buffer=False, buffer_size=BUFFER_BYTES).iter_batches(
                 BATCH_ROWS
             )
-            # Validating finds a decimal that its type cannot hold.
-            return bool(sum(batch.validate(full=True) or batch.num_rows for batch in batches) == footer.num_rows)
+            rows = 0
+            for batch in batches:
+                batch.validate(full=True)  # It finds a decimal that its type cannot hold.
+                rows += batch.num_rows
+            return bool(rows == footer.num_rows)
     except (pa.ArrowException, OSError, UnicodeError):
         return False

@@ -26,8 +26,7 @@ def micros_of(interval: Any) -> Value:
 
 def elapsed(of: Expressions, node: Any) -> tuple[str, str] | None:
     """If the node is one time minus another: its microseconds, and the least unit of Spark's interval."""
-    while type(node) is exp.Paren:
-        node = node.this
+    node = node.unnest()
     # Any other difference is rewritten once more, which nesting would multiply.
     if type(node) is not exp.Sub or any(
         each.find(exp.Sub, exp.Interval, exp.Query) for each in node.iter_expressions()

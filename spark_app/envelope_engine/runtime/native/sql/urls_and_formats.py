@@ -106,10 +106,10 @@ def _with_thousands(of: Expressions, node: Any) -> Value:
     value, places = of(given), of.constant(digits, 0, MAX_PLACES)
     if value.type == DOUBLE:
         # Java starts from the shortest digits, and misjudges a half that has only zeros before it.
-        is_odd = f"NOT abs({{0}}) < 1e{14 - places} OR abs({{0}}) * 1e{places} BETWEEN 0.49 AND 0.51"
+        is_unusual = f"NOT abs({{0}}) < 1e{14 - places} OR abs({{0}}) * 1e{places} BETWEEN 0.49 AND 0.51"
         written = f"format('{{{{:,.{places}f}}}}', abs({{0}}))"
         signed = f"CASE WHEN signbit({{0}}) THEN '-' ELSE '' END || {written}"
-        return Value(let(unless(is_odd, "the format of such a double", signed, STRING).format, value.sql), STRING)
+        return Value(let(unless(is_unusual, "the format of such a double", signed, STRING).format, value.sql), STRING)
     kind = decimal_of(value.type) if is_exact(value.type) else refuse(node)
     dropped, size = 10 ** max(0, kind.scale - places), 10**places
     is_odd = f"abs({{0}}) // {dropped} % 2"
