@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Any
+from urllib.parse import urlencode, urlsplit
 
 import urllib3
 from kubernetes import client, config
@@ -37,6 +38,9 @@ class Api:
         configuration.connection_pool_maxsize = connections
         configuration.retries = 0
         self._client = client.ApiClient(configuration)
+        # The client would look for this pool again at each request, and walk the whole body.
+        self._pool = self._client.rest_client.pool_manager.connection_from_url(configuration.host)
+        self._root = urlsplit(configuration.host).path.rstrip("/")
         self._timeout = timeout
         # Called when a right is lacking in a namespace. It says whether to try again.
         self.claim_rights: Callable[[str], bool] = lambda _: False
@@ -153,17 +157,12 @@ class Api:
     ) -> Any:
         scope = f"namespaces/{namespace}/" if namespace else ""
         path = f"/{'apis' if kind.group else 'api'}/{kind.api_version}/{scope}{kind.plural}/{name}".rstrip("/")
-        headers = {"Accept": "application/json, */*", "Content-Type": content_type}
-        parameters = [*query.items(), *(() if body is None or method == "DELETE" else WRITING.items())]
-        # The client's own treatment of a body walks all of it, slowly.
-        verb, url, headers, *_ = self._client.param_serialize(
-            method, path, None, parameters, headers, auth_settings=["BearerToken"]
-        )
+        headers = {"Accept": "application/json, */*", "Content-Type": content_type} | self._client.default_headers
+        headers |= {each["key"]: each["value"] for each in self._client.configuration.auth_settings().values()}
+        url = f"{self._root}{path}?{urlencode(query if body is None or method == 'DELETE' else query | WRITING)}"
         content, is_watch = None if body is None else json.dumps(body), "watch" in query
         timeout = self._timeout + WATCH_SECONDS * is_watch
         try:
-            return self._client.rest_client.pool_manager.request(
-                verb, url, content, headers=headers, timeout=timeout, preload_content=not is_watch
-            )
+            return self._pool.urlopen(method, url, content, headers, timeout=timeout, preload_content=not is_watch)
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(0, f"the API server cannot be reached: {error}") from None

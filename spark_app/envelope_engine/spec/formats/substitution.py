@@ -130,6 +130,9 @@ class Substitution:
         for_the_query = sql_parameters(tree)
 
         def change(at: str, text: str) -> str:
+            if "${" not in text:
+                return text
+
             def lookup(name: str) -> str | None:
                 if name in loop_parameters or (name in for_the_query and at.endswith("query.literal")):
                     return None
