@@ -237,6 +237,12 @@ def test_a_line_break_in_the_first_row_of_a_spreadsheets_csv(runtime, header):
     assert [tuple(row.values()) for row in table().to_pylist()][-2:] == [("b", "c"), ("d", None)]
 
 
+def lake(store):
+    """For Iceberg, the settings of a catalog in the working directory."""
+    keys = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": str(Path.cwd())}
+    return {f"spark.conf.spark.sql.catalog.lake{key}": value for key, value in keys.items() if store == "iceberg"}
+
+
 @pytest.mark.spark
 @pytest.mark.parametrize("store", ["parquet", "delta", pytest.param("iceberg", marks=pytest.mark.soak)])
 def test_spark_skips_no_file_whose_only_match_is_nan_or_a_negative_zero(store):
@@ -256,11 +262,34 @@ def test_spark_skips_no_file_whose_only_match_is_nan_or_a_negative_zero(store):
     hidden = "x._pos" if store == "iceberg" else "_metadata.file_size"
     named = f"SELECT id FROM {own} x WHERE x.d > 2 AND {hidden} >= 0"
     steps = {"t": source, "b": sql(query, "t") | write(), "c": sql(within) | write("c"), "d": sql(named) | write("d")}
-    lake = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": str(Path.cwd())}
-    conf = {f"spark.conf.spark.sql.catalog.lake{key}": value for key, value in lake.items() if store == "iceberg"}
-    succeed(pipeline(steps, application=conf), runtime="spark")
+    succeed(pipeline(steps, application=lake(store)), runtime="spark")
     assert sorted(rows()) == [(2,)] * 3 + [(3,)] * 3
     assert (sorted(rows("c")), rows("d")) == ([(2,)] * 4 + [(3,)] * 3, [(2,)])
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("store", ["parquet", "delta", "iceberg"])
+@pytest.mark.spark_cases(1)
+def test_a_command_misses_no_nan_and_no_negative_zero(store):
+    pq.write_table(pa.table({"id": [1, 2, 3], "d": [1.0, math.nan, -0.0], "plain": [0.0, 1.0, 2.0]}), "in.parquet")
+    source = read("in.parquet")
+    if store != "parquet":
+        output = {"planner": {"type": "append"}, "output": {"type": store, "path": "table"}}
+        succeed(pipeline({"a": source | output}))
+        source = {"input": output["output"]}
+    table = "lake.table" if store == "iceberg" else f"{store}.`{Path(source['input']['path']).absolute()}`"
+
+    def copying(condition):
+        command = f"INSERT OVERWRITE DIRECTORY '{Path('out').absolute()}' USING parquet SELECT id FROM {table}"
+        steps = {"t": source, "a": sql(f"{command} WHERE {condition}", "t") | {"print.data.enabled": True}}
+        return pipeline(steps, application=lake(store))
+
+    if store == "iceberg":
+        for condition in ("d > 2", "d = 0"):
+            assert "'d' holds NaN or -0.0" in fail(copying(condition))
+    for condition, expected in [("plain > 1", 3)] if store == "iceberg" else [("d > 2", 2), ("d = 0", 3)]:
+        succeed(copying(condition))
+        assert rows() == [(expected,)]
 
 
 def test_a_gzipped_file_keeps_its_partition_when_another_step_reads_it_alone():
@@ -294,10 +323,20 @@ def test_a_decimal_that_a_double_rounds_to_a_whole_number_is_left_to_spark(cast)
     assert "so near a whole number" in run(near, runtime="native")["error"]
 
 
-@pytest.mark.parametrize("place", ["value", "footer"])
-def test_a_decimal_that_disagrees_with_its_type_is_left_to_spark(place):
-    wide = pa.array([15_000_000 if place == "value" else 1], pa.decimal128(12, 2))
-    pq.write_table(pa.table({"m": wide.view(pa.decimal128(9, 2))}), "in.parquet")
+@pytest.mark.parametrize("place", ["value", "nested value", "value with no bounds", "footer"])
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_decimal_that_disagrees_with_its_type_is_left_to_spark(monkeypatch, place, is_large):
+    def save(number):
+        values = pa.array([number, 2], pa.decimal128(12, 2)).view(pa.decimal128(9, 2))
+        table = pa.table({"m": pa.ListArray.from_arrays([0, 2], values) if "nested" in place else values})
+        pq.write_table(table, "in.parquet", write_statistics="no bounds" not in place)
+
+    if is_large:
+        monkeypatch.setattr(damage, "DECODED_TWICE_BYTES", 0)
+    save(1)
+    natively(queried("SELECT m FROM t"))
     if place == "footer":  # The first of the two scales.
         Path("in.parquet").write_bytes(Path("in.parquet").read_bytes().replace(b"\x15\4\x15\x12", b"\x15\6\x15\x12", 1))
+    else:
+        save(15_000_000)
     assert "seems damaged" in run(queried("SELECT m FROM t"), runtime="native")["error"]

@@ -1,5 +1,6 @@
 """`overwrite` with `where`."""
 
+import math
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -68,6 +69,11 @@ def test_a_database_picks_the_rows_that_spark_would(request, name, condition, le
 )
 def test_what_a_database_might_judge_otherwise_is_refused(request, condition, cause):
     assert cause in Store(request, "sqlite native").attempt(within(condition), sales((1, 1)))["error"]
+
+
+def test_a_float_marks_no_slice(delta):
+    delta.apply("append", [{"x": 1.0}, {"x": math.nan}])
+    assert "planner.where: 'x' is a double" in delta.attempt(within("x > 2"), [{"x": 3.0}])["error"]
 
 
 def test_a_parameter_stays_text(delta):

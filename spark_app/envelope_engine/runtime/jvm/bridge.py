@@ -10,7 +10,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from envelope_engine.runtime.jvm import jars, java_sources
-from envelope_engine.runtime.jvm.pushdown import query_without_float_pushdown
+from envelope_engine.runtime.jvm.plans import plan_of, rows_of
+from envelope_engine.runtime.jvm.pushdown import query_without_float_pushdown, settings_for_command
 
 
 class Jvm:
@@ -20,12 +21,9 @@ class Jvm:
 
     def __init__(self, spark: SparkSession, settings: Mapping[str, str], on_class_path: Collection[Path]) -> None:
         self.spark, self._settings, self._on_class_path = spark, settings, on_class_path
-        self._configure(spark)
-
-    def _configure(self, spark: SparkSession) -> SparkSession:
-        for key, value in self._settings.items():
+        self._commanding = threading.Lock()
+        for key, value in settings.items():
             spark.conf.set(key, value)
-        return spark
 
     @property
     def session(self) -> Any:
@@ -74,12 +72,20 @@ class Jvm:
             for key, old in before.items():
                 self.spark.conf.unset(key) if old is None else self.spark.conf.set(key, old)
 
+    def sql(self, query: str) -> DataFrame:
+        from envelope_engine.spec.formats.queries import only_reads  # The parser is slow to import.
+
+        if only_reads(query):
+            return query_without_float_pushdown(self.spark.sql(query))
+        # These settings change no other step's rows. The lock keeps one command from restoring another's.
+        with self._commanding, self.settings(settings_for_command(self.spark, query)):
+            return query_without_float_pushdown(self.spark.sql(query))
+
     def sql_without_steps(self, query: str) -> DataFrame:
         """A query on the catalog's tables, which no step's name hides."""
         apart = SparkSession(self.spark.sparkContext, self.session.newSession())
-        return query_without_float_pushdown(self.adopt(self._configure(apart).sql(query)))
+        return self.adopt(Jvm(apart, self._settings, self._on_class_path).sql(query))
 
     def adopt(self, rows: DataFrame) -> DataFrame:
         """Rows of another session, such as a micro-batch, in this one."""
-        datasets = self.java_class("org.apache.spark.sql.classic.Dataset")
-        return DataFrame(datasets.ofRows(self.session, rows._jdf.queryExecution().commandExecuted()), self.spark)
+        return rows_of(self.spark, plan_of(rows))

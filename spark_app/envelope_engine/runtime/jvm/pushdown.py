@@ -1,15 +1,23 @@
 """Keeping filters on floats away from files' statistics, which leave NaN out and tell -0.0 from 0.0."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql.types import DataType, DoubleType, FloatType, StructType
 
+from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
 from envelope_engine.runtime.expressions import F
+from envelope_engine.runtime.jvm.plans import each_of, plan_of, rows_of, tables_in, tables_named
 
-TABLES = ("LogicalRelation", "DataSourceV2Relation", "HiveTableRelation")
+SKIPPING_BY_STATISTICS = (
+    "spark.sql.parquet.filterPushdown",
+    "spark.sql.orc.filterPushdown",
+    "spark.databricks.delta.stats.skipping",
+)
+CONDITION = re.compile(r"(?i)\b(where|on|having)\b")
 
 
 def without_float_pushdown(rows: DataFrame) -> DataFrame:
@@ -30,20 +38,15 @@ def without_float_pushdown(rows: DataFrame) -> DataFrame:
 
 def query_without_float_pushdown(rows: DataFrame) -> DataFrame:
     """For the tables that a query names itself. Each gives way to its rows, under the same columns' ids."""
-    # A command has run by now, and this plan holds only its result.
-    spark, plan = rows.sparkSession, rows._jdf.queryExecution().commandExecuted()
+    spark, plan = rows.sparkSession, plan_of(rows)
     java: Any = spark._jvm
-
-    def rows_of(plan: Any) -> DataFrame:
-        return DataFrame(java.org.apache.spark.sql.classic.Dataset.ofRows(spark._jsparkSession, plan), spark)
-
-    tables = [each for each in _tables(plan) if _has_floats(rows_of(each).schema)]
+    tables = [each for each in tables_in(plan) if _has_floats(rows_of(spark, each).schema)]
     if not tables:
         return rows
     catalyst, replacements = java.org.apache.spark.sql.catalyst, java.scala.collection.mutable.HashMap()
     for table in tables:
         anew = table.newInstance()
-        apart = rows_of(anew).toDF(*(f"c{each}" for each in range(anew.output().size())))
+        apart = rows_of(spark, anew).toDF(*(f"c{each}" for each in range(anew.output().size())))
         guarded = without_float_pushdown(apart)._jdf.queryExecution().analyzed()
         columns = [
             catalyst.expressions.Alias(
@@ -54,31 +57,39 @@ def query_without_float_pushdown(rows: DataFrame) -> DataFrame:
                 java.scala.Some(old.metadata()),
                 java.PythonUtils.toSeq([]),
             )
-            for old, new in zip(_each(table.output()), _each(guarded.output()), strict=True)
+            for old, new in zip(each_of(table.output()), each_of(guarded.output()), strict=True)
         ]
         replacements.put(table, catalyst.plans.logical.Project(java.PythonUtils.toSeq(columns), guarded))
-    return rows_of(plan.transformUpWithSubqueries(replacements))
+    return rows_of(spark, plan.transformUpWithSubqueries(replacements))
 
 
-def _tables(plan: Any) -> Iterator[Any]:
-    """A step is a temporary view, and its input has seen to its own files."""
-    kind = plan.nodeName()
-    if kind in TABLES:
-        yield plan
-    elif not (kind == "View" and plan.isTempView()):
-        for below in _each(plan.children().concat(plan.subqueries())):
-            yield from _tables(below)
-
-
-def _each(sequence: Any) -> Iterator[Any]:
-    return map(sequence.apply, range(sequence.size()))
+def settings_for_command(spark: SparkSession, command: str) -> dict[str, str]:
+    """A command's tables cannot give way to their rows, so their statistics are switched off. Iceberg's cannot be."""
+    tables = [each for each in tables_named(spark, command) if _has_floats(rows_of(spark, each).schema)]
+    for table in tables if CONDITION.search(command) else ():
+        if table.nodeName() == "DataSourceV2Relation" and ".iceberg." in table.table().getClass().getName():
+            rows = without_float_pushdown(rows_of(spark, table))
+            for path in _float_paths(rows.schema):
+                value = F.col(".".join(map(quoted, path)))
+                is_named = re.search(rf"(?i)(?<!\w){re.escape(path[-1])}(?!\w)", command)
+                if is_named and not rows.where(value.cast("string").isin("NaN", "-0.0")).isEmpty():
+                    raise RunError(
+                        f"the column '{'.'.join(path)}' holds NaN or -0.0, which a command's condition may miss in "
+                        f"{table.name()}; read the table with an input or a query, and change it with a planner"
+                    )
+    return dict.fromkeys(SKIPPING_BY_STATISTICS if tables else (), "false")
 
 
 def _has_floats(kind: DataType) -> bool:
+    return any(True for _ in _float_paths(kind))
+
+
+def _float_paths(kind: DataType) -> Iterator[tuple[str, ...]]:
     """Filters on arrays and maps are never pushed down."""
     if isinstance(kind, StructType):
-        return any(_has_floats(each.dataType) for each in kind)
-    return isinstance(kind, FloatType | DoubleType)
+        yield from ((each.name, *path) for each in kind for path in _float_paths(each.dataType))
+    elif isinstance(kind, FloatType | DoubleType):
+        yield ()
 
 
 def _times_one(value: Column, kind: DataType) -> Column:

@@ -103,11 +103,18 @@ def check_parquet(footers: Mapping[Location, Any], chunks: Mapping[Location, Seq
                 for chunk, leaf in zip(own, cycle(leaves))
                 if not leaf.max_repetition_level
             )
-            or not (_decodes(path, footer) if is_decoded else _has_whole_pages(path, own))
+            or not (is_decoded or _has_whole_pages(path, own))
+            or not _decodes(path, footer, None if is_decoded else _unbounded_decimals(own, leaves))
         ):
             raise NeedsSpark(f"the Parquet file {path.name}, which seems damaged")
 
     in_parallel(check, footers)
+
+
+def _unbounded_decimals(chunks: Sequence[Chunk], leaves: Sequence[Any]) -> list[str]:
+    """DuckDB gives no bound that the type cannot hold."""
+    unbounded = (leaf for chunk, leaf in zip(chunks, cycle(leaves)) if None in (chunk.least, chunk.most))
+    return list({leaf.path for leaf in unbounded if leaf.precision > 0})
 
 
 def _has_whole_pages(path: Location, chunks: Sequence[Chunk]) -> bool:
@@ -121,14 +128,14 @@ def _has_whole_pages(path: Location, chunks: Sequence[Chunk]) -> bool:
         return all(pages_add_up(reader, chunk.start, chunk.size, chunk.values) for chunk in chunks)
 
 
-def _decodes(path: Location, footer: Any) -> bool:
+def _decodes(path: Location, footer: Any, columns: list[str] | None) -> bool:
+    """None stands for all columns."""
+    if columns == []:
+        return True
     try:
         with path.open_bytes() as file:
-            batches = pq.ParquetFile(file, metadata=footer, pre_buffer=False, buffer_size=BUFFER_BYTES).iter_batches(
-                BATCH_ROWS
-            )
-            rows = 0
-            for batch in batches:
+            opened, rows = pq.ParquetFile(file, metadata=footer, pre_buffer=False, buffer_size=BUFFER_BYTES), 0
+            for batch in opened.iter_batches(BATCH_ROWS, columns=columns):
                 batch.validate(full=True)  # It finds a decimal that its type cannot hold.
                 rows += batch.num_rows
             return bool(rows == footer.num_rows)

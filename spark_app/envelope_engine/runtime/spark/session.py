@@ -17,7 +17,6 @@ from envelope_engine.core.quoting import quoted
 from envelope_engine.fs.storage import Storage
 from envelope_engine.runtime.jvm import jars
 from envelope_engine.runtime.jvm.bridge import Jvm
-from envelope_engine.runtime.jvm.pushdown import query_without_float_pushdown
 from envelope_engine.runtime.jvm.setup import SparkSetup
 from envelope_engine.runtime.session import Session
 from envelope_engine.runtime.spark import errors, launching, object_stores
@@ -124,7 +123,7 @@ class JvmSession(Session):
         pass
 
     def sql(self, query: str) -> DataFrame:
-        return query_without_float_pushdown(self.spark.sql(self.allowed(query)))
+        return self._jvm.sql(self.allowed(query))
 
     def register(self, name: str, rows: DataFrame) -> None:
         rows.createOrReplaceTempView(quoted(name))
