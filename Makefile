@@ -22,7 +22,7 @@ test-hadoop: $(READY)  ## Against a real KDC, HDFS, Kudu, HBase and ZooKeeper
 
 test-mariadb: $(READY)  ## The tests of MySQL against MariaDB, whose server must be installed
 	$(BIN)/python tests/support/tools.py
-	TEST_MARIADB=1 $(BIN)/pytest -k mysql -m "not hadoop"
+	TEST_MARIADB=1 $(BIN)/pytest -k mysql -m "not hadoop and not e2e"
 
 e2e: $(READY)  ## Both images and the chart on a real node, as root
 	$(BIN)/python tests/support/tools.py
