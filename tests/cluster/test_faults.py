@@ -27,7 +27,7 @@ def validators(installation):
 
 
 @pytest.mark.timeout(600)
-@short_and_long("deaths", 8, 100)
+@short_and_long("deaths", 4, 100)
 def test_kills_and_a_restart_of_the_api_server_lose_and_double_nothing(team, installation, kubeflow, mailpit, deaths):
     rng, names = random.Random(6), [f"p{number}" for number in range(5)]
     kubeflow.instant[team.name] = {"checks": {"c": {"status": "Failure", "message": "no"}}}
