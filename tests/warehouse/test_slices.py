@@ -72,8 +72,14 @@ def test_what_a_database_might_judge_otherwise_is_refused(request, condition, ca
 
 
 def test_a_float_marks_no_slice(delta):
-    delta.apply("append", [{"x": 1.0}, {"x": math.nan}])
-    assert "planner.where: 'x' is a double" in delta.attempt(within("x > 2"), [{"x": 3.0}])["error"]
+    def row(x, n):
+        return {"x": x, "part": {"x": x, "n": n}}
+
+    delta.apply("append", [row(1.0, 1), row(math.nan, 2)])
+    for name in ("x", "part.X"):
+        assert f"planner.where: '{name}' is a double" in delta.attempt(within(f"{name} > 2"), [row(3.0, 2)])["error"]
+    delta.apply(within("part.n = 2"), [row(3.0, 2)])
+    assert delta.rows("x") == [(1.0,), (3.0,)]
 
 
 def test_a_parameter_stays_text(delta):

@@ -1,7 +1,9 @@
 """Users' SQL conditions on one row, such as `delete.when`."""
 
+from functools import reduce
+
 from pyspark.sql import DataFrame
-from pyspark.sql.types import BooleanType
+from pyspark.sql.types import BooleanType, DataType, NullType, StructType
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.runtime.expressions import F
@@ -16,6 +18,18 @@ def columns_of(rows: DataFrame, condition: str) -> list[str]:
     from envelope_engine.spec.formats.queries import columns_in, parse_condition  # The parser is slow to import.
 
     return list(dict.fromkeys(find_names(rows, columns_in(parse_condition(condition)))))
+
+
+def types_in(rows: DataFrame, condition: str) -> dict[str, DataType]:
+    """Of the columns and nested fields that it names."""
+    from envelope_engine.spec.formats.queries import parse_condition, paths_in
+
+    def field_of(kind: DataType, name: str) -> DataType:
+        fields = kind.fields if isinstance(kind, StructType) else []
+        return next((each.dataType for each in fields if each.name.lower() == name.lower()), NullType())
+
+    whole: DataType = rows.schema
+    return {".".join(path): reduce(field_of, path, whole) for path in paths_in(parse_condition(condition))}
 
 
 def marked(context: Context, rows: DataFrame, condition: str) -> DataFrame:

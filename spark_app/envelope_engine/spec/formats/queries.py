@@ -79,4 +79,8 @@ def parse_condition(text: str) -> exp.Expr:
 
 def columns_in(condition: exp.Expr) -> list[str]:
     """Of a nested field, the column that holds it."""
-    return list(dict.fromkeys(column.parts[0].name for column in condition.find_all(exp.Column, bfs=False)))
+    return list(dict.fromkeys(path[0] for path in paths_in(condition)))
+
+
+def paths_in(condition: exp.Expr) -> list[list[str]]:
+    return [[part.name for part in column.parts] for column in condition.find_all(exp.Column, bfs=False)]
