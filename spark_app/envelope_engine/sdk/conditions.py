@@ -7,7 +7,7 @@ from pyspark.sql.types import BooleanType, DataType, NullType, StructType
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.runtime.expressions import F
-from envelope_engine.sdk.columns import column, find_names
+from envelope_engine.sdk.columns import column, find_field, find_names
 from envelope_engine.sdk.context import Context
 from envelope_engine.sdk.receipts import digest
 
@@ -25,8 +25,7 @@ def types_in(rows: DataFrame, condition: str) -> dict[str, DataType]:
     from envelope_engine.spec.formats.queries import parse_condition, paths_in
 
     def field_of(kind: DataType, name: str) -> DataType:
-        fields = kind.fields if isinstance(kind, StructType) else []
-        return next((each.dataType for each in fields if each.name.lower() == name.lower()), NullType())
+        return find_field(kind, name).dataType if isinstance(kind, StructType) else NullType()
 
     whole: DataType = rows.schema
     return {".".join(path): reduce(field_of, path, whole) for path in paths_in(parse_condition(condition))}

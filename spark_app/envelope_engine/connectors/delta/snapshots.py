@@ -18,6 +18,7 @@ from pyspark.sql.types import BooleanType, DateType, IntegralType, StringType, S
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
 from envelope_engine.fs.location import Location
+from envelope_engine.runtime.jvm.plans import each_of
 from envelope_engine.runtime.jvm.pushdown import without_float_pushdown
 from envelope_engine.runtime.session import Session
 from envelope_engine.sdk.data_files import partition_of
@@ -70,7 +71,7 @@ class _InHdfs(TableVersion):
         self.folder, self._latest, self.version = folder, latest, latest.version() if version is None else version
         self.schema = StructType.fromJson(json.loads(latest.schema().json()))
         columns = latest.metadata().partitionColumns()
-        self.partition_columns = [columns.apply(index) for index in range(columns.size())]
+        self.partition_columns = list(each_of(columns))
 
     def has_published(self, writer: str, batch: int) -> bool:
         latest = self._latest.transactions().get(app_id(writer))

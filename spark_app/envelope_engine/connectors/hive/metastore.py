@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import qualified
+from envelope_engine.runtime.jvm.plans import each_of
 from envelope_engine.sdk.context import Context
 from envelope_engine.spec.options.values import any_path
 
@@ -39,7 +40,7 @@ class HiveTable:
     @property
     def partition_columns(self) -> list[str]:
         names = self.details.partitionColumnNames()
-        return [names.apply(index) for index in range(names.size())]
+        return list(each_of(names))
 
     def has_partition_elsewhere(self) -> bool:
         """Whether any partition lies outside the folder that its values name."""
@@ -47,8 +48,8 @@ class HiveTable:
             self._identifier, self.context.session.jvm.java_class("scala.Option").empty()
         )
         return any(
-            not path_of(partitions.apply(index).location()).startswith(f"{self.location}/{self.partition_columns[0]}=")
-            for index in range(partitions.size())
+            not path_of(each.location()).startswith(f"{self.location}/{self.partition_columns[0]}=")
+            for each in each_of(partitions)
         )
 
 
