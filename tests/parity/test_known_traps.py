@@ -243,21 +243,28 @@ def lake(store):
     return {f"spark.conf.spark.sql.catalog.lake{key}": value for key, value in keys.items() if store == "iceberg"}
 
 
+def floats_in(store):
+    """An input of a table with NaN in its second row and -0.0 in its third, and the table's name in SQL."""
+    values, path = [1.0, math.nan, -0.0], str(Path("in.parquet" if store == "parquet" else "table").absolute())
+    nested = pa.array([{"in side": {"x": each}} for each in values])
+    columns = {"id": [1, 2, 3], "d": values, "f": pa.array(values, pa.float32()), "st": nested}
+    pq.write_table(pa.table(columns | {"plain": [0.0, 1.0, 2.0]}), "in.parquet")
+    source = read(path, store) if store == "parquet" else {"input": {"type": store, "path": path}}
+    if store == "orc":
+        with closing(spark_session()) as session:
+            session.spark.read.parquet(str(Path("in.parquet").absolute())).write.orc(path)
+        source = sql(f"FROM orc.`{path}`")
+    elif store != "parquet":
+        succeed(pipeline({"a": read("in.parquet") | {"planner": {"type": "append"}, "output": source["input"]}}))
+    return source, "lake.table" if store == "iceberg" else f"{store}.`{path}`"
+
+
 @pytest.mark.spark
 @pytest.mark.parametrize("store", ["parquet", "delta", pytest.param("iceberg", marks=pytest.mark.soak)])
 def test_spark_skips_no_file_whose_only_match_is_nan_or_a_negative_zero(store):
-    values = [1.0, math.nan, -0.0]
-    nested = pa.array([{"in side": {"x": each}} for each in values])
-    columns = {"id": [1, 2, 3], "d": values, "f": pa.array(values, pa.float32()), "st": nested}
-    pq.write_table(pa.table(columns), "in.parquet")
-    source = read("in.parquet")
-    if store != "parquet":
-        output = {"planner": {"type": "append"}, "output": {"type": store, "path": "table"}}
-        succeed(pipeline({"a": source | output}))
-        source = {"input": output["output"]}
+    source, own = floats_in(store)
     tests = [f"{column} {test}" for column in ("d", "f", "st.`in side`.x") for test in ("> 2", "= 0")]
     query = " UNION ALL ".join(f"SELECT id FROM t WHERE {each}" for each in tests)
-    own = "lake.table" if store == "iceberg" else f"{store}.`{Path(source['input']['path']).absolute()}`"
     within = f"WITH t AS (FROM {own}) {query} UNION ALL SELECT (SELECT max(id) FROM {own} WHERE d > 2)"
     hidden = "x._pos" if store == "iceberg" else "_metadata.file_size"
     named = f"SELECT id FROM {own} x WHERE x.d > 2 AND {hidden} >= 0"
@@ -268,28 +275,43 @@ def test_spark_skips_no_file_whose_only_match_is_nan_or_a_negative_zero(store):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("store", ["parquet", "delta", "iceberg"])
+@pytest.mark.parametrize("store", ["parquet", "orc", "delta", "iceberg"])
 @pytest.mark.spark_cases(1)
 def test_a_command_misses_no_nan_and_no_negative_zero(store):
-    pq.write_table(pa.table({"id": [1, 2, 3], "d": [1.0, math.nan, -0.0], "plain": [0.0, 1.0, 2.0]}), "in.parquet")
-    source = read("in.parquet")
-    if store != "parquet":
-        output = {"planner": {"type": "append"}, "output": {"type": store, "path": "table"}}
-        succeed(pipeline({"a": source | output}))
-        source = {"input": output["output"]}
-    table = "lake.table" if store == "iceberg" else f"{store}.`{Path(source['input']['path']).absolute()}`"
+    source, table = floats_in(store)
 
-    def copying(condition):
-        command = f"INSERT OVERWRITE DIRECTORY '{Path('out').absolute()}' USING parquet SELECT id FROM {table}"
-        steps = {"t": source, "a": sql(f"{command} WHERE {condition}", "t") | {"print.data.enabled": True}}
+    def copying(select, view="SELECT 1"):
+        command = f"INSERT OVERWRITE DIRECTORY '{Path('out').absolute()}' USING parquet SELECT id FROM {select}"
+        steps = {"t": source, "define": sql(f"CREATE TEMPORARY VIEW v AS {view}", "t")}
+        steps["a"] = sql(command, "t", "define") | {"print.data.enabled": True}
         return pipeline(steps, application=lake(store))
 
-    if store == "iceberg":
-        for condition in ("d > 2", "d = 0"):
-            assert "'d' holds NaN or -0.0" in fail(copying(condition))
-    for condition, expected in [("plain > 1", 3)] if store == "iceberg" else [("d > 2", 2), ("d = 0", 3)]:
-        succeed(copying(condition))
+    at_risk = [
+        (copying(f"{table} WHERE d > 2"), 2),
+        (copying(f"{table} WHERE d = 0"), 3),
+        (copying("v", f"SELECT id FROM {table} WHERE d > 2"), 2),
+        (copying("v WHERE e > 2", f"SELECT id, d AS e FROM {table}"), 2),
+    ]
+    safe = [(copying(f"{table} WHERE plain > 1"), 3), (copying("t WHERE d > 2"), 2)]
+    for document, _ in at_risk if store == "iceberg" else ():
+        assert "'d' holds NaN or -0.0" in fail(document)
+    for document, expected in safe if store == "iceberg" else at_risk:
+        succeed(document)
         assert rows() == [(expected,)]
+
+
+@pytest.mark.spark
+def test_neither_a_cache_nor_a_temporary_view_hides_nan():
+    source, table = floats_in("parquet")
+    views = {
+        "by_text": f"AS SELECT * FROM {table}",
+        "by_format": f"USING parquet OPTIONS (path '{source['input']['path']}')",
+    }
+    steps = {f"define_{name}": sql(f"CREATE TEMPORARY VIEW {name} {text}") for name, text in views.items()}
+    steps |= {"t": source, "cache": sql("CACHE TABLE cached AS SELECT * FROM t", "t")}
+    query = " UNION ALL ".join(f"SELECT '{name}' AS way, id FROM {name} WHERE d > 2" for name in (*views, "cached"))
+    succeed(pipeline(steps | {"b": sql(query, *steps) | write()}))
+    assert sorted(rows()) == [("by_format", 2), ("by_text", 2), ("cached", 2)]
 
 
 def test_a_gzipped_file_keeps_its_partition_when_another_step_reads_it_alone():

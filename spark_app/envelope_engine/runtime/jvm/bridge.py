@@ -9,6 +9,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
+from envelope_engine.core.quoting import quoted
 from envelope_engine.runtime.jvm import jars, java_sources
 from envelope_engine.runtime.jvm.plans import plan_of, rows_of
 from envelope_engine.runtime.jvm.pushdown import query_without_float_pushdown, settings_for_command
@@ -22,6 +23,7 @@ class Jvm:
     def __init__(self, spark: SparkSession, settings: Mapping[str, str], on_class_path: Collection[Path]) -> None:
         self.spark, self._settings, self._on_class_path = spark, settings, on_class_path
         self._commanding = threading.Lock()
+        self._steps: set[str] = set()
         for key, value in settings.items():
             spark.conf.set(key, value)
 
@@ -72,14 +74,18 @@ class Jvm:
             for key, old in before.items():
                 self.spark.conf.unset(key) if old is None else self.spark.conf.set(key, old)
 
+    def register(self, step: str, rows: DataFrame) -> None:
+        rows.createOrReplaceTempView(quoted(step))
+        self._steps.add(step.lower())
+
     def sql(self, query: str) -> DataFrame:
         from envelope_engine.spec.formats.queries import only_reads  # The parser is slow to import.
 
         if only_reads(query):
-            return query_without_float_pushdown(self.spark.sql(query))
+            return query_without_float_pushdown(self.spark.sql(query), self._steps)
         # These settings change no other step's rows. The lock keeps one command from restoring another's.
-        with self._commanding, self.settings(settings_for_command(self.spark, query)):
-            return query_without_float_pushdown(self.spark.sql(query))
+        with self._commanding, self.settings(settings_for_command(self.spark, query, self._steps)):
+            return query_without_float_pushdown(self.spark.sql(query), self._steps)
 
     def sql_without_steps(self, query: str) -> DataFrame:
         """A query on the catalog's tables, which no step's name hides."""

@@ -1,6 +1,6 @@
 """Spark's logical plans."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -20,25 +20,31 @@ def plan_of(rows: DataFrame) -> Any:
     return rows._jdf.queryExecution().commandExecuted()
 
 
-def tables_in(plan: Any) -> Iterator[Any]:
-    """Not those of a step, which is a temporary view."""
+def tables_in(plan: Any, steps: Container[str]) -> Iterator[Any]:
+    """Not those behind the views of these steps, whose names are in lower case."""
     kind = plan.nodeName()
     if kind in TABLES:
         yield plan
-    elif not (kind == "View" and plan.isTempView()):
+    elif not (kind == "View" and plan.isTempView() and plan.desc().identifier().table().lower() in steps):
         for below in each_of(plan.children().concat(plan.subqueries())):
-            yield from tables_in(below)
+            yield from tables_in(below, steps)
 
 
-def tables_named(spark: SparkSession, command: str) -> Iterator[Any]:
-    """Found one by one, since Spark runs some commands while it analyses them."""
+def sources_of(spark: SparkSession, command: str) -> Iterator[Any]:
+    """The tables and views that it reads, found one by one, since Spark runs some commands while it analyses them."""
     pending = [spark._jsparkSession.sessionState().sqlParser().parsePlan(command)]
     while pending:
         plan = pending.pop()
-        pending += each_of(plan.children().concat(plan.innerChildren()))
-        if plan.nodeName() == "UnresolvedRelation":
+        if (kind := plan.nodeName()) == "UnresolvedRelation":
             with suppress(AnalysisException):  # A name that a WITH gives, or one that Spark will refuse.
-                yield from tables_in(plan_of(rows_of(spark, plan)))
+                yield plan_of(rows_of(spark, plan))
+        elif not kind.startswith("CreateView"):
+            pending += each_of(plan.children().concat(plan.innerChildren()))
+
+
+def is_a_table(source: Any) -> bool:
+    """And not a view."""
+    return is_a_table(source.child()) if source.nodeName() == "SubqueryAlias" else source.nodeName() in TABLES
 
 
 def each_of(sequence: Any) -> Iterator[Any]:

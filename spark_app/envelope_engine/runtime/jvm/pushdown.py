@@ -1,7 +1,7 @@
 """Keeping filters on floats away from files' statistics, which leave NaN out and tell -0.0 from 0.0."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -10,7 +10,7 @@ from pyspark.sql.types import DataType, DoubleType, FloatType, StructType
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
 from envelope_engine.runtime.expressions import F
-from envelope_engine.runtime.jvm.plans import each_of, plan_of, rows_of, tables_in, tables_named
+from envelope_engine.runtime.jvm.plans import each_of, is_a_table, plan_of, rows_of, sources_of, tables_in
 
 SKIPPING_BY_STATISTICS = (
     "spark.sql.parquet.filterPushdown",
@@ -36,12 +36,11 @@ def without_float_pushdown(rows: DataFrame) -> DataFrame:
     )
 
 
-def query_without_float_pushdown(rows: DataFrame) -> DataFrame:
+def query_without_float_pushdown(rows: DataFrame, steps: Container[str]) -> DataFrame:
     """For the tables that a query names itself. Each gives way to its rows, under the same columns' ids."""
     spark, plan = rows.sparkSession, plan_of(rows)
     java: Any = spark._jvm
-    tables = [each for each in tables_in(plan) if _has_floats(rows_of(spark, each).schema)]
-    if not tables:
+    if not (tables := _with_floats(spark, plan, steps)):
         return rows
     catalyst, replacements = java.org.apache.spark.sql.catalyst, java.scala.collection.mutable.HashMap()
     for table in tables:
@@ -63,21 +62,27 @@ def query_without_float_pushdown(rows: DataFrame) -> DataFrame:
     return rows_of(spark, plan.transformUpWithSubqueries(replacements))
 
 
-def settings_for_command(spark: SparkSession, command: str) -> dict[str, str]:
+def settings_for_command(spark: SparkSession, command: str, steps: Container[str]) -> dict[str, str]:
     """A command's tables cannot give way to their rows, so their statistics are switched off. Iceberg's cannot be."""
-    tables = [each for each in tables_named(spark, command) if _has_floats(rows_of(spark, each).schema)]
-    for table in tables if CONDITION.search(command) else ():
+    tables = [(source, each) for source in sources_of(spark, command) for each in _with_floats(spark, source, steps)]
+    for source, table in tables:
         if table.nodeName() == "DataSourceV2Relation" and ".iceberg." in table.table().getClass().getName():
             rows = without_float_pushdown(rows_of(spark, table))
             for path in _float_paths(rows.schema):
                 value = F.col(".".join(map(quoted, path)))
                 is_named = re.search(rf"(?i)(?<!\w){re.escape(path[-1])}(?!\w)", command)
-                if is_named and not rows.where(value.cast("string").isin("NaN", "-0.0")).isEmpty():
+                # A view may have a condition of its own, and other names for the columns.
+                is_at_risk = (is_named and CONDITION.search(command)) or not is_a_table(source)
+                if is_at_risk and not rows.where(value.cast("string").isin("NaN", "-0.0")).isEmpty():
                     raise RunError(
                         f"the column '{'.'.join(path)}' holds NaN or -0.0, which a command's condition may miss in "
                         f"{table.name()}; read the table with an input or a query, and change it with a planner"
                     )
     return dict.fromkeys(SKIPPING_BY_STATISTICS if tables else (), "false")
+
+
+def _with_floats(spark: SparkSession, plan: Any, steps: Container[str]) -> list[Any]:
+    return [each for each in tables_in(plan, steps) if _has_floats(rows_of(spark, each).schema)]
 
 
 def _has_floats(kind: DataType) -> bool:

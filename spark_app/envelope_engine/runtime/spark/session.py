@@ -13,7 +13,6 @@ from pyspark.sql import DataFrame, SparkSession
 
 from envelope_engine.core.debugging import is_debugging
 from envelope_engine.core.errors import RunError
-from envelope_engine.core.quoting import quoted
 from envelope_engine.fs.storage import Storage
 from envelope_engine.runtime.jvm import jars
 from envelope_engine.runtime.jvm.bridge import Jvm
@@ -38,6 +37,8 @@ SQL_SETTINGS = {
     "spark.sql.legacy.javaCharsets": "true",
     # A value that only Spark 2 would have read is a misfit like any other.
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    # The bounds of a cached batch leave NaN out, so a filter would skip it.
+    "spark.sql.inMemoryColumnarStorage.partitionPruning": "false",
     # A path with no scheme is local, as it is for the driver, whatever the Hadoop configuration says.
     "fs.defaultFS": "file:///",
     # The files are listed already.
@@ -126,7 +127,7 @@ class JvmSession(Session):
         return self._jvm.sql(self.allowed(query))
 
     def register(self, name: str, rows: DataFrame) -> None:
-        rows.createOrReplaceTempView(quoted(name))
+        self._jvm.register(name, rows)
 
     def explain(self, error: Exception) -> str | None:
         return errors.explain(error)
