@@ -57,6 +57,7 @@ class Chunk(NamedTuple):
     # As text, if the footer has them.
     least: str | None
     most: str | None
+    nulls: int | None
 
 
 def chunks_of(database: Database, paths: Sequence[Location]) -> dict[Location, list[Chunk]]:
@@ -64,7 +65,7 @@ def chunks_of(database: Database, paths: Sequence[Location]) -> dict[Location, l
     start = "least(nullif(dictionary_page_offset, 0), data_page_offset)"
     columns = (
         f"file_name, row_group_id, row_group_num_rows, path_in_schema, compression, {start}, total_compressed_size, "
-        "num_values, stats_min_value, stats_max_value"
+        "num_values, stats_min_value, stats_max_value, stats_null_count"
     )
     by_address: dict[str, list[Chunk]] = {database.address(path): [] for path in paths}
     query = f"SELECT {columns} FROM parquet_metadata({listed(database, paths)}) ORDER BY row_group_id, column_id"
@@ -113,7 +114,8 @@ def check_parquet(footers: Mapping[Location, Any], chunks: Mapping[Location, Seq
 
 def _unbounded_decimals(chunks: Sequence[Chunk], leaves: Sequence[Any]) -> list[str]:
     """DuckDB gives no bound that the type cannot hold."""
-    unbounded = (leaf for chunk, leaf in zip(chunks, cycle(leaves)) if None in (chunk.least, chunk.most))
+    filled = ((chunk, leaf) for chunk, leaf in zip(chunks, cycle(leaves)) if chunk.nulls != chunk.values)
+    unbounded = (leaf for chunk, leaf in filled if None in (chunk.least, chunk.most))
     return list({leaf.path for leaf in unbounded if leaf.precision > 0})
 
 
