@@ -68,6 +68,13 @@ def test_only_what_spark_refuses_is_a_mistake():
                 session.sql(query)
 
 
+def test_a_table_that_a_command_creates_is_not_taken_for_a_step():
+    file = save(pipeline({"orders": ONE, "a": {"sql": "CREATE TABLE kept AS SELECT * FROM ordres"} | PRINT}))
+    warnings = command("validate", file).stderr
+    assert "'ordres'" in warnings
+    assert "'kept'" not in warnings
+
+
 def test_plan_and_validate_give_the_same_warnings():
     file = save(pipeline({"orders": ONE, "a": {"sql": "SELECT * FROM ordres"} | PRINT, "b": sql("SELECT 1 FORM x y")}))
     warnings = command("validate", file, "-p", "spare=1").stderr

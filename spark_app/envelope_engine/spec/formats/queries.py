@@ -24,7 +24,9 @@ def tables_read(query: str) -> set[str]:
 
 
 def tables_in(tree: exp.Expr) -> set[str]:
-    return {table.name.lower() for table in tree.find_all(exp.Table) if not (table.db or _is_own(table))} - {""}
+    made = tree.this.find(exp.Table) if isinstance(tree, exp.Create | exp.Cache) and tree.this else None
+    read = (table for table in tree.find_all(exp.Table) if table is not made)
+    return {table.name.lower() for table in read if not (table.db or _is_own(table))} - {""}
 
 
 def _is_own(table: exp.Table) -> bool:
