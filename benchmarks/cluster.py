@@ -9,6 +9,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psutil
 import yaml
 from kubernetes import client, config, watch
 from prometheus_client.parser import text_string_to_metric_families
@@ -46,16 +47,23 @@ def operator(folder: Path) -> None:
                 "From apply to the SparkApplication, with the webhook",
                 f"median {1000 * quantiles[9]:.0f} ms, 95th percentile {1000 * quantiles[18]:.0f} ms",
             )
-            started = time.perf_counter()
-            apply_many(api, "many", twenty_steps, 5000)
-            await_applications(api, "many", 5000)
-            seconds, memory = time.perf_counter() - started, peak_megabytes(installation.process.pid)
-            print_row("5,000 pipelines of 20 steps, applied and submitted", f"{seconds:.1f} s, in {memory:.0f} MB")
+            print_row("5,000 pipelines of 20 steps, applied and submitted", crowd(api, installation, twenty_steps))
             print_row("400 schedules due in one minute", schedules(api, twenty_steps))
             print_row("Writes in 40 idle seconds, besides the Lease's", idle_writes(plane))
             print_row("From killing the leader to the other replica's first run", failover(api, installation, example))
         finally:
             installation.kill_operator()
+
+
+def crowd(api: client.CustomObjectsApi, installation: Installation, document: dict) -> str:
+    """The servers' CPU time tells a slow machine from a slow operator."""
+    processes = [psutil.Process(each.pid) for each in (installation.process, *installation.plane.processes[:2])]
+    before, started = [sum(each.cpu_times()[:2]) for each in processes], time.perf_counter()
+    apply_many(api, "many", document, 5000)
+    await_applications(api, "many", 5000)
+    seconds, memory = time.perf_counter() - started, peak_megabytes(installation.process.pid)
+    own, *servers = (sum(each.cpu_times()[:2]) - earlier for each, earlier in zip(processes, before, strict=True))
+    return f"{seconds:.1f} s, in {memory:.0f} MB; CPU {own:.0f} s, and {sum(servers):.0f} s in etcd and the API server"
 
 
 def apply_many(api: client.CustomObjectsApi, namespace: str, document: dict, count: int) -> None:
