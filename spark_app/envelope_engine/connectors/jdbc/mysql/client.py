@@ -60,14 +60,15 @@ class Client:
         self.url, self.turn = MySqlUrl.read(options.url), threading.RLock()
         url, (user, password) = self.url, options.login
         connect: Any = pymysql.connect
+        is_optional = url.tls in ("disable", "preferred")
         self.connection = connect(
             host=url.host,
             port=url.port,
             database=url.database,
             user=user,
             password=(password or "").encode(),
-            ssl=None if url.tls in ("disable", "preferred") else _tls_context(url.tls, url.authority_file),
-            ssl_disabled=url.tls == "disable",
+            ssl=None if is_optional else _tls_context(url.tls, url.authority_file),
+            ssl_disabled=is_optional,
             connect_timeout=url.connect_seconds,
             read_timeout=url.connect_seconds,
             client_flag=CLIENT.FOUND_ROWS,
@@ -75,6 +76,8 @@ class Client:
             program_name="envelope",
             defer_connect=True,
         )
+        if url.tls == "preferred":  # PyMySQL would load every authority's certificate, and then verify nothing.
+            self.connection.ssl, self.connection.ctx = True, _tls_context("trust", None)
         with explained():
             self.connection.connect()
         self.connection._read_timeout = None  # It was for a server that never greets. A query may take hours.
