@@ -10,6 +10,8 @@ run: $(READY)  ## Run the example
 
 test: lint  ## Everything, against real Spark, kube-apiserver and data stores
 	$(BIN)/python tests/support/tools.py
+	@# Where PYTHONDONTWRITEBYTECODE is set, each of the tests' processes would compile the source anew.
+	$(BIN)/python -m compileall -q spark_app operator tests/support
 	$(BIN)/pytest $(IN_PARALLEL)
 
 soak: $(READY)  ## The long forms of the tests that kill processes or generate cases

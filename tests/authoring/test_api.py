@@ -34,6 +34,7 @@ def test_a_blocked_or_invalid_run_raises():
         assert raised.value.report.exit_code == code
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_the_callers_session_is_used_and_left_as_it_was():
     spark = launching.new_session(launching.spark_context("caller", {}), {"spark.sql.ansi.enabled": "false"}, [])

@@ -64,6 +64,7 @@ def test_an_invalid_pipeline_replaces_an_earlier_page():
         assert f": {status}</title>" in Path("page.html").read_text()
 
 
+@pytest.mark.soak
 def test_the_chart_of_a_usual_check_has_its_band_and_the_outlier_lies_outside(browser):
     save(pipeline({"a": {"sql": "SELECT '<b>' AS g FROM range(${n})", "checks": [{"usual": {"by": "g"}}]}}))
     for day in range(1, 25):

@@ -53,6 +53,7 @@ def test_alerts_wait_out_an_smtp_outage_and_a_restart_and_then_go_out_in_order(t
     assert "s3cret" not in team.kubectl("get", "dqt,events", "-o", "yaml")
 
 
+@pytest.mark.soak
 def test_a_target_that_watches_only_runs_shows_their_recovery(team):
     team.apply(watch(checkList=[]))
     for step, result in ((read("absent.csv"), "Failure"), (ONE, "Success")):

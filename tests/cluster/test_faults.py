@@ -156,6 +156,7 @@ def test_hostile_manifests_get_nothing_and_hold_up_no_one(team, installation, ku
     installation.process.wait()
 
 
+@pytest.mark.soak
 def test_a_large_pipeline_is_validated_apart_and_again_if_that_is_cut_short(team, installation, instantly):
     team.apply(
         manifest("EnvelopePipeline", "test", {"config": MEDIUM}),

@@ -147,6 +147,7 @@ def test_an_edit_during_a_run_waits_for_it_and_then_runs(team, installation, tmp
     assert (team.names("jobs"), team.status()["phase"]) == ([], "Succeeded")
 
 
+@pytest.mark.soak
 def test_a_killed_driver_fails_the_run(team, kubeflow, tmp_path):
     team.apply(pipeline({"a": held_until_released(tmp_path)[0] | write()}, spark=on_a_volume(tmp_path)))
     eventually(lambda: "PipelineStarted" in team.reasons())

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.cluster
 STEPS = {"a": ONE | PRINT}
 
 
+@pytest.mark.soak
 def test_a_scheduled_job_gets_its_logical_date_and_an_edit_waits_for_the_next_tick(team, tmp_path):
     def apply(schedule, label):
         query = f"SELECT '{label}' AS label, '${{logical_date}}' AS day, '${{logical_time}}' AS time"
@@ -46,6 +47,7 @@ def test_a_scheduled_job_gets_its_logical_date_and_an_edit_waits_for_the_next_ti
     assert sorted(row[0] for row in rows()) == ["edited", "first"]
 
 
+@pytest.mark.soak
 def test_a_job_keeps_its_cursor_on_a_volume_and_shows_its_changes(team, tmp_path):
     step = read("in", "csv", incremental=True) | {"planner.type": "append", "output": {"type": "delta", "path": "t"}}
     (tmp_path / "in").mkdir()
@@ -172,6 +174,7 @@ def test_concurrency_policies(team, installation, kubeflow, policy, phases):
     eventually(lambda: len(team.names("sparkapplications")) == phases.count("Pending"))
 
 
+@pytest.mark.soak
 def test_a_namespace_runs_only_so_many_at_once(team, installation, kubeflow):
     installation.kill_operator()
     installation.start_operator(ENVELOPE_MAX_RUNS="2")

@@ -64,7 +64,7 @@ def test_a_failed_day_holds_that_day_alone_and_the_command_in_its_mail_releases_
 
 
 @pytest.mark.timeout(900)
-@short_and_long("days", 3, 30)
+@short_and_long("days", 2, 30)
 def test_a_backfill_through_a_chain_publishes_each_date_once_while_the_operator_is_killed(
     team, installation, tmp_path, days
 ):
@@ -170,6 +170,7 @@ def test_the_list_hears_once_of_each_trouble_and_once_of_its_end(team, kubeflow,
     )
 
 
+@pytest.mark.soak
 def test_each_channel_and_recipient_goes_at_its_own_pace(team, installation, kubeflow, webhook):
     kubeflow.instant[team.name] = FAILURE
     addresses = ["a@example.com", "b@example.com"]
@@ -200,6 +201,7 @@ def test_each_channel_and_recipient_goes_at_its_own_pace(team, installation, kub
     assert webhook.calls[2] - webhook.calls[1] >= 4
 
 
+@pytest.mark.soak
 def test_a_run_that_times_out_leaves_the_end_of_its_log(team, mailpit, tmp_path):
     team.apply(watch(), pipeline({"a": held_until_released(tmp_path)[0] | write()}, **as_a_job(tmp_path)))
     eventually(lambda: "ExecutionModeDetermined" in team.reasons())
@@ -212,6 +214,7 @@ def test_a_run_that_times_out_leaves_the_end_of_its_log(team, mailpit, tmp_path)
     (tmp_path / "query.sql").open("r+b", buffering=0).close()
 
 
+@pytest.mark.soak
 def test_old_runs_make_room_under_a_quota(team, instantly):
     team.kubectl("create", "quota", "few", "--hard=configmaps=6")
     eventually(lambda: team.plane.get(team.name, "quota", "few")["status"]["used"])

@@ -147,6 +147,7 @@ def test_parse_json():
     assert "two columns named 'id'" in fail(deriving("parse-json", good, field="j", schema=flat(id="int")))
 
 
+@pytest.mark.soak
 def test_sparkml():
     from pyspark.ml import Pipeline
     from pyspark.ml.feature import StringIndexer

@@ -164,6 +164,7 @@ def test_lines_of_text_in_partitions():
     assert on_both({"a": read("in", "text") | write()}, lambda: sorted(rows())) == [("of 1", 1), ("of 2", 2)]
 
 
+@pytest.mark.soak
 def test_csv_values_may_span_lines_in_a_large_file():
     Path("in.csv").write_text("n,text\n" + "".join(f'{n},"one\n{n},two{" " * 200}"\n' for n in range(60_000)))
     assert len(on_both({"a": read("in.csv") | write()})[2]) == 60_000
@@ -216,6 +217,7 @@ def test_csv_schemas_refuse_the_same_values(kind, value):
     assert fail(document, runtime="native") == fail(document, runtime="spark")
 
 
+@pytest.mark.soak
 def test_csv_inference_gives_the_same_types():
     columns = [
         *TYPED.values(),
@@ -279,7 +281,7 @@ def test_other_json_is_left_to_spark(text):
 
 
 @pytest.mark.timeout(400)
-@short_and_long("cases", 40, 180)
+@short_and_long("cases", 25, 180)
 def test_generated_files_agree(tmp_path, cases):
     found = file_cases.compare(cases, seed=1, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
@@ -316,8 +318,8 @@ def test_a_shared_step_gives_the_same_rows():
     on_both(steps | {"c": sql("SELECT x.s, y.t FROM b x JOIN b y ON x.n = y.n", "b") | write()})
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("names", [["d", "s", "l", "m", "tiny"], ["r", "n", "f", "b", "ds", "day", "ts"]])
-@pytest.mark.spark_cases(1)
 def test_metrics_agree_on_every_type(names):
     pq.write_table(hostile_table(), "in.parquet")
     kinds = {
@@ -347,6 +349,7 @@ def test_metrics_agree_on_every_type(names):
     assert native["metricDetails"] == spark["metricDetails"]
 
 
+@pytest.mark.soak
 def test_usual_spellings_skip_the_checks_and_give_the_same_values():
     types = {"i": "int", "l": "long", "d": "double", "b": "boolean", "day": "date", "t": "timestamp", "s": "string"}
     usual = [

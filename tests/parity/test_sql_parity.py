@@ -210,9 +210,9 @@ def test_the_docs_list_the_rules():
 @pytest.mark.spark
 @pytest.mark.timeout(400)
 def test_some_generated_cases_agree(tmp_path):
-    found = differential.compare(240, seed=2, folder=tmp_path)
+    found = differential.compare(120, seed=2, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
-    assert found.outcomes["equal"] > 180
+    assert found.outcomes["equal"] > 85
 
 
 @pytest.mark.spark

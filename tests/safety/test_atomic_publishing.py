@@ -123,6 +123,7 @@ def test_a_commit_just_before_deltas_merge_is_planned_for(request, monkeypatch):
     assert store.rows("key", "time", "flag") == [(1, 10, "N"), (1, 20, "Y"), (2, 1, "Y")]
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_a_delta_commit_in_s3_never_replaces_another_writers(request, proxy, monkeypatch):
     store = Store(request, "s3-partitioned-delta spark")

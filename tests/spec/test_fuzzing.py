@@ -83,13 +83,14 @@ def test_mangled_text(name, rounds):
     assert codes == {0, 2}
 
 
-def test_values_of_the_wrong_shape():
+@short_and_long("rounds", ROUNDS, 3 * ROUNDS)
+def test_values_of_the_wrong_shape(rounds):
     def places(tree):
         children = tree.items() if isinstance(tree, dict) else enumerate(tree) if isinstance(tree, list) else ()
         return [place for key, child in children for place in [(tree, key), *places(child)]]
 
     chance, codes, clean = random.Random(1), set(), list(yaml.safe_load_all(SEEDS["a.yaml"]))
-    for _ in range(3 * ROUNDS):
+    for _ in range(rounds):
         documents = copy.deepcopy(clean)
         for parent, key in chance.sample(places(documents), 2):
             parent[key] = copy.deepcopy(chance.choice(VALUES))

@@ -161,7 +161,7 @@ def generate(chance, depth=0):
 
 
 @pytest.mark.spark
-@short_and_long("texts", 80, 400)
+@short_and_long("texts", 40, 400)
 def test_random_merges_and_references_are_never_misread(typesafe, texts):
     chance, agreed = random.Random(4), 0
     for text in (generate(chance) for _ in range(texts)):

@@ -90,7 +90,8 @@ def entra_token():
     return ".".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts)
 
 
-@pytest.mark.parametrize("login", ["workload identity", pytest.param("service principal", marks=pytest.mark.soak)])
+@pytest.mark.soak
+@pytest.mark.parametrize("login", ["workload identity", "service principal"])
 def test_an_identity_in_entra(tmp_path, monkeypatch, runtime, tls, login):
     with azurite.Azurite(tmp_path, "server.pem") as server, Issuer(tls, entra_token(), POD_TOKEN, SECRET) as issuer:
         use(monkeypatch, azurite.environment(server.endpoint, login=""))

@@ -57,7 +57,7 @@ def leftovers(store):
     [
         ("delta native", DELTA),
         pytest.param("s3-delta native", DELTA, marks=pytest.mark.soak),
-        ("sqlite native", SQL),
+        pytest.param("sqlite native", SQL, marks=pytest.mark.soak),
         pytest.param("postgres native", ["connectors.jdbc.postgres:copy_in", *SQL], marks=pytest.mark.soak),
         pytest.param("mysql native", MYSQL, marks=pytest.mark.soak),
         pytest.param("iceberg spark", [ICEBERG_COMMIT], marks=[pytest.mark.spark, pytest.mark.soak]),

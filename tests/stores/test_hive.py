@@ -54,6 +54,7 @@ def test_a_table_is_created_and_overwritten_by_partition(hive):
     assert hive.rows(query="SHOW PARTITIONS sales") == [("day=e",)]
 
 
+@pytest.mark.soak
 def test_a_table_made_elsewhere_keeps_its_format_and_aligns_columns(hive):
     hive.run(
         "CREATE DATABASE shop", "CREATE TABLE shop.t (a INT, b STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY '|'"

@@ -49,6 +49,7 @@ def lake(server, monkeypatch, tmp_path):
     return Lake(server, tmp_path.name[-20:].strip("_").replace("_", ""))
 
 
+@pytest.mark.soak
 def test_a_plan_is_made_again_when_another_writer_comes_between(lake, meanwhile):
     succeed(lake.loading(10))
     meanwhile(lambda: succeed(lake.loading(20)))

@@ -304,6 +304,7 @@ def test_a_query_that_fails_after_many_rows_gives_none(postgres):
     assert "PostgreSQL: division by zero" in fail(pipeline({"a": {"input": source} | write()}), runtime="native")
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_a_driver_that_spark_lacks_comes_by_coordinates_or_path(tmp_path):
     h2 = {"type": "jdbc", "url": f"jdbc:h2:{tmp_path}/shop", "tablename": "t"}
@@ -326,6 +327,7 @@ def test_such_a_drivers_own_error_is_shown():
     assert "Division by zero" in envelope("run", save(pipeline({"a": {"input": source} | write()}))).stderr
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_a_time_with_no_zone_is_not_shifted_by_the_machines(monkeypatch):
     monkeypatch.setenv("TZ", "America/New_York")

@@ -268,6 +268,7 @@ def test_a_cascade_is_refused_and_rows_that_are_referred_to_survive_an_overwrite
     assert (store.rows("key", "value"), store.query("SELECT * FROM child")) == ([(1, "new"), (3, "new")], [(1,)])
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("through_role", [False, True])
 def test_a_user_who_cannot_see_every_foreign_key_changes_no_row_that_one_may_refer_to(store, mysql, through_role):
     user, role = f"user_{mysql.name}", f"role_{mysql.name}"

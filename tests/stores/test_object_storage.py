@@ -270,8 +270,8 @@ USES = {
 }
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("fault", ["key", "bucket", "server"])
-@pytest.mark.spark_cases(0)
 def test_a_store_that_cannot_be_used_is_named(cloud, runtime, monkeypatch, refusing_port, fault):
     start_with_the_right_keys(runtime)
     monkeypatch.setattr(bucket, "RETRIES", 0)

@@ -52,6 +52,7 @@ def test_the_bitemporal_example_of_envelopes_guide(delta, set_clock):
 
 
 @pytest.mark.parametrize("name", EVERY_STORE)
+@pytest.mark.spark_cases(3)
 def test_append_upsert_delete_and_overwrite(request, name):
     store = Store(request, name)
     store.apply("append", records((1, 1, "a"), (2, 2, "b"), (3, 3, "c")))
@@ -208,6 +209,7 @@ def test_time_models(delta, time_model, first, second, before_second, never):
     assert delta.rows("value", "time", "end") == [("a", first, before_second), ("b", second, never)]
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_nanoseconds_with_a_sequence_number(request, set_clock):
     store, nanos = Store(request, "sqlite spark"), 1_700_000_000_123_456_789_000
@@ -251,6 +253,7 @@ def test_zeros_and_nans_are_each_one_value(delta):
     assert delta.rows("time") == [(1,), (3,)]
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 @pytest.mark.parametrize("partitioner", ["hash", "range", "uuid"])
 def test_a_partitioner_places_rows_by_their_key(request, monkeypatch, partitioner):

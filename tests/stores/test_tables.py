@@ -16,6 +16,7 @@ from support.stores import HISTORY, UPSERT, Store, delta_rows, iceberg_table, re
 DELTA = {"type": "delta", "path": "table"}
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_a_delta_table_continues_on_the_other_runtime_with_one_commit_each(request):
     for time, runtime in enumerate(["native", "spark", "native", "spark"]):
@@ -101,6 +102,7 @@ def test_each_iceberg_publish_is_one_snapshot(request):
     )
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_an_iceberg_table_in_a_catalog(postgres):
     catalog = {

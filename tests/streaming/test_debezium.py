@@ -76,6 +76,7 @@ def test_a_placeholder_is_not_stored_unasked():
     assert "field 'notes': an update leaves out a large value" in cause
 
 
+@pytest.mark.soak
 def test_the_example_in_two_loads():
     def document(*events):
         Path("events.txt").write_text("\n".join(events))

@@ -61,6 +61,7 @@ def test_each_run_takes_what_is_new_and_sets_bad_messages_aside(kafka):
     assert (numbers(), kafka.offset(topic, topic)) == ([1, 2, 3], 7)
 
 
+@pytest.mark.soak
 def test_a_messages_parts_are_columns_only_when_asked_for(kafka):
     topic = kafka.topic()
     kafka.send(topic, [b'{"offset": 7}'], key=b"k")
@@ -124,8 +125,8 @@ def test_topics_join_leave_and_come_back(kafka):
     assert (take(first), take(first, second)) == ([1, 2, 10], [1, 2, 10, 20])
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("earlier_batches", [0, 2])
-@pytest.mark.spark_cases(1)
 def test_topics_change_while_a_batch_is_blocked(kafka, earlier_batches):
     first, second, third = kafka.topic(), kafka.topic(), kafka.topic(b"0", b"3")
     kafka.delete_before(third, 1)
@@ -145,6 +146,7 @@ def test_topics_change_while_a_batch_is_blocked(kafka, earlier_batches):
     assert numbers() == [0] * earlier_batches + [1, 3, 50]
 
 
+@pytest.mark.soak
 def test_a_topic_cannot_leave_a_batch_that_began_to_publish(kafka):
     first, second = kafka.topic(b"1"), kafka.topic(b"2")
     both, one = (
@@ -225,6 +227,7 @@ def test_a_missing_topic_or_broker_is_named(kafka, refusing_port):
     assert "absent not present" in fail(pipeline({"a": ONE | kafka.output("absent", {"type": "json"}, **brief)}))
 
 
+@pytest.mark.soak
 def test_serializers(kafka):
     schema = {
         "type": "record",

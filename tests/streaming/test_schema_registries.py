@@ -293,6 +293,7 @@ def test_a_descriptor_with_relative_names_and_a_map_as_it_was_written(cents, fit
         assert indexes_for(writer, reader, "shop.Order") == [b"\2\2"]
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_a_stream_loses_nothing_to_a_wrong_password_and_takes_a_new_schema(kafka, registry):
     first = registry.avro(record(n="int"), {"n": 1}, {"n": 2})
@@ -317,6 +318,7 @@ def test_a_stream_loses_nothing_to_a_wrong_password_and_takes_a_new_schema(kafka
     assert (report["warnings"], kafka.offset(topic, topic)) == ([], 4)
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_a_registry_that_is_down_fails_the_batch_and_errors_no_message(kafka, tmp_path, monkeypatch):
     monkeypatch.setattr(client, "RETRIES", 1)

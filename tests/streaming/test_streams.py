@@ -62,6 +62,7 @@ def test_new_files_are_taken_once_and_checked_as_ever():
     assert "c.csv, line 4: the row has 2 fields" in fail(document)
 
 
+@pytest.mark.soak
 @spark
 def test_files_a_table_and_the_checkpoint_in_object_storage(s3):
     step = read(s3 / "in", "csv", stream=True, schema=flat(n="long")) | write(s3 / "out", planner="append")
@@ -72,6 +73,7 @@ def test_files_a_table_and_the_checkpoint_in_object_storage(s3):
     assert sorted(rows()) == [(1,), (2,)]
 
 
+@pytest.mark.soak
 @spark
 def test_an_empty_stream_beside_a_busy_one_changes_and_blocks_nothing(kafka):
     topic = kafka.topic(b"1")
@@ -93,6 +95,7 @@ def test_an_empty_stream_beside_a_busy_one_changes_and_blocks_nothing(kafka):
     assert "belongs to the streams messages (kafka), files" in fail(draining({"files": steps["files"]}), code=2)
 
 
+@pytest.mark.soak
 @spark
 def test_a_window_holds_what_arrived_within_it_across_a_restart_and_then_lets_it_go(kafka, monkeypatch):
     topic = kafka.topic(b"1")
@@ -119,6 +122,7 @@ def test_a_window_holds_what_arrived_within_it_across_a_restart_and_then_lets_it
     assert rows() == [(5,)]
 
 
+@pytest.mark.soak
 @spark
 def test_a_step_that_no_stream_feeds_loads_once_and_again_by_repetition(monkeypatch):
     Path("rate.csv").write_text("rate\n10\n")

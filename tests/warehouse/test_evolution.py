@@ -68,9 +68,9 @@ def test_sqlite_widens_one_decimal_and_keeps_the_rest_of_the_table(request):
     assert (store.rows("n"), store.query("PRAGMA integrity_check")) == ([(1000.25,), (2.5,)], [("ok",)])
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 @pytest.mark.parametrize("name", ["delta", "partitioned-delta", "iceberg"])
-@pytest.mark.spark_cases(1)
 def test_nested_fields_are_added_and_matched_by_name(request, name):
     store = Store(request, f"{name} spark")
     store.evolves = True
@@ -127,9 +127,8 @@ def test_nothing_destructive_is_done(native):
     assert native.records() == [{"n": 1, "s": "a"}]
 
 
-@pytest.mark.parametrize(
-    "name", ["delta native", "postgres native", "mysql native", pytest.param("sqlite native", marks=pytest.mark.soak)]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("name", ["delta native", "postgres native", "mysql native", "sqlite native"])
 def test_the_difference_is_shown_beforehand(request, name):
     store = Store(request, name)
     store.apply("append", [{"n": 1}])

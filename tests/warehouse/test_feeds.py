@@ -83,19 +83,15 @@ def test_a_shuffled_feed_converges_natively(native, kind, seeds, monkeypatch, tm
         assert native.apply(PLANNERS[kind] | CDC, feed(*arrived))["steps"]["load"]["rows"] == 0
 
 
-# `make test` has each store and each planner once on Spark, and `make soak` more pairs.
-QUICK = {
-    ("postgres", "upsert"),
-    ("partitioned-delta", "upsert"),
-    ("iceberg", "history"),
-}
+# The one pair of a store and a planner that `make test` takes on Spark.
+QUICK = ("postgres", "upsert")
 
 
 @pytest.mark.spark
 @pytest.mark.parametrize(
     ("name", "kind"),
     [
-        pytest.param(*pair, marks=() if pair in QUICK else pytest.mark.soak)
+        pytest.param(*pair, marks=() if pair == QUICK else pytest.mark.soak)
         for pair in sorted(
             {
                 ("delta", "eventtimeupsert"),
@@ -104,9 +100,8 @@ QUICK = {
         )
     ],
 )
-@pytest.mark.spark_cases(1)
 def test_a_shuffled_feed_converges_on_spark(request, name, kind, monkeypatch):
-    converge(Store(request, f"{name} spark"), kind, name + kind, 2 if (name, kind) in QUICK else 3, monkeypatch)
+    converge(Store(request, f"{name} spark"), kind, name + kind, 2 if (name, kind) == QUICK else 3, monkeypatch)
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,7 @@ def test_a_delta_file_below_the_cursor_is_not_opened(delta, writer, kind):
     assert taken() == [1, 2, 3]
 
 
+@pytest.mark.soak
 @pytest.mark.spark
 def test_the_filter_reaches_postgresql_and_either_runtime_goes_on_from_the_other(request):
     source = Store(request, "postgres spark")
