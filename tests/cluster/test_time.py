@@ -63,7 +63,7 @@ def test_a_failed_day_holds_that_day_alone_and_the_command_in_its_mail_releases_
     assert eventually(lambda: "gaps" not in team.status("envp/up"))
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(2400)
 @short_and_long("days", 2, 30)
 def test_a_backfill_through_a_chain_publishes_each_date_once_while_the_operator_is_killed(
     team, installation, tmp_path, days

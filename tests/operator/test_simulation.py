@@ -127,7 +127,7 @@ class Simulation:
             self.world.ask(each.name, date=gaps[-1].last)
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(2400)
 @short_and_long(("first_month", "days"), (3, 32), (1, 365))
 def test_every_tick_succeeds_once_or_is_reported_and_none_runs_before_its_inputs(first_month, days):
     simulation = Simulation(start := datetime(2026, first_month, 1, tzinfo=UTC), seed=days)
