@@ -212,7 +212,7 @@ def test_the_docs_list_the_rules():
 def test_some_generated_cases_agree(tmp_path):
     found = differential.compare(120, seed=2, folder=tmp_path)
     assert not found.differences, "\n".join(found.differences)
-    assert found.outcomes["equal"] > 85
+    assert found.outcomes["equal"] > 90
 
 
 @pytest.mark.spark
