@@ -8,7 +8,7 @@ IN_PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 run: $(READY)  ## Run the example
 	$(BIN)/envelope run examples/orders
 
-test: lint  ## Everything, against real Spark, kube-apiserver and data stores
+test: lint  ## What CI runs, against real Spark, kube-apiserver and data stores
 	$(BIN)/python tests/support/tools.py
 	@# Where PYTHONDONTWRITEBYTECODE is set, each of the tests' processes would compile the source anew.
 	$(BIN)/python -m compileall -q spark_app operator tests/support
