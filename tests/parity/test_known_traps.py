@@ -291,11 +291,20 @@ def test_a_command_misses_no_nan_and_no_negative_zero(store):
         (copying(f"{table} WHERE d = 0"), 3),
         (copying("v", f"SELECT id FROM {table} WHERE d > 2"), 2),
         (copying("v WHERE e > 2", f"SELECT id, d AS e FROM {table}"), 2),
+        (copying(f"{table} AS y(id, e, g, h, p) WHERE e = 0"), 3),
+        (copying(f"{table} JOIN v USING (d)", "SELECT d FROM t WHERE d = 0"), 3),
+        (copying(f"{table} NATURAL JOIN v", "SELECT d FROM t WHERE d = 0"), 3),
+        (copying(f"(SELECT 9 id, 7d e, 7f g, null h, 7d p UNION ALL FROM {table}) WHERE e = 0"), 3),
     ]
-    safe = [(copying(f"{table} WHERE plain > 1"), 3), (copying("t WHERE d > 2"), 2)]
+    safe = [
+        (copying(f"{table} WHERE plain > 1"), 3),
+        (copying("t WHERE d > 2"), 2),
+        (copying("v ORDER BY e DESC LIMIT 1", f"SELECT id, d AS e FROM {table}"), 2),
+        (copying(f"(SELECT if(isnan(max(d)), 2, 0) AS id FROM {table})"), 2),
+    ]
     for document, _ in at_risk if store == "iceberg" else ():
         assert "'d' holds NaN or -0.0" in fail(document)
-    for document, expected in safe if store == "iceberg" else at_risk:
+    for document, expected in safe if store == "iceberg" else at_risk[:4]:
         succeed(document)
         assert rows() == [(expected,)]
 
@@ -343,6 +352,21 @@ def test_a_decimal_that_a_double_rounds_to_a_whole_number_is_left_to_spark(cast)
     assert rows() == [(-1,)]
     near = pipeline({"a": sql(query.format("-1.99999999999999997")) | write()})
     assert "so near a whole number" in run(near, runtime="native")["error"]
+
+
+def test_a_row_group_of_null_decimals_neither_hides_a_misfit_nor_is_decoded_twice(monkeypatch):
+    def save(number):
+        values = pa.array([None, number], pa.decimal128(12, 2)).view(pa.decimal128(9, 2))
+        pq.write_table(pa.table({"m": values}), "in.parquet", row_group_size=1)
+
+    decoded, decodes = [], damage._decodes
+    monkeypatch.setattr(damage, "DECODED_TWICE_BYTES", 0)
+    monkeypatch.setattr(damage, "_decodes", lambda *given: decoded.append(given[-1]) or decodes(*given))
+    save(1)
+    natively(queried("SELECT m FROM t"))
+    assert decoded == [[]]
+    save(15_000_000)
+    assert "seems damaged" in run(queried("SELECT m FROM t"), runtime="native")["error"]
 
 
 @pytest.mark.parametrize("place", ["value", "nested value", "value with no bounds", "footer"])

@@ -30,9 +30,13 @@ def tables_in(plan: Any, steps: Container[str]) -> Iterator[Any]:
             yield from tables_in(below, steps)
 
 
+def parsed(spark: SparkSession, command: str) -> Any:
+    return spark._jsparkSession.sessionState().sqlParser().parsePlan(command)
+
+
 def sources_of(spark: SparkSession, command: str) -> Iterator[Any]:
     """The tables and views that it reads, found one by one, since Spark runs some commands while it analyses them."""
-    pending = [spark._jsparkSession.sessionState().sqlParser().parsePlan(command)]
+    pending = [parsed(spark, command)]
     while pending:
         plan = pending.pop()
         if (kind := plan.nodeName()) == "UnresolvedRelation":

@@ -10,14 +10,18 @@ from pyspark.sql.types import DataType, DoubleType, FloatType, StructType
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
 from envelope_engine.runtime.expressions import F
-from envelope_engine.runtime.jvm.plans import each_of, is_a_table, plan_of, rows_of, sources_of, tables_in
+from envelope_engine.runtime.jvm.plans import each_of, is_a_table, parsed, plan_of, rows_of, sources_of, tables_in
 
 SKIPPING_BY_STATISTICS = (
     "spark.sql.parquet.filterPushdown",
     "spark.sql.orc.filterPushdown",
     "spark.databricks.delta.stats.skipping",
+    "spark.sql.iceberg.aggregate-push-down.enabled",
 )
-CONDITION = re.compile(r"(?i)\b(where|on|having)\b")
+# In a command's text or a view's plan. Spark carries a filter across a join.
+CONDITION = re.compile(r"(?i)\b(where|on|having|filter|join|intersect|except|minus)\b")
+# The parts of a plan by which a condition reaches a column without naming it.
+WITHOUT_NAMES = re.compile("Union|Intersect|Except|NaturalJoin|ColumnAliases")
 
 
 def without_float_pushdown(rows: DataFrame) -> DataFrame:
@@ -70,15 +74,20 @@ def settings_for_command(spark: SparkSession, command: str, steps: Container[str
             rows = without_float_pushdown(rows_of(spark, table))
             for path in _float_paths(rows.schema):
                 value = F.col(".".join(map(quoted, path)))
-                is_named = re.search(rf"(?i)(?<!\w){re.escape(path[-1])}(?!\w)", command)
-                # A view may have a condition of its own, and other names for the columns.
-                is_at_risk = (is_named and CONDITION.search(command)) or not is_a_table(source)
+                is_at_risk = _may_filter(spark, command, source, path[-1])
                 if is_at_risk and not rows.where(value.cast("string").isin("NaN", "-0.0")).isEmpty():
                     raise RunError(
                         f"the column '{'.'.join(path)}' holds NaN or -0.0, which a command's condition may miss in "
                         f"{table.name()}; read the table with an input or a query, and change it with a planner"
                     )
     return dict.fromkeys(SKIPPING_BY_STATISTICS if tables else (), "false")
+
+
+def _may_filter(spark: SparkSession, command: str, source: Any, column: str) -> bool:
+    if not is_a_table(source):  # A view may have a condition of its own, and other names for the columns.
+        return bool(CONDITION.search(command) or CONDITION.search(source.treeString()))
+    is_named = re.search(rf"(?i)(?<!\w){re.escape(column)}(?!\w)", command)
+    return bool(CONDITION.search(command) and (is_named or WITHOUT_NAMES.search(parsed(spark, command).treeString())))
 
 
 def _with_floats(spark: SparkSession, plan: Any, steps: Container[str]) -> list[Any]:
