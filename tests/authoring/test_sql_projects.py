@@ -68,6 +68,20 @@ def test_only_what_spark_refuses_is_a_mistake():
                 session.sql(query)
 
 
+@pytest.mark.parametrize("making", ["CREATE OR REPLACE TEMP VIEW Recent AS", "CACHE TABLE recent AS"])
+def test_a_query_depends_on_the_step_that_makes_its_view(making):
+    reader, maker = {"sql": "SELECT * FROM recent"} | PRINT, {"sql": f"{making} SELECT * FROM orders"}
+    steps = {"a": reader, "define": maker, "orders": ONE}
+    assert loaded(pipeline(steps)).graph.parents["a"] == ["define"]
+    assert "'recent'" not in command("validate", save(pipeline(steps))).stderr
+
+    steps["anew"] = maker
+    assert "'recent', which is no earlier step" in command("validate", save(pipeline(steps))).stderr
+    steps["a"] = reader | {"dependencies": ["anew"]}
+    assert loaded(pipeline(steps)).graph.parents["a"] == ["anew"]
+    assert "'recent'" not in command("validate", save(pipeline(steps))).stderr
+
+
 def test_a_table_that_a_command_creates_is_not_taken_for_a_step():
     file = save(pipeline({"orders": ONE, "a": {"sql": "CREATE TABLE kept AS SELECT * FROM ordres"} | PRINT}))
     warnings = command("validate", file).stderr

@@ -24,9 +24,20 @@ def tables_read(query: str) -> set[str]:
 
 
 def tables_in(tree: exp.Expr) -> set[str]:
-    made = tree.this.find(exp.Table) if isinstance(tree, exp.Create | exp.Cache) and tree.this else None
+    made = _made_by(tree)
     read = (table for table in tree.find_all(exp.Table) if table is not made)
     return {table.name.lower() for table in read if not (table.db or _is_own(table))} - {""}
+
+
+def temporary_view_of(tree: exp.Expr) -> str | None:
+    """The name, in lower case, that a command gives to rows for the rest of the run."""
+    is_view = isinstance(tree, exp.Create) and tree.kind == "VIEW" and not tree.find(exp.GlobalProperty)
+    is_temporary = tree.expression if isinstance(tree, exp.Cache) else is_view and tree.find(exp.TemporaryProperty)
+    return made.name.lower() if is_temporary and (made := _made_by(tree)) else None
+
+
+def _made_by(tree: exp.Expr) -> exp.Table | None:
+    return tree.this.find(exp.Table) if isinstance(tree, exp.Create | exp.Cache) and tree.this else None
 
 
 def _is_own(table: exp.Table) -> bool:

@@ -1,6 +1,7 @@
 """Spelling out a step's `sql` and `checks`, so that the rest of the engine knows only the long forms."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -47,22 +48,31 @@ def add_dependencies(steps: Tree, queries: list[str]) -> Iterator[str]:
     """Each query's step comes to depend on the steps that it reads. It gives a warning for any other table."""
     if not queries:
         return
-    from envelope_engine.spec.formats.queries import parse, tables_in  # The parser is slow to import.
+    from envelope_engine.spec.formats.queries import parse, tables_in, temporary_view_of  # Slow to import.
 
-    by_lower = {name.lower(): name for name in steps}
-    for name in queries:
-        step = steps[name]
-        query = PLACEHOLDER.sub("__", flatten(step)["deriver.query.literal"])
-        tree = parse(query)
+    texts = {name: PLACEHOLDER.sub("__", flatten(steps[name])["deriver.query.literal"]) for name in queries}
+    trees, makers = {name: parse(query) for name, query in texts.items()}, defaultdict[str, list[str]](list)
+    for name, tree in trees.items():
+        if tree and (view := temporary_view_of(tree)):
+            makers[view].append(name)
+    # Where several steps make one view, only the author knows which is meant.
+    by_lower = {view: names[0] for view, names in makers.items() if len(names) == 1}
+    by_lower |= {name.lower(): name for name in steps}
+    for name, tree in trees.items():
+        step, query = steps[name], texts[name]
         # Spark may accept what the parser does not. Then any word may be a table.
         for table in sorted(tables_in(tree) if tree else set(re.findall(r"\w+", query.lower()))):
             source, suffix = (table, "") if table in by_lower else split_view(table)
             written = step.get("dependencies") or []
             if source in by_lower and by_lower[source] != name and isinstance(written, list):
                 step["dependencies"] = list(dict.fromkeys([*written, by_lower[source] + suffix]))
-            elif tree and "__" not in table and not any(table.startswith(f"{each}_".lower()) for each in written):
+            elif tree and "__" not in table and not any(_gives(each, table, makers) for each in written):
                 hint = suggest(table, steps.keys() - {name})
                 yield f"steps.{name}.sql: it reads '{table}', which is no earlier step{hint}"
+
+
+def _gives(dependency: object, table: str, makers: Mapping[str, list[str]]) -> bool:
+    return table.startswith(f"{dependency}_".lower()) or dependency in makers.get(table, ())
 
 
 def with_step_checks(spec: PipelineSpec, graph: StepGraph, written: Any, reading: Reading) -> PipelineSpec:
