@@ -16,7 +16,7 @@ class WebhookReceiver(ThreadingHTTPServer):
 
     def reset(self):
         self.received, self.status, self.answer, self.retry_after, self.calls = [], 200, {}, None, []
-        self.logins = set()
+        self.logins, self.targets = set(), []
 
     def __exit__(self, *_):
         self.shutdown()
@@ -29,6 +29,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(text) if "json" in self.headers["Content-Type"] else dict(parse_qsl(text))
         self.server.calls.append(time.monotonic())
         self.server.logins.add(self.headers["Authorization"])
+        self.server.targets.append(self.path)
         if self.server.status == 200:
             self.server.received.append(body)
         self.send_response(self.server.status)

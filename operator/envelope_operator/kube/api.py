@@ -37,10 +37,14 @@ class Api:
             raise ApiError(0, f"there are no Kubernetes credentials: {error}") from None
         configuration.connection_pool_maxsize = connections
         configuration.retries = 0
+        # Until it is set, the client looks for it in the environment at each request.
+        configuration.proxy = configuration.proxy
         self._client = client.ApiClient(configuration)
         # The client would look for this pool again at each request, and walk the whole body.
         self._pool = self._client.rest_client.pool_manager.connection_from_url(configuration.host)
-        self._root = urlsplit(configuration.host).path.rstrip("/")
+        # HTTPS goes through a tunnel. For plain HTTP, a proxy needs the whole URL.
+        is_forwarded = self._pool.proxy and configuration.host.startswith("http:")
+        self._root = (configuration.host if is_forwarded else urlsplit(configuration.host).path).rstrip("/")
         self._timeout = timeout
         # Called when a right is lacking in a namespace. It says whether to try again.
         self.claim_rights: Callable[[str], bool] = lambda _: False
@@ -163,6 +167,8 @@ class Api:
         content, is_watch = None if body is None else json.dumps(body), "watch" in query
         timeout = self._timeout + WATCH_SECONDS * is_watch
         try:
-            return self._pool.urlopen(method, url, content, headers, timeout=timeout, preload_content=not is_watch)
+            return self._pool.urlopen(
+                method, url, content, headers, assert_same_host=False, timeout=timeout, preload_content=not is_watch
+            )
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(0, f"the API server cannot be reached: {error}") from None
