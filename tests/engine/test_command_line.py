@@ -95,7 +95,7 @@ def test_mistakes_exit_2(arguments, message):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("stop", [pytest.param(signal.SIGINT, marks=pytest.mark.soak), signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.soak
 def test_an_interrupted_run_publishes_nothing(stop):
     succeed(pipeline({"a": ONE | write()}))
@@ -104,7 +104,8 @@ def test_an_interrupted_run_publishes_nothing(stop):
         "slow": sql("SELECT max(hash(id)) AS h FROM range(0, 1000000000000, 1, 1)") | write("slow"),
     }
     command = [BIN / "envelope", "run", save(pipeline(steps)), "--runtime", "spark", "--report", "stopped.json"]
-    process = start(command, "log.txt")
+    # A shell's background job ignores SIGINT, and so would its children.
+    process = start(command, "log.txt", preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))
     try:
         eventually(lambda: list(Path(".out.envelope").rglob("part-*")) and Path(".slow.envelope").exists())
         process.send_signal(stop)

@@ -310,6 +310,39 @@ def test_a_command_misses_no_nan_and_no_negative_zero(store):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
+@pytest.mark.parametrize("store", ["delta", "iceberg"])
+def test_a_command_misses_no_negative_zero_however_it_names_its_table(store):
+    source, table = floats_in(store)
+    copy = f"INSERT OVERWRITE DIRECTORY '{Path('out').absolute()}' USING parquet SELECT id FROM {{}} WHERE d = 0"
+    earlier = "VERSION AS OF 0" if store == "delta" else "VERSION AS OF 'main'"
+    commands = [
+        copy.format(f"{table} {earlier}"),
+        copy.format("IDENTIFIER('v' || '')"),
+        f'EXECUTE IMMEDIATE "{copy.format(table)}"',
+        f"BEGIN {copy.format(table)}; END",
+    ]
+    for text in commands:
+        steps = {"t": source, "define": sql(f"CREATE TEMPORARY VIEW v AS FROM {table}", "t")}
+        document = pipeline(steps | {"a": sql(text, "define") | {"print.data.enabled": True}}, application=lake(store))
+        if store == "iceberg":
+            assert "'d' holds NaN or -0.0" in fail(document)
+        else:
+            succeed(document)
+            assert rows() == [(3,)], text
+
+
+@pytest.mark.spark
+def test_a_command_whose_name_is_computed_runs_once():
+    with closing(spark_session()) as session:
+        session.sql(f"CREATE TABLE IDENTIFIER('on' || 'ce') (n INT) USING parquet LOCATION '{Path('once').absolute()}'")
+        session.sql("INSERT INTO IDENTIFIER('on' || 'ce') SELECT explode(array(1))")
+        session.sql("EXECUTE IMMEDIATE 'INSERT INTO once SELECT ? FROM range(1)' USING 2")
+        assert sorted(map(tuple, session.sql("FROM once").collect())) == [(1,), (2,)]
+        session.sql("DROP TABLE IDENTIFIER('on' || 'ce')")
+
+
+@pytest.mark.spark
 def test_neither_a_cache_nor_a_temporary_view_hides_nan():
     source, table = floats_in("parquet")
     views = {

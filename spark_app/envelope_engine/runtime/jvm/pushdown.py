@@ -10,7 +10,16 @@ from pyspark.sql.types import DataType, DoubleType, FloatType, StructType
 from envelope_engine.core.errors import RunError
 from envelope_engine.core.quoting import quoted
 from envelope_engine.runtime.expressions import F
-from envelope_engine.runtime.jvm.plans import each_of, is_a_table, parsed, plan_of, rows_of, sources_of, tables_in
+from envelope_engine.runtime.jvm.plans import (
+    each_of,
+    is_a_table,
+    parsed,
+    plan_of,
+    rows_of,
+    sources_of,
+    statement_of,
+    tables_in,
+)
 
 SKIPPING_BY_STATISTICS = (
     "spark.sql.parquet.filterPushdown",
@@ -68,6 +77,7 @@ def query_without_float_pushdown(rows: DataFrame, steps: Container[str]) -> Data
 
 def settings_for_command(spark: SparkSession, command: str, steps: Container[str]) -> dict[str, str]:
     """A command's tables cannot give way to their rows, so their statistics are switched off. Iceberg's cannot be."""
+    command = statement_of(spark, command)
     tables = [(source, each) for source in sources_of(spark, command) for each in _with_floats(spark, source, steps)]
     for source, table in tables:
         if table.nodeName() == "DataSourceV2Relation" and ".iceberg." in table.table().getClass().getName():
@@ -80,7 +90,9 @@ def settings_for_command(spark: SparkSession, command: str, steps: Container[str
                         f"the column '{'.'.join(path)}' holds NaN or -0.0, which a command's condition may miss in "
                         f"{table.name()}; read the table with an input or a query, and change it with a planner"
                     )
-    return dict.fromkeys(SKIPPING_BY_STATISTICS if tables else (), "false")
+    # A script may read a table that it has yet to make.
+    is_script = parsed(spark, command).nodeName() == "CompoundBody"
+    return dict.fromkeys(SKIPPING_BY_STATISTICS if tables or is_script else (), "false")
 
 
 def _may_filter(spark: SparkSession, command: str, source: Any, column: str) -> bool:
