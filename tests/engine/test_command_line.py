@@ -104,8 +104,7 @@ def test_an_interrupted_run_publishes_nothing(stop):
         "slow": sql("SELECT max(hash(id)) AS h FROM range(0, 1000000000000, 1, 1)") | write("slow"),
     }
     command = [BIN / "envelope", "run", save(pipeline(steps)), "--runtime", "spark", "--report", "stopped.json"]
-    # A shell's background job ignores SIGINT, and so would its children.
-    process = start(command, "log.txt", preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))
+    process = start(command, "log.txt")
     try:
         eventually(lambda: list(Path(".out.envelope").rglob("part-*")) and Path(".slow.envelope").exists())
         process.send_signal(stop)
