@@ -15,6 +15,7 @@ from pyspark import SparkContext
 from envelope_engine.runtime.native import damage
 from support.parity import spark_session
 from support.pipelines import command, fail, flat, pipeline, read, rows, run, save, sql, succeed, table, text_of, write
+from support.stores import folder_as_catalog
 
 
 def copied(source, **options):
@@ -238,9 +239,7 @@ def test_a_line_break_in_the_first_row_of_a_spreadsheets_csv(runtime, header):
 
 
 def lake(store):
-    """For Iceberg, the settings of a catalog in the working directory."""
-    keys = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": str(Path.cwd())}
-    return {f"spark.conf.spark.sql.catalog.lake{key}": value for key, value in keys.items() if store == "iceberg"}
+    return folder_as_catalog() if store == "iceberg" else {}
 
 
 def floats_in(store):

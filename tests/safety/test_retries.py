@@ -24,7 +24,7 @@ from support.pipelines import (
     text_of,
     write,
 )
-from support.stores import UPSERT, delta_rows, records
+from support.stores import UPSERT, delta_rows, folder_as_catalog, records
 
 IN_DELTA = {"type": "delta", "path": "table"}
 
@@ -106,6 +106,23 @@ def test_rows_from_a_database_or_with_random_values_are_not_mixed(request, cut_s
         postgres("UPDATE t SET n = 1")
         succeed(document, run_id="r")
         assert rows() == rows("one")
+
+
+@pytest.mark.spark
+def test_rows_that_a_query_takes_from_a_catalog_are_not_mixed(cut_short):
+    def hold(number):
+        kept = {"planner": {"type": "overwrite"}, "output": {"type": "iceberg", "path": "kept"}}
+        succeed(pipeline({"a": sql(f"SELECT {number} AS n") | kept}))
+
+    steps = {"a": sql("SELECT * FROM lake.kept") | write("one", planner="append"), "b": sql("FROM a", "a") | write()}
+    document = pipeline(steps, application=folder_as_catalog())
+    hold(1)
+    cut_short(document, run_id="r")
+    hold(2)
+    assert "would mix two versions" in fail(document, run_id="r")
+    hold(1)
+    succeed(document, run_id="r")
+    assert rows() == rows("one") == [(1,)]
 
 
 def test_a_repeat_says_already_published_and_never_undoes_a_later_run(store, capsys):

@@ -9,9 +9,9 @@ from deltalake import DeltaTable, TableFeatures, write_deltalake
 
 from support.invalid import ONE
 from support.parity import comparable, hostile_table
-from support.pipelines import events_of, fail, pipeline, rows, sql, succeed, table, write
+from support.pipelines import events_of, fail, loaded, pipeline, rows, sql, succeed, table, write
 from support.planner_model import NEVER
-from support.stores import HISTORY, UPSERT, Store, delta_rows, iceberg_table, records
+from support.stores import HISTORY, UPSERT, Store, delta_rows, folder_as_catalog, iceberg_table, records
 
 DELTA = {"type": "delta", "path": "table"}
 
@@ -34,6 +34,45 @@ def test_both_runtimes_and_deltas_own_connector_read_the_same(delta):
     succeed(pipeline({"a": {"input": DELTA} | write(), "b": own}), runtime="spark")
     succeed(pipeline({"a": {"input": DELTA} | write("native")}), runtime="native")
     assert comparable(table()) == comparable(table("own")) == comparable(table("native")) == comparable(data)
+
+
+@pytest.mark.spark
+def test_a_query_reads_a_delta_table_by_its_path_with_what_an_earlier_step_added():
+    adding = {"a": ONE | {"planner": {"type": "append"}, "output": DELTA}}
+    count = f"SELECT count(*) AS n FROM delta.`{Path('table').absolute()}`"
+    succeed(pipeline(adding))
+    succeed(pipeline(adding | {"b": sql(count, "a") | write()}))
+    assert rows() == [(2,)]
+    succeed(pipeline({"b": sql(count) | write("alone")}))
+    assert rows("alone") == [(2,)]
+
+
+@pytest.mark.spark
+def test_a_query_from_a_file_reads_a_catalogs_table_with_what_an_earlier_step_added():
+    adding = {"a": ONE | {"planner": {"type": "append"}, "output": {"type": "iceberg", "path": "kept"}}}
+    Path("count.sql").write_text("SELECT count(*) AS n FROM ${table}")
+    count = {"type": "sql", "query.file": "count.sql", "parameter.table": "lake.kept"}
+    succeed(pipeline(adding))
+    succeed(
+        pipeline(adding | {"b": {"dependencies": ["a"], "deriver": count} | write()}, application=folder_as_catalog())
+    )
+    assert rows() == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "waits"),
+    [
+        ("SELECT * FROM sales.orders", True),
+        ("SELECT * FROM a WHERE n IN (SELECT n FROM orders)", True),
+        ("SELECT * FROM sales.a", True),
+        ("SELECT * FROM xml.`in.xml`", True),
+        ("WITH orders AS (FROM A) SELECT extract(year FROM o.day) FROM orders o, range(3)", False),
+        ("SELECT delta.`n` FROM a_result delta", False),
+    ],
+)
+def test_only_a_query_of_stored_data_waits_for_an_earlier_output(query, waits):
+    steps = {"a": ONE | {"planner": {"type": "append"}, "output": DELTA}, "b": sql(query, "a") | write()}
+    assert loaded(pipeline(steps)).graph.after_early_publish() == ({"b"} if waits else set())
 
 
 def test_only_the_files_that_hold_a_changed_key_are_rewritten(delta):

@@ -146,3 +146,9 @@ class Store:
 
     def rows(self, *names):
         return sorted((tuple(row[name] for name in names or row) for row in self.records()), key=repr)
+
+
+def folder_as_catalog():
+    """The `application` in which each Iceberg table of the working folder is `lake.<name>`."""
+    keys = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": str(Path().absolute())}
+    return {f"spark.conf.spark.sql.catalog.lake{key}": value for key, value in keys.items()}

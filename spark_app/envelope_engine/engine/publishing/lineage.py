@@ -20,6 +20,7 @@ class Lineage:
 
     def __init__(self, state: GraphState) -> None:
         self.graph, self.tables, self.context, self.varying = state.graph, state.tables, state.context, state.varying
+        self._written = state.pipeline.graph
         self._digests: dict[str, str] = {}
 
     def _upstream(self, step: str, known: Mapping[str, object]) -> list[Node]:
@@ -47,12 +48,15 @@ class Lineage:
     def _version(self, node: Node, may_scan: bool) -> object:
         if node.name in self.context.versions.of_inputs:
             return self.context.versions.of_inputs[node.name]
-        if node.name not in self.tables or not node.step.needs_published_data:
+        if node.name not in self.tables or not self._reads_storage(node):
             return UNKNOWN if node.name in self.varying else None
         if not may_scan:
             return UNKNOWN
         with blaming(node.name, self.context.session):
             return self.context.session.transfer.fingerprint(self.tables[node.name])
+
+    def _reads_storage(self, node: Node) -> bool:
+        return node.step.needs_published_data or self._written.reads_storage(node.written_name)
 
     def reads_output_of(self, step: str, writer: str) -> bool:
         """Other than by waiting for it to be published."""

@@ -64,7 +64,8 @@ class Publishing(Sinks):
         self._publisher.note(node, node.step.writes and not is_skipped)
 
     def must_wait(self, node: Node) -> bool:
-        return node.step.needs_published_data and self._publisher.follows_unpublished(node)
+        reads = node.step.needs_published_data or node.written_name in self.state.pipeline.graph.reading_after_a_write
+        return reads and self._publisher.follows_unpublished(node)
 
     def publish_before(self, nodes: Sequence[Node]) -> None:
         self._review(due := self._publisher.due_before(nodes))

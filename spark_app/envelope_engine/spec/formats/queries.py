@@ -29,6 +29,10 @@ def tables_in(tree: exp.Expr) -> set[str]:
     return {table.name.lower() for table in read if not (table.db or _is_own(table))} - {""}
 
 
+def has_qualified_table(tree: exp.Expr) -> bool:
+    return any(table.db for table in tree.find_all(exp.Table))
+
+
 def temporary_view_of(tree: exp.Expr) -> str | None:
     """The name, in lower case, that a command gives to rows for the rest of the run."""
     is_view = isinstance(tree, exp.Create) and tree.kind == "VIEW" and not tree.find(exp.GlobalProperty)

@@ -145,7 +145,7 @@ def read_pipeline(manifest: Manifest, surroundings: Surroundings, redactor: Reda
     )
     with collecting(problems):
         spec = PipelineSpec.read(resolved | plain | {"spark": pods, "parameters": written.get("parameters")}, reading)
-        graph = StepGraph(spec.steps)
+        graph = StepGraph(spec.steps, may_read_files=surroundings.environment is not None)
         spec = with_step_checks(spec, graph, resolved.get("quality"), reading)
     if problems:
         raise ConfigError(*problems, *further_problems(steps, resolved.get("quality"), reading))

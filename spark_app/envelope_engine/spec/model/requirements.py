@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envelope_engine.spec.model.pipeline import Pipeline, PipelineSpec
 from envelope_engine.spec.model.steps import DataStep, TaskStep
+from envelope_engine.spec.model.stored_reads import formats_read
 from envelope_engine.spec.options.base import Model
 from envelope_engine.spec.options.connectors import CONNECTORS, Connector
 from envelope_engine.spec.options.handlers import OutputHandlerOptions
@@ -14,6 +15,7 @@ from envelope_engine.spec.options.registry import Options
 from envelope_engine.spec.options.values import OBJECT_STORES
 
 STORES_WORDS_IN_CONF = {"s3": ("s3",), "gcs": ("gs://", "fs.gs."), "azure": ("abfs", "fs.azure.")}
+FORMATS_WITH_JARS = {"avro", "delta"}
 
 
 def outputs_of(spec: PipelineSpec) -> dict[str, OutputOptions]:
@@ -57,6 +59,8 @@ def connectors_of(pipeline: Pipeline) -> set[str]:
         return bool((has_file or is_named) and (not connector.switch or getattr(application, connector.switch)))
 
     found = {name for store in _stores(pipeline.spec) for name in store.connectors()}
+    queries = map(pipeline.graph.query_of, pipeline.spec.steps)
+    found |= {name for query in queries for name in formats_read(query)} & FORMATS_WITH_JARS
     found |= {name for name, connector in CONNECTORS.items() if is_configured(connector)}
     found |= {other for name in found & CONNECTORS.keys() for other in CONNECTORS[name].also_needs}
     paths = paths_of(pipeline)

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from envelope_engine.core.errors import MAX_PROBLEMS, ConfigError
 from envelope_engine.core.suggestions import suggest
 from envelope_engine.spec.model.steps import ERRORED, RESULT, DataStep, LoopStep, Step, split_view
+from envelope_engine.spec.model.stored_reads import query_of, reads_storage
 
 
 def loop_body(loop: str, dependents: Mapping[str, Iterable[str]], is_loop: Callable[[str], bool]) -> list[str]:
@@ -40,8 +42,8 @@ def no_such_step(name: str, steps: Mapping[str, Step]) -> str:
 class StepGraph:
     """The steps as written. Making one checks that their dependencies exist and form no cycle."""
 
-    def __init__(self, steps: Mapping[str, Step]) -> None:
-        self.steps = steps
+    def __init__(self, steps: Mapping[str, Step], may_read_files: bool = False) -> None:
+        self.steps, self._may_read_files = steps, may_read_files
         self.parents = self._parents()
         self.dependents: dict[str, list[str]] = defaultdict(list)
         for name, parents in self.parents.items():
@@ -116,12 +118,32 @@ class StepGraph:
 
         return {name: loop_body(name, self.dependents, is_loop) for name in self.order if is_loop(name)}
 
+    def query_of(self, name: str) -> str:
+        return query_of(self.steps[name], self._may_read_files)
+
     def after_early_publish(self) -> set[str]:
         """The steps that can run only once some output has been published."""
+        return self.reading_after_a_write | self.following(self.reading_after_a_write)
+
+    @cached_property
+    def reading_after_a_write(self) -> set[str]:
+        """The steps that follow a write, and read stored data."""
         after_a_write = self.following(name for name, step in self.steps.items() if step.writes)
         for loop, body in self.loops().items():
             step = self.steps[loop]
             if isinstance(step, LoopStep) and step.mode != "parallel" and any(self.steps[n].writes for n in body):
                 after_a_write.update(body)
-        waiting = {name for name in after_a_write if self.steps[name].needs_published_data}
-        return waiting | self.following(waiting)
+        return set(filter(self.reads_storage, after_a_write))
+
+    def reads_storage(self, name: str) -> bool:
+        return self.steps[name].needs_published_data or reads_storage(self.query_of(name), self._is_step)
+
+    def _is_step(self, table: str) -> bool:
+        names, iterations = self._tables
+        return table in names or split_view(table)[0] in names or table.startswith(iterations)
+
+    @cached_property
+    def _tables(self) -> tuple[set[str], tuple[str, ...]]:
+        """In lower case: the steps' names, and how those of loops' iterations start."""
+        looped = (name for body in self.loops().values() for name in body)
+        return {name.lower() for name in self.steps}, tuple(f"{name.lower()}_" for name in looped)
