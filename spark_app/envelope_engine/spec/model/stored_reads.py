@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from envelope_engine.core.errors import RunError
 from envelope_engine.spec.formats.placeholders import PLACEHOLDER, fill_sql
@@ -20,7 +21,8 @@ def query_of(step: Step, may_read_files: bool) -> str:
     if not (isinstance(step, DataStep) and isinstance(deriver := step.deriver, SqlDeriverOptions)):
         return ""
     text = deriver.literal or ""
-    if deriver.file and may_read_files:
+    # A pipe can be read only once.
+    if deriver.file and may_read_files and Path(deriver.file).is_file():
         with suppress(RunError):
             text = read_referenced_file(deriver.file)
     return PLACEHOLDER.sub(UNFILLED, fill_sql(text, deriver.parameters.get))
