@@ -303,7 +303,7 @@ def test_a_command_misses_no_nan_and_no_negative_zero(store):
     ]
     for document, _ in at_risk if store == "iceberg" else ():
         assert "'d' holds NaN or -0.0" in fail(document)
-    for document, expected in safe if store == "iceberg" else at_risk[:4]:
+    for document, expected in safe if store == "iceberg" else at_risk:
         succeed(document)
         assert rows() == [(expected,)]
 

@@ -16,6 +16,7 @@ from envelope_engine.spec.model.quality import Quality
 from envelope_engine.spec.model.step_checks import StepCheck
 from envelope_engine.spec.model.step_graph import StepGraph, producer_of
 from envelope_engine.spec.model.steps import CHANGES, DataStep, split_view
+from envelope_engine.spec.model.stored_reads import UNFILLED
 from envelope_engine.spec.model.streams import streams_of
 from envelope_engine.spec.options.base import Reading, is_deferred
 from envelope_engine.spec.validation.graph_rules import refuse
@@ -50,7 +51,7 @@ def add_dependencies(steps: Tree, queries: list[str]) -> Iterator[str]:
         return
     from envelope_engine.spec.formats.queries import parse, tables_in, temporary_view_of  # Slow to import.
 
-    texts = {name: PLACEHOLDER.sub("__", flatten(steps[name])["deriver.query.literal"]) for name in queries}
+    texts = {name: PLACEHOLDER.sub(UNFILLED, flatten(steps[name])["deriver.query.literal"]) for name in queries}
     trees, makers = {name: parse(query) for name, query in texts.items()}, defaultdict[str, list[str]](list)
     for name, tree in trees.items():
         if tree and (view := temporary_view_of(tree)):
@@ -66,7 +67,7 @@ def add_dependencies(steps: Tree, queries: list[str]) -> Iterator[str]:
             written = step.get("dependencies") or []
             if source in by_lower and by_lower[source] != name and isinstance(written, list):
                 step["dependencies"] = list(dict.fromkeys([*written, by_lower[source] + suffix]))
-            elif tree and "__" not in table and not any(_gives(each, table, makers) for each in written):
+            elif tree and UNFILLED not in table and not any(_gives(each, table, makers) for each in written):
                 hint = suggest(table, steps.keys() - {name})
                 yield f"steps.{name}.sql: it reads '{table}', which is no earlier step{hint}"
 
