@@ -1,5 +1,6 @@
 """Delta and Iceberg tables, and other programs' use of them."""
 
+import os
 from pathlib import Path
 
 import pyarrow as pa
@@ -65,6 +66,8 @@ def test_a_query_from_a_file_reads_a_catalogs_table_with_what_an_earlier_step_ad
         ("SELECT * FROM sales.orders", True),
         ("SELECT * FROM a WHERE n IN (SELECT n FROM orders)", True),
         ("SELECT * FROM sales.a", True),
+        ("MSCK REPAIR TABLE orders", True),
+        ("SHOW PARTITIONS orders", True),
         ("SELECT * FROM xml.`in.xml`", True),
         ("WITH orders AS (FROM A) SELECT extract(year FROM o.day) FROM orders o, range(3)", False),
         ("SELECT delta.`n` FROM a_result delta", False),
@@ -73,6 +76,12 @@ def test_a_query_from_a_file_reads_a_catalogs_table_with_what_an_earlier_step_ad
 def test_only_a_query_of_stored_data_waits_for_an_earlier_output(query, waits):
     steps = {"a": ONE | {"planner": {"type": "append"}, "output": DELTA}, "b": sql(query, "a") | write()}
     assert loaded(pipeline(steps)).graph.after_early_publish() == ({"b"} if waits else set())
+
+
+def test_a_query_that_comes_through_a_pipe_waits_too():
+    os.mkfifo("b.sql")
+    piped = {"dependencies": ["a"], "deriver": {"type": "sql", "query.file": "b.sql"}}
+    assert loaded(pipeline({"a": ONE | write(), "b": piped | write("b")})).graph.after_early_publish() == {"b"}
 
 
 def test_only_the_files_that_hold_a_changed_key_are_rewritten(delta):

@@ -59,7 +59,7 @@ def connectors_of(pipeline: Pipeline) -> set[str]:
         return bool((has_file or is_named) and (not connector.switch or getattr(application, connector.switch)))
 
     found = {name for store in _stores(pipeline.spec) for name in store.connectors()}
-    queries = map(pipeline.graph.query_of, pipeline.spec.steps)
+    queries = filter(None, map(pipeline.graph.query_of, pipeline.spec.steps))
     found |= {name for query in queries for name in formats_read(query)} & FORMATS_WITH_JARS
     found |= {name for name, connector in CONNECTORS.items() if is_configured(connector)}
     found |= {other for name in found & CONNECTORS.keys() for other in CONNECTORS[name].also_needs}

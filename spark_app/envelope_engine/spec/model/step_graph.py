@@ -118,7 +118,7 @@ class StepGraph:
 
         return {name: loop_body(name, self.dependents, is_loop) for name in self.order if is_loop(name)}
 
-    def query_of(self, name: str) -> str:
+    def query_of(self, name: str) -> str | None:
         return query_of(self.steps[name], self._may_read_files)
 
     def after_early_publish(self) -> set[str]:

@@ -16,13 +16,14 @@ UNFILLED = "__"
 PATH_AS_TABLE = re.compile(rf"\b(\w+)\s*\.\s*`(?:[^`]*/|{UNFILLED})")
 
 
-def query_of(step: Step, may_read_files: bool) -> str:
-    """Empty if it has none, or none that can be read yet."""
+def query_of(step: Step, may_read_files: bool) -> str | None:
+    """Empty if it has none, or none that can be read yet. None for a pipe, which can be read only once."""
     if not (isinstance(step, DataStep) and isinstance(deriver := step.deriver, SqlDeriverOptions)):
         return ""
     text = deriver.literal or ""
-    # A pipe can be read only once.
-    if deriver.file and may_read_files and Path(deriver.file).is_file():
+    if deriver.file and may_read_files and (path := Path(deriver.file)).exists():
+        if not path.is_file():
+            return None
         with suppress(RunError):
             text = read_referenced_file(deriver.file)
     return PLACEHOLDER.sub(UNFILLED, fill_sql(text, deriver.parameters.get))
@@ -33,12 +34,12 @@ def formats_read(query: str) -> set[str]:
     return {name.lower() for name in PATH_AS_TABLE.findall(query)}
 
 
-def reads_storage(query: str, is_step: Callable[[str], bool]) -> bool:
-    """A path, or a table of a catalog."""
+def reads_storage(query: str | None, is_step: Callable[[str], bool]) -> bool:
+    """A path, or a table of a catalog. A query that cannot be made out may read either."""
     if not query:
-        return False
+        return query is None
     from envelope_engine.spec.formats.queries import has_qualified_table, parse, tables_in  # Slow to import.
 
-    if (tree := parse(query)) is None:
-        return bool(formats_read(query))
+    if (tree := parse(query)) is None or tree.key == "command":
+        return UNFILLED not in query or bool(formats_read(query))
     return has_qualified_table(tree) or any(not (is_step(name) or UNFILLED in name) for name in tables_in(tree))
